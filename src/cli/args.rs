@@ -1,0 +1,226 @@
+//! Commands and flags. The man pages and shell completions are made from these.
+
+use std::net::IpAddr;
+use std::num::NonZeroU8;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+use jiff::Timestamp;
+
+use crate::config::{Address, Location, Span, StoreUrl, Trusted, Upstream, Wildcard};
+
+/// A reverse proxy that makes a site's robots.txt binding
+///
+/// Crawlers get 403 for Disallow, 429 over Request-rate or Crawl-delay, and 503 outside Visit-time.
+/// People pass. Start with `robotgate demo`.
+#[derive(Parser)]
+#[command(name = "robotgate", version, max_term_width = 100)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the proxy, from a configuration file or for one site from flags
+    ///
+    /// Changes to robots.txt, site files and certificates come into force by themselves.
+    /// SIGHUP reads everything again. SIGTERM finishes open requests and stops.
+    #[command(
+        after_help = "Examples:\n  robotgate run --upstream http://127.0.0.1:3000\n  robotgate run --config /etc/robotgate/robotgate.toml"
+    )]
+    Run(Box<Run>),
+    /// Run the proxy in front of a built-in site, and print commands to try
+    Demo(Demo),
+    /// Find mistakes in the configuration and in robots.txt
+    ///
+    /// Exits with 1 if there is an error, and with --strict also if there is a warning.
+    Check(Check),
+    /// Say what a request would get, and why
+    #[command(after_help = "Example:\n  robotgate explain --robots robots.txt --user-agent GPTBot/1.2 /private")]
+    Explain(Explain),
+    /// Run access logs through the rules, and report what would have been refused
+    ///
+    /// Reads the combined format of nginx and Apache, the JSON of Caddy and Traefik, and robotgate's
+    /// decision log, plain or gzipped. Files may be named in any order.
+    #[command(after_help = "Example:\n  robotgate replay --robots robots.txt /var/log/nginx/access.log*")]
+    Replay(Replay),
+    /// List, add or lift bans in the running service
+    Bans(Bans),
+    /// Write the man pages and shell completions, for packaging
+    #[command(hide = true)]
+    Generate { folder: PathBuf },
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("what").args(["config", "upstream"]).required(true))]
+pub struct Run {
+    /// The main configuration file
+    #[arg(long, value_name = "FILE", conflicts_with = "RunFlags")]
+    pub config: Option<PathBuf>,
+    #[command(flatten)]
+    pub flags: RunFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "One site, with no configuration file")]
+pub struct RunFlags {
+    /// The site's own server: http://HOST:PORT, https://HOST or unix:PATH
+    #[arg(long, value_name = "URL")]
+    pub upstream: Option<Upstream>,
+    /// Where to take requests
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
+    pub listen: Address,
+    /// The rules to enforce and serve [default: follow the upstream's /robots.txt]
+    #[arg(long, value_name = "FILE|URL")]
+    pub robots: Option<Location>,
+    /// Where to serve the status page, /metrics, /healthz and /readyz [default: nowhere]
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<Address>,
+    /// Log and count refusals, but let everything pass
+    #[arg(long)]
+    pub observe: bool,
+    /// The classes that `User-agent: *` binds [default: search,ai,crawler] [also: fetcher, script, browser]
+    #[arg(long, value_name = "CLASS,…|all")]
+    pub wildcard: Option<Wildcard>,
+    /// A proxy whose X-Forwarded-For is believed, or a file or URL that lists some; may be repeated
+    #[arg(long, value_name = "CIDR")]
+    pub trusted_proxy: Vec<Trusted>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroU8>,
+    /// Share budgets with other nodes through Redis or Valkey: redis://HOST:PORT
+    #[arg(long, value_name = "URL")]
+    pub store: Option<StoreUrl>,
+    /// Where to keep the last good robots.txt across restarts
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Where to take requests [default: 127.0.0.1:8080, or any free port]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<std::net::SocketAddr>,
+    /// Where to serve the status page [default: 127.0.0.1:9464, or any free port]
+    #[arg(long, value_name = "ADDR")]
+    pub admin: Option<std::net::SocketAddr>,
+}
+
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct Rules {
+    /// The main configuration file, with all of its sites
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// One robots.txt, with a site's default settings
+    #[arg(long, value_name = "FILE")]
+    pub robots: Option<Location>,
+}
+
+#[derive(Args)]
+pub struct Scope {
+    #[command(flatten)]
+    pub rules: Rules,
+    /// With --robots, the classes that `User-agent: *` binds [default: search,ai,crawler]
+    #[arg(long, value_name = "CLASS,…|all", conflicts_with = "config")]
+    pub wildcard: Option<Wildcard>,
+    /// With --config, the site of requests that name no host
+    #[arg(long, value_name = "NAME", conflicts_with = "robots")]
+    pub site: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub rules: Rules,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub strict: bool,
+    /// Print every finding as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    #[command(flatten)]
+    pub scope: Scope,
+    /// The request's User-Agent header
+    #[arg(long, value_name = "UA", required_unless_present = "batch")]
+    pub user_agent: Option<String>,
+    /// The client's address
+    #[arg(long)]
+    pub ip: Option<IpAddr>,
+    /// When the request comes, such as 2026-01-05T02:00:00Z [default: now]
+    #[arg(long, value_name = "TIME")]
+    pub at: Option<Timestamp>,
+    /// Answer in JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Answer each JSON line of standard input (user_agent, url, ip, at), keeping budgets from line to line
+    #[arg(long, conflicts_with_all = ["user_agent", "ip", "at", "url"])]
+    pub batch: bool,
+    /// A path, or a full URL
+    #[arg(required_unless_present = "batch")]
+    pub url: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Replay {
+    #[command(flatten)]
+    pub scope: Scope,
+    /// Also report what this proposed robots.txt would change
+    #[arg(long, value_name = "OTHER.txt")]
+    pub against: Option<PathBuf>,
+    /// Print the whole report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write the report as one self-contained page
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub html: Option<PathBuf>,
+    /// Access logs; none, or -, reads standard input
+    #[arg(value_name = "LOG")]
+    pub logs: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Bans {
+    /// The service's configuration, which says where its control socket is
+    #[arg(long, value_name = "FILE", global = true, default_value = "/etc/robotgate/robotgate.toml")]
+    pub config: PathBuf,
+    /// Only this site [default: every site]
+    #[arg(long, value_name = "NAME", global = true)]
+    pub site: Option<String>,
+    /// Answer in JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub action: BanAction,
+}
+
+#[derive(Subcommand)]
+pub enum BanAction {
+    /// List the bans that hold
+    List,
+    /// Ban an address; for IPv6, its /64
+    Add {
+        #[arg(value_parser = subscriber)]
+        address: IpAddr,
+        /// For how long, such as 30m, 12h or 7d
+        #[arg(long = "for", value_name = "TIME", default_value = "1h")]
+        length: Span,
+    },
+    /// Lift an address's ban
+    Remove {
+        #[arg(value_parser = subscriber)]
+        address: IpAddr,
+    },
+}
+
+/// An address, also in the form that `bans list` prints.
+fn subscriber(text: &str) -> Result<IpAddr, &'static str> {
+    let network = crate::client::parse_network(text)
+        .filter(|network| network.prefix_len() >= crate::client::network_of(network.addr()).prefix_len());
+    network.map(|network| network.addr()).ok_or("give one IPv4 address, or an IPv6 address or /64")
+}

@@ -1,0 +1,51 @@
+//! `robotgate bans`: a client of the running service's control socket.
+
+use std::io::{ErrorKind, Write};
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::args::{BanAction, Bans};
+use super::{say, say_json};
+use crate::config::{Config, Document};
+use crate::server::control::{Action, Answer, Order, TIMEOUT};
+
+pub fn bans(args: Bans) -> Result<ExitCode> {
+    let bytes = std::fs::read(&args.config).with_context(|| format!("cannot read {}", args.config.display()))?;
+    let socket = Config::parse(&Document::new(&args.config, &bytes)?)?.control_socket();
+    let socket = socket
+        .context("the service has no control socket; set `state_dir`, or `socket` under [admin], and restart it")?;
+    let mut stream = UnixStream::connect(&socket).map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied => {
+            anyhow!("only root and robotgate's own user may open {}; use sudo", socket.display())
+        }
+        _ => anyhow!("cannot reach robotgate at {}: {error}; is it running?", socket.display()),
+    })?;
+    let (action, verb) = match args.action {
+        BanAction::List => (Action::List, ""),
+        BanAction::Add { address, length } => (Action::Add { address, seconds: length.0.as_secs().max(1) }, "banned "),
+        BanAction::Remove { address } => (Action::Remove { address }, "lifted "),
+    };
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.write_all((serde_json::to_string(&Order { site: args.site, action })? + "\n").as_bytes())?;
+    let answer: Answer =
+        serde_json::from_reader(std::io::BufReader::new(stream)).context("robotgate gave no answer")?;
+    let bans = answer.map_err(anyhow::Error::msg)?;
+    if args.json {
+        say_json(&bans, true)?;
+    } else if bans.is_empty() {
+        say("nobody is banned\n")?;
+    }
+    for ban in bans.iter().filter(|_| !args.json) {
+        let observed = if ban.observed { ", only observed" } else { "" };
+        say(&format!(
+            "{verb}{} on {} until {:.0} ({}{observed})\n",
+            ban.network,
+            ban.site,
+            ban.until,
+            ban.cause.as_str()
+        ))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

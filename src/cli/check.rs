@@ -1,0 +1,170 @@
+//! `robotgate check`: loads everything as `run` would, and says what is wrong or unwise.
+
+use std::collections::HashMap;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::args::Check;
+use super::offline::Offline;
+use super::{say, say_json};
+use crate::config::{Config, HostPattern, ListenMode, Problem};
+use crate::policy::lint::{group_allowing, lint};
+use crate::robots::Severity;
+use crate::source::{Purpose, Site, SiteHealth, Snapshot};
+use crate::store::Shared;
+use crate::text::counted;
+
+/// Of one kind of finding in one file, the text shows this many and counts the rest.
+const SHOWN_OF_A_KIND: usize = 3;
+
+#[derive(Serialize)]
+struct Outcome {
+    ok: bool,
+    errors: usize,
+    warnings: usize,
+    sites: usize,
+    rules: usize,
+    problems: Vec<Problem>,
+}
+
+pub fn check(args: &Check) -> Result<ExitCode> {
+    let (problems, sites, rules) = match Offline::load(args.rules.setup(None), Purpose::Check) {
+        Ok(Offline { snapshot, .. }) => {
+            let rules = snapshot
+                .loaded()
+                .filter_map(|site| site.policy.rules.as_ref())
+                .map(|rules| rules.robots.rule_count())
+                .sum();
+            (examine(&snapshot, args), snapshot.sites.len(), rules)
+        }
+        Err(error) => (vec![error.downcast::<Problem>()?], 0, 0),
+    };
+    let count = |severity| problems.iter().filter(|problem| problem.severity == severity).count();
+    let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
+    let outcome =
+        Outcome { ok: errors == 0 && !(args.strict && warnings > 0), errors, warnings, sites, rules, problems };
+    let printed = if args.json {
+        say_json(&outcome, true)
+    } else {
+        say(&in_words(&outcome, args.rules.config.is_some())).map_err(Into::into)
+    };
+    if outcome.ok { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
+}
+
+fn examine(snapshot: &Snapshot, args: &Check) -> Vec<Problem> {
+    let mut problems = snapshot.problems.clone();
+    if let Some(path) = &args.rules.config {
+        problems.extend(of_config(snapshot).map(|message| Problem::warning("config", path.display(), message)));
+        let store = snapshot.config.store.as_ref().and_then(|store| Shared::new(store).err());
+        problems.extend(store.map(|error| Problem::error("store", path.display(), &format!("{error:#}"))));
+    }
+    for health in &snapshot.sites {
+        problems.extend(health.problems().cloned());
+        let Some(site) = &health.site else { continue };
+        problems.extend(of_site(health, site, &snapshot.config));
+        let Some(rules) = &site.policy.rules else {
+            problems.extend(
+                health
+                    .rules_problem
+                    .is_none()
+                    .then(|| Problem::error("unreachable", &site.source, "no answer came in time")),
+            );
+            continue;
+        };
+        let verify = &snapshot.config.verify;
+        let notices = lint(&site.policy, rules, &snapshot.registry, verify.ranges || verify.dns);
+        problems.extend(notices.iter().map(|notice| Problem::of_robots(notice, &site.source, &rules.robots)));
+        if let Some((trap, group)) =
+            site.config.trap().and_then(|trap| Some((trap, group_allowing(trap, rules, &snapshot.registry)?)))
+        {
+            let name = group.map_or("*", |group| &group.name);
+            let problem = Problem::error(
+                "trap-allowed",
+                &site.source,
+                &format!("{name} may enter the trap {trap}; add `Disallow: {trap}` to every group, `*` too"),
+            );
+            problems
+                .push(group.map_or(problem.clone(), |group| problem.at(group.line, &rules.robots.quote(group.line))));
+        }
+    }
+    problems
+}
+
+fn of_config(snapshot: &Snapshot) -> impl Iterator<Item = &'static str> {
+    let config = &snapshot.config;
+    let behind_proxy =
+        config.listen.iter().any(|listen| listen.proxy_protocol || listen.mode == ListenMode::ForwardAuth);
+    let findings = [
+        (
+            behind_proxy && config.trusted_proxies.is_empty(),
+            "a forward-auth or PROXY protocol listener has no proxy to believe; list its address in trusted_proxies",
+        ),
+        (
+            config.listen.iter().any(|listen| listen.tls) && snapshot.loaded().all(|site| site.config.tls.is_none()),
+            "a listener has tls = true, but no site has a certificate; add a [tls] table to a site's file",
+        ),
+    ];
+    findings.into_iter().filter_map(|(found, message)| found.then_some(message))
+}
+
+fn of_site(health: &SiteHealth, site: &Site, config: &Config) -> Vec<Problem> {
+    let Some(path) = &health.path else { return Vec::new() };
+    let own = &site.config;
+    let findings = [
+        (
+            own.robots.is_none() && own.hosts.iter().any(|host| !matches!(host, HostPattern::Exact(_))),
+            "one host's robots.txt is enforced on all of this site's wildcard hosts; name it with `robots`, or make a site of each host",
+        ),
+        (
+            own.upstream.is_empty() && config.listen.iter().all(|listen| listen.mode == ListenMode::Proxy),
+            "the site has no upstream, so it gets 421; add `upstream`, or a forward-auth listener",
+        ),
+        (
+            own.tls.is_some() && !config.listen.iter().any(|listen| listen.tls),
+            "the site has a certificate, but nothing listens for TLS; add a [[listen]] table with tls = true",
+        ),
+        (
+            site.certificate
+                .as_ref()
+                .is_some_and(|certificate| certificate.expires < jiff::Timestamp::now().as_second()),
+            "the site's certificate has expired; renew it",
+        ),
+        (
+            own.deny_impostors && !config.verify.ranges && !config.verify.dns,
+            "deny_impostors does nothing while verification is off; switch on `ranges` or `dns` under [verify]",
+        ),
+    ];
+    findings
+        .into_iter()
+        .filter(|(found, _)| *found)
+        .map(|(_, message)| Problem::warning("config", path.display(), message))
+        .collect()
+}
+
+fn in_words(outcome: &Outcome, with_sites: bool) -> String {
+    let kind = |problem: &Problem| {
+        (problem.file.clone(), problem.code, problem.line.map_or_else(|| problem.message.clone(), |_| "".into()))
+    };
+    let mut totals: HashMap<_, (usize, usize)> = HashMap::new();
+    outcome.problems.iter().for_each(|problem| totals.entry(kind(problem)).or_default().0 += 1);
+    let mut text = String::new();
+    for problem in &outcome.problems {
+        let (total, shown) = totals.entry(kind(problem)).or_default();
+        *shown += 1;
+        if *shown <= SHOWN_OF_A_KIND {
+            text += &problem.rendered();
+            if *shown == SHOWN_OF_A_KIND && *total > SHOWN_OF_A_KIND {
+                text += &format!("  ({} more of this kind; --json lists them)\n", *total - SHOWN_OF_A_KIND);
+            }
+            text += "\n";
+        }
+    }
+    let sites = with_sites.then(|| counted(outcome.sites as u64, "site"));
+    let size = sites.into_iter().chain([counted(outcome.rules as u64, "rule")]).filter(|_| outcome.errors == 0);
+    let findings =
+        [(outcome.errors, "error"), (outcome.warnings, "warning")].into_iter().filter(|(count, _)| *count > 0);
+    let summary: Vec<String> = size.chain(findings.map(|(count, noun)| counted(count as u64, noun))).collect();
+    format!("{text}{}: {}\n", if outcome.ok { "ok" } else { "failed" }, summary.join(", "))
+}

@@ -1,0 +1,52 @@
+//! The commands.
+
+mod args;
+mod bans;
+mod check;
+mod demo;
+mod explain;
+mod generate;
+mod offline;
+mod replay;
+mod run;
+mod words;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use self::args::{Cli, Command};
+use crate::config::Problem;
+use crate::text::printable;
+
+pub fn main() -> ExitCode {
+    let outcome = match Cli::parse().command {
+        Command::Run(args) => run::run(*args),
+        Command::Demo(args) => demo::demo(args),
+        Command::Check(args) => check::check(&args),
+        Command::Explain(args) => explain::explain(&args),
+        Command::Replay(args) => replay::replay(&args),
+        Command::Bans(args) => bans::bans(args),
+        Command::Generate { folder } => generate::generate(&folder),
+    };
+    outcome.unwrap_or_else(|error| {
+        // The reader, such as `head`, has seen all it wanted.
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
+        let one_line = || format!("error: {}\n", printable(format!("{error:#}").as_bytes(), 4096));
+        _ = std::io::stderr().write_all(error.downcast_ref().map_or_else(one_line, Problem::rendered).as_bytes());
+        ExitCode::FAILURE
+    })
+}
+
+/// Unlike `print!`, this does not panic when the reader has gone.
+fn say(text: &str) -> std::io::Result<()> {
+    std::io::stdout().write_all(text.as_bytes())
+}
+
+fn say_json(value: &impl serde::Serialize, pretty: bool) -> anyhow::Result<()> {
+    let json = if pretty { serde_json::to_string_pretty(value) } else { serde_json::to_string(value) };
+    Ok(say(&(json? + "\n"))?)
+}

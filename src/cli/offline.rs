@@ -1,0 +1,89 @@
+//! The gate without a server, for the commands that only ask.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::runtime::Runtime;
+
+use super::args::{Rules, Scope};
+use crate::config::{Config, HostPattern, LogLevel, SiteConfig, Wildcard};
+use crate::gate::Gate;
+use crate::robots::Severity;
+use crate::source::{Loader, Purpose, Setup, Site, Snapshot, background_runtime};
+use crate::telemetry::logging;
+
+/// Longer than one download may take.
+const PATIENCE: Duration = Duration::from_secs(15);
+
+pub struct Offline {
+    pub gate: Gate,
+    pub snapshot: Arc<Snapshot>,
+    /// For requests that name no host.
+    pub usual_site: Option<Arc<Site>>,
+    pub runtime: Runtime,
+}
+
+impl Rules {
+    pub fn setup(&self, wildcard: Option<&Wildcard>) -> Setup {
+        let site = || SiteConfig {
+            hosts: vec![HostPattern::Any],
+            robots: self.robots.clone(),
+            wildcard: wildcard.cloned().unwrap_or_default(),
+            ..SiteConfig::default()
+        };
+        self.config.clone().map_or_else(|| Setup::Flags(Box::new((Config::default(), site()))), Setup::File)
+    }
+}
+
+impl Offline {
+    /// Fails only if the main file does.
+    pub fn load(setup: Setup, purpose: Purpose) -> Result<Self> {
+        logging::start(LogLevel::Warn, false);
+        let runtime = background_runtime()?;
+        let gate = Gate::new(Loader::new(setup, purpose, runtime.handle().clone())?.load_first(PATIENCE), None);
+        let snapshot = gate.current.load_full();
+        let only_site = snapshot.loaded().next().filter(|_| snapshot.sites.len() == 1);
+        Ok(Self { usual_site: only_site.or(snapshot.route("")).cloned(), gate, snapshot, runtime })
+    }
+
+    /// As [`Self::load`], for a command whose answers would mislead without the rules.
+    pub fn ready(setup: Setup, purpose: Purpose) -> Result<Self> {
+        let offline = Self::load(setup, purpose)?;
+        let has_rules = offline.snapshot.loaded().any(|site| site.policy.rules.is_some());
+        for problem in offline.snapshot.all_problems() {
+            if !has_rules && problem.severity == Severity::Error {
+                return Err(problem.clone().into());
+            }
+            tracing::warn!("{problem}");
+        }
+        Ok(offline)
+    }
+
+    pub fn of(scope: &Scope, purpose: Purpose) -> Result<Self> {
+        let mut offline = Self::ready(scope.rules.setup(scope.wildcard.as_ref()), purpose)?;
+        if let Some(name) = &scope.site {
+            let site = offline
+                .snapshot
+                .site(name)
+                .with_context(|| format!("there is no site {name}; the sites are: {}", offline.site_names()))?;
+            offline.usual_site = Some(Arc::clone(site));
+        }
+        Ok(offline)
+    }
+
+    /// `None` for a host that no site has. `host` is empty where the request names none.
+    pub fn site(&self, host: &str) -> Result<Option<&Arc<Site>>> {
+        match &self.usual_site {
+            _ if !host.is_empty() => Ok(self.snapshot.route(host)),
+            Some(site) => Ok(Some(site)),
+            None => {
+                bail!("no host is named, so the site is not known; choose one with --site from: {}", self.site_names())
+            }
+        }
+    }
+
+    fn site_names(&self) -> String {
+        self.snapshot.loaded().map(|site| &*site.name).collect::<Vec<_>>().join(", ")
+    }
+}

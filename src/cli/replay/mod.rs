@@ -1,0 +1,203 @@
+//! `robotgate replay`: access logs through the gate, on their own timestamps.
+
+mod table;
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::IsTerminal;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::args::Replay;
+use super::offline::Offline;
+use super::{say, say_json};
+use crate::client::Class;
+use crate::config::{Config, Location, SiteConfig};
+use crate::gate::{normal_host, split_url};
+use crate::logs::{LogFile, Record, merge};
+use crate::policy::{Decision, Moment, Request, SECOND};
+use crate::source::{Purpose, Setup, Site};
+use crate::telemetry::{Change, Replayed, Report, page};
+use crate::text::printable;
+
+/// A step back this long is another file's start, as from `zcat *.gz`, not a slow request.
+const NEW_START: i64 = 600 * SECOND;
+
+/// Lets every budget recover between two such files.
+const RECOVERY: i64 = 2 * 86_400 * SECOND;
+
+/// Changes for further names are added up under one.
+const MAX_CHANGES: usize = 1000;
+
+/// A client, its class, and its status under each file.
+type ChangeKey = (String, Class, Option<u16>, Option<u16>);
+
+struct Run<'a> {
+    today: &'a Offline,
+    /// The site that has a proposed file, and a gate of its own for that file.
+    proposal: Option<(&'a Arc<Site>, &'a Offline)>,
+    totals: Replayed,
+    changes: HashMap<ChangeKey, (u64, String)>,
+    span: Option<(Timestamp, Timestamp)>,
+    /// The furthest that budgets have got, and how far they are ahead of the log's clock.
+    latest: i64,
+    shift: i64,
+}
+
+pub fn replay(args: &Replay) -> Result<ExitCode> {
+    let today = Offline::of(&args.scope, Purpose::Replay)?;
+    let proposal = args.against.as_deref().map(|path| propose(&today, path)).transpose()?;
+    let progress =
+        ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?);
+    let files = open(&args.logs, &progress)?;
+
+    let proposal = proposal.as_ref().map(|(site, offline)| (*site, offline));
+    let mut run = Run {
+        today: &today,
+        proposal,
+        totals: Replayed::default(),
+        changes: HashMap::new(),
+        span: None,
+        latest: i64::MIN / 2,
+        shift: 0,
+    };
+    let skipped = merge(files, |record| run.judge(record));
+    progress.finish_and_clear();
+    let skipped = skipped?;
+    (run.totals.skipped, run.totals.skipped_samples) = (run.totals.skipped + skipped.count, skipped.samples);
+    run.totals.against = args.against.as_ref().map(|path| path.display().to_string());
+    let report = run.report()?;
+
+    match &args.html {
+        Some(path) => {
+            std::fs::write(path, page(&report)).with_context(|| format!("cannot write {}", path.display()))?;
+            say(&format!("{}The report is in {}\n", table::headline(&report), path.display()))?;
+        }
+        None if args.json => say_json(&report, true)?,
+        None => say(&table::render(&report))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The same site and settings, with another robots.txt.
+fn propose<'a>(today: &'a Offline, path: &Path) -> Result<(&'a Arc<Site>, Offline)> {
+    let site = today.site("").context("--against is for one site")?.context("there is no site")?;
+    let config = Config { state_dir: None, ..Config::clone(&today.snapshot.config) };
+    let proposed = SiteConfig {
+        robots: Some(Location::File(path.into())),
+        upstream: Vec::new(),
+        tls: None,
+        ..SiteConfig::clone(&site.config)
+    };
+    Ok((site, Offline::ready(Setup::Flags(Box::new((config, proposed))), Purpose::Replay)?))
+}
+
+fn open(paths: &[PathBuf], progress: &ProgressBar) -> Result<Vec<LogFile>> {
+    let standard_input = || {
+        ensure!(!std::io::stdin().is_terminal(), "name a log, or pipe one in");
+        progress.set_style(ProgressStyle::with_template("{spinner} {bytes} read")?);
+        LogFile::new("standard input", progress.wrap_read(std::io::stdin()))
+    };
+    if paths.is_empty() {
+        return Ok(vec![standard_input()?]);
+    }
+    let file = |path: &PathBuf| {
+        let name = printable(path.as_os_str().as_encoded_bytes(), 1024);
+        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        progress.inc_length(file.metadata()?.len());
+        LogFile::new(&name, progress.wrap_read(file))
+    };
+    paths.iter().map(|path| if path == Path::new("-") { standard_input() } else { file(path) }).collect()
+}
+
+impl Run<'_> {
+    fn judge(&mut self, record: &Record) -> Result<()> {
+        let parts = split_url(if record.target == b"*" { b"/" } else { &record.target });
+        let Some((in_target, target)) = parts else {
+            self.totals.skipped += 1;
+            return Ok(());
+        };
+        // nginx logs `_` or `-` for a server without a name.
+        let host = normal_host(&record.host)
+            .filter(|host| host.len() > 1)
+            .or_else(|| normal_host(in_target?))
+            .unwrap_or_default();
+        let Some(site) = self.today.site(&host)? else {
+            self.totals.no_site += 1;
+            return Ok(());
+        };
+        let request = Request::new(
+            self.moment(record),
+            &record.user_agent,
+            &target,
+            record.address.map(|address| address.to_canonical()),
+        );
+        let doubt = if record.coarse { SECOND } else { 1 };
+        let decision = self.today.gate.decide(&self.today.snapshot, site, &request, doubt);
+        site.tally.count_bytes(decision.identity.class, site.record(&request, &decision).as_deref(), record.bytes);
+        self.totals.bytes = self.totals.bytes.saturating_add(record.bytes);
+        if decision.verdict.refusal().is_some() {
+            self.totals.bytes_spared = self.totals.bytes_spared.saturating_add(record.bytes);
+        }
+        if let Some((_, proposal)) = self.proposal.filter(|(proposed_for, _)| Arc::ptr_eq(proposed_for, site))
+            && let Some(site) = &proposal.usual_site
+        {
+            self.compare(&request, &decision, &proposal.gate.decide(&proposal.snapshot, site, &request, doubt));
+        }
+        Ok(())
+    }
+
+    fn moment(&mut self, record: &Record) -> Moment {
+        let (first, last) = self.span.get_or_insert((record.time, record.time));
+        (*first, *last) = (record.time.min(*first), record.time.max(*last));
+        let mut steady = record.time.as_microsecond().saturating_add(self.shift);
+        self.totals.rate_is_lower_bound |= record.coarse || steady < self.latest;
+        if steady < self.latest - NEW_START && self.shift < i64::MAX / 4 {
+            self.shift += self.latest + RECOVERY - steady;
+            steady = self.latest + RECOVERY;
+        }
+        self.latest = self.latest.max(steady);
+        Moment { wall: record.time, steady }
+    }
+
+    fn compare(&mut self, request: &Request, today: &Decision, proposed: &Decision) {
+        let status = |decision: &Decision| decision.verdict.refusal().map(|refusal| refusal.reason.status());
+        if status(today) == status(proposed) {
+            return;
+        }
+        let class = today.identity.class;
+        let name = proposed
+            .crawler()
+            .or(today.crawler())
+            .map_or_else(|| format!("({})", class.plural()), |crawler| crawler.name.into());
+        let mut key = (name, class, status(today), status(proposed));
+        if self.changes.len() >= MAX_CHANGES && !self.changes.contains_key(&key) {
+            key.0 = format!("(more {})", class.plural());
+        }
+        self.changes.entry(key).or_insert_with(|| (0, printable(request.target, 120).into_owned())).0 += 1;
+    }
+
+    fn report(mut self) -> Result<Report> {
+        let (from, to) = self.span.context("no request in the log is for a host that a site has")?;
+        let changes = self.changes.into_iter().map(|((client, class, from, to), (requests, sample))| Change {
+            client,
+            class,
+            from,
+            to,
+            requests,
+            sample,
+        });
+        self.totals.changes = changes.collect();
+        self.totals
+            .changes
+            .sort_by(|a, b| (b.requests, &a.client, a.from, a.to).cmp(&(a.requests, &b.client, b.from, b.to)));
+        let mut report = Report::new(&self.today.snapshot, &self.today.gate.bans.in_force(from), from, to, |_| true);
+        report.sites.retain(|site| site.requests > 0);
+        Ok(Report { replayed: Some(self.totals), ..report })
+    }
+}

@@ -1,0 +1,138 @@
+//! A decision, told in sentences.
+
+use crate::client::{Basis, Class, Verification};
+use crate::policy::{BoundAs, Decision, Passage, Reason, Request, Schedule, Verdict};
+use crate::robots::Target;
+use crate::source::Site;
+use crate::store::Ban;
+use crate::text::{printable, span};
+
+pub fn explanation(site: &Site, request: &Request, decision: &Decision, ban: Option<&Ban>) -> Vec<String> {
+    let verification = match decision.verification {
+        Verification::Unchecked => None,
+        Verification::Unknown => Some("It is not known whether the address is its operator's."),
+        Verification::Verified => Some("The address is its operator's."),
+        Verification::Impostor => Some("The address is not its operator's, so this is an impostor."),
+    };
+    let sentences =
+        [Some(class(decision)), verification.map(Into::into), group(decision), verdict(site, request, decision, ban)];
+    sentences.into_iter().flatten().collect()
+}
+
+fn subject<'a>(decision: &Decision<'a>) -> &'a str {
+    decision.crawler().map_or("This client", |crawler| crawler.name)
+}
+
+fn class(decision: &Decision) -> String {
+    let identity = &decision.identity;
+    let because = match identity.basis {
+        Basis::Registry => match identity.entry.and_then(|entry| entry.operator.as_deref()) {
+            Some(operator) => format!("the registry lists it, as run by {operator}"),
+            None => "the registry lists it".into(),
+        },
+        Basis::Word(word) => format!("the registry does not list it, and its header says `{}`", printable(word, 64)),
+        Basis::Contact => {
+            "the registry does not list it, and its header gives a URL or a mail address, as robots do".into()
+        }
+        Basis::Compatible => "its header says `compatible` and then a name that is no browser's".into(),
+        Basis::SourceCode => "its header gives only the page of its source code".into(),
+        Basis::Platform => "its header names a browser, an app or a device, and nothing in it says robot".into(),
+        Basis::Empty => "it sends no User-Agent".into(),
+        Basis::Unrecognised => "nothing in its header says what it is".into(),
+    };
+    format!("{} is {}: {because}.", subject(decision), identity.class.with_article())
+}
+
+fn group(decision: &Decision) -> Option<String> {
+    let (who, class) = (subject(decision), decision.identity.class);
+    let Some(binding) = decision.binding else {
+        let has_wildcard = decision.rules?.robots.wildcard().is_some();
+        return (decision.verdict == Verdict::Pass(Passage::Unbound)).then(|| match has_wildcard {
+            true => format!(
+                "No group binds it by name. {who} is {}, and `*` does not bind {} on this site.",
+                class.with_article(),
+                class.plural()
+            ),
+            false => "No group binds it by name, and the file has no `*` group.".into(),
+        });
+    };
+    let (name, line) = (&binding.group.name, binding.group.line);
+    Some(match binding.bound_as {
+        BoundAs::Named if class == Class::Browser => {
+            format!("The group for {name} (line {line}) binds it, since that name stands in its header.")
+        }
+        BoundAs::Named => format!("The group for {name} (line {line}) names it, so `*` does not apply."),
+        BoundAs::Fallback => format!("It has no group of its own, and falls back on the one for {name} (line {line})."),
+        BoundAs::Wildcard => format!("No group names it, and `*` (line {line}) binds {} on this site.", class.plural()),
+    })
+}
+
+fn verdict(site: &Site, request: &Request, decision: &Decision, ban: Option<&Ban>) -> Option<String> {
+    let line = decision
+        .verdict
+        .line()
+        .zip(decision.rule())
+        .map(|(line, rule)| format!("Line {line}, `{rule}`,"))
+        .unwrap_or_default();
+    let refusal = match decision.verdict {
+        Verdict::Refuse(refusal) => refusal,
+        Verdict::Pass(Passage::Unbound) => return None,
+        Verdict::Pass(Passage::Allowed(by)) => {
+            let allowed = if by.is_some() {
+                format!("{line} allows the path.")
+            } else {
+                "No rule matches the path, so it is allowed.".into()
+            };
+            return Some(allowed + &limits(site, request, decision).unwrap_or_default());
+        }
+        Verdict::Pass(Passage::NewRule(_)) => {
+            return Some(format!("{line} is less than a day old, and the site spares search engines."));
+        }
+        Verdict::Pass(passage) => return Some(fixed_words(passage).into()),
+    };
+    let wait = span(refusal.retry_after.unwrap_or(0));
+    Some(match refusal.reason {
+        Reason::Disallow => {
+            let target = Target::new(request.target, site.policy.case);
+            let as_sent = decision.binding?.group.longest_match(target.sent()).is_some_and(|hit| !hit.allows());
+            match target.resolved().filter(|_| !as_sent) {
+                Some(resolved) => {
+                    format!("{line} disallows {}, which is what an origin makes of the path.", printable(resolved, 200))
+                }
+                None => format!("{line} is the longest rule that matches the path."),
+            }
+        }
+        Reason::VisitTime => {
+            format!("{line} opens in {wait}, in the time zone {}.", site.policy.time_zone.iana_name().unwrap_or("UTC"))
+        }
+        Reason::Rate => format!("{line} lets the next request come in {wait}."),
+        Reason::Impostor => "The site denies impostors.".into(),
+        Reason::Banned => {
+            format!("{} is banned until {:.0} (cause: {}).", ban?.network, ban?.until, ban?.cause.as_str())
+        }
+    })
+}
+
+fn limits(site: &Site, request: &Request, decision: &Decision) -> Option<String> {
+    let limits =
+        Schedule { timing: &decision.binding?.group.timing, zone: &site.policy.time_zone }.limits(request.time.wall);
+    let robots = &decision.rules?.robots;
+    let lines: Vec<String> =
+        limits.iter().map(|limit| format!("line {}, `{}`", limit.line, robots.quote(limit.line))).collect();
+    (!lines.is_empty()).then(|| format!(" The request counts against {}.", lines.join(" and ")))
+}
+
+fn fixed_words(passage: Passage) -> &'static str {
+    match passage {
+        Passage::RobotsTxt => "Anyone may read robots.txt at any time.",
+        Passage::AcmeChallenge => "ACME challenges always pass, so that certificates renew.",
+        Passage::ExemptPath => "The site exempts this path.",
+        Passage::ExemptAddress => "The site exempts this address.",
+        Passage::ExemptAgent => "The site exempts this agent.",
+        Passage::NoRules => "The site has no copy of its robots.txt yet, so everything passes.",
+        Passage::Uncharged => "The path is allowed, and the site lists it as uncharged.",
+        Passage::SparedTiming => "The path is allowed, and the site spares search engines its timing lines.",
+        Passage::Trap => "This is the site's trap: robotgate answers with a page whose link bans whoever follows it.",
+        Passage::Unbound | Passage::Allowed(_) | Passage::NewRule(_) => "",
+    }
+}

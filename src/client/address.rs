@@ -1,0 +1,104 @@
+//! Sets of addresses, and the client's own address behind trusted proxies.
+
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+
+use ipnet::{IpNet, Ipv6Net};
+
+/// No real chain of proxies is longer; it bounds the work that one header can cause.
+const MAX_HOPS: usize = 32;
+
+/// Sorted, disjoint ranges. IPv4 is held in its mapped form, so both spellings are found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct AddressSet(Vec<(u128, u128)>);
+
+impl AddressSet {
+    pub fn union<'a>(sets: impl Iterator<Item = &'a Self>) -> Self {
+        Self::of_ranges(sets.flat_map(|set| &set.0).copied().collect())
+    }
+
+    pub fn contains(&self, address: IpAddr) -> bool {
+        let address = number(address);
+        let after = self.0.partition_point(|(first, _)| *first <= address);
+        after > 0 && address <= self.0[after - 1].1
+    }
+
+    fn of_ranges(mut ranges: Vec<(u128, u128)>) -> Self {
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| {
+            let overlaps = next.0 <= kept.1;
+            kept.1 = if overlaps { kept.1.max(next.1) } else { kept.1 };
+            overlaps
+        });
+        Self(ranges)
+    }
+}
+
+impl FromIterator<IpNet> for AddressSet {
+    fn from_iter<I: IntoIterator<Item = IpNet>>(networks: I) -> Self {
+        Self::of_ranges(networks.into_iter().map(|net| (number(net.network()), number(net.broadcast()))).collect())
+    }
+}
+
+fn number(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(v4) => v4.to_ipv6_mapped().to_bits(),
+        IpAddr::V6(v6) => v6.to_bits(),
+    }
+}
+
+/// A network in CIDR form, or one address.
+pub fn parse_network(text: &str) -> Option<IpNet> {
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+}
+
+/// What one subscriber holds: an IPv4 address, or an IPv6 /64.
+pub fn network_of(address: IpAddr) -> IpNet {
+    match address.to_canonical() {
+        IpAddr::V6(v6) => Ipv6Net::new_assert(Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64), 64).into(),
+        v4 => v4.into(),
+    }
+}
+
+/// False for addresses that say nothing about who is asking, such as a load balancer's.
+pub fn is_public(address: IpAddr) -> bool {
+    let local = match address.to_canonical() {
+        IpAddr::V4(v4) => {
+            let carrier_nat = v4.octets()[0] == 100 && v4.octets()[1] >> 6 == 1;
+            v4.is_private() || v4.is_loopback() || v4.is_link_local() || v4.is_unspecified() || carrier_nat
+        }
+        IpAddr::V6(v6) => v6.is_loopback() || v6.is_unspecified() || v6.is_unique_local() || v6.is_unicast_link_local(),
+    };
+    !local
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Forwarded {
+    pub address: IpAddr,
+    /// The header names a further address that was not believed.
+    pub unread: bool,
+}
+
+/// Walks a forwarding header's lines from the right, for as long as the hop that wrote an entry is trusted.
+pub fn client_address<'a>(
+    peer: IpAddr,
+    lines: impl DoubleEndedIterator<Item = &'a [u8]>,
+    trusted: &AddressSet,
+) -> Forwarded {
+    let mut address = peer.to_canonical();
+    let entries = lines.rev().flat_map(|line| line.rsplit(|byte| *byte == b',')).map(<[u8]>::trim_ascii);
+    for entry in entries.take(MAX_HOPS).filter(|entry| !entry.is_empty()) {
+        if !trusted.contains(address) {
+            return Forwarded { address, unread: true };
+        }
+        // Past junk nothing can be believed, so the last trusted hop stands for the client.
+        let Some(next) = parse_entry(entry) else { break };
+        address = next.to_canonical();
+    }
+    Forwarded { address, unread: false }
+}
+
+fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(entry).ok()?.trim_matches('"');
+    let with_port = || text.parse::<SocketAddr>().ok().map(|socket| socket.ip());
+    text.parse().ok().or_else(with_port).or_else(|| text.strip_prefix('[')?.strip_suffix(']')?.parse().ok())
+}

@@ -1,0 +1,96 @@
+//! The shape of a User-Agent header: words, comments, URLs.
+
+use std::ops::Range;
+
+/// Real headers are far shorter. A client that hides its name further on could as well leave it out.
+const MAX_READ_BYTES: usize = 1024;
+
+/// The longest name that is taken from a header.
+const MAX_NAME_BYTES: usize = 64;
+
+#[derive(Clone, Copy)]
+pub struct Header<'a>(pub &'a [u8]);
+
+impl<'a> Header<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(&bytes[..bytes.len().min(MAX_READ_BYTES)])
+    }
+
+    /// Whether these bytes stand as a whole name, outside URLs and mail addresses.
+    pub fn is_name(self, found: &Range<usize>) -> bool {
+        let ends = match &self.0[found.end..] {
+            [b'-', b'0'..=b'9', ..] | [b'-', b'v', b'0'..=b'9', ..] | [] => true,
+            [next, ..] => !is_word(*next),
+        };
+        ends && !self.0[..found.start].last().is_some_and(|before| is_word(*before)) && !self.in_address(found)
+    }
+
+    /// Whether these bytes are part of a URL, a mail address or a longer dotted name.
+    pub fn in_address(self, found: &Range<usize>) -> bool {
+        let (before, after) = self.surroundings(found);
+        let dotted = |pair: &[u8]| pair[0] == b'.' && pair[1].is_ascii_alphabetic();
+        let host_and_path = |slash| {
+            before[..slash].windows(2).any(dotted) && !before[slash + 1..].first().is_some_and(u8::is_ascii_digit)
+        };
+        matches!(before, [.., letter, b'.'] if letter.is_ascii_alphabetic())
+            || after.get(..2).is_some_and(dotted)
+            || self.in_contact(found)
+            || memchr::memchr(b'/', before).is_some_and(host_and_path)
+    }
+
+    /// Whether these bytes are part of a URL with its scheme, or of a mail address.
+    pub fn in_contact(self, found: &Range<usize>) -> bool {
+        let (before, after) = self.surroundings(found);
+        let mailbox = after.iter().take_while(|byte| !b"/:".contains(byte)).any(|byte| *byte == b'@');
+        mailbox || before.contains(&b'@') || before.windows(2).any(|pair| pair == b"//") || before.starts_with(b"www.")
+    }
+
+    /// The rest of the token on either side.
+    pub fn surroundings(self, found: &Range<usize>) -> (&'a [u8], &'a [u8]) {
+        let apart =
+            |byte: &u8| matches!(byte, b' ' | b'\t' | b';' | b',' | b'(' | b')' | b'[' | b']' | b'<' | b'>' | b'+');
+        let before = self.0[..found.start].rsplit(apart).next().unwrap_or_default();
+        (before, self.0[found.end..].split(apart).next().unwrap_or_default())
+    }
+
+    /// The innermost parentheses or brackets around a position.
+    pub fn comment(self, at: usize) -> Option<&'a [u8]> {
+        let open = self.0[..at]
+            .iter()
+            .rposition(|byte| b"()[]".contains(byte))
+            .filter(|open| b"([".contains(&self.0[*open]))?;
+        self.0[open + 1..].split(|byte| b")]".contains(byte)).next()
+    }
+
+    /// Whether a position is in the comment where a browser lists its system, handset and add-ons.
+    pub fn in_platform_comment(self, at: usize) -> bool {
+        const SYSTEMS: [&str; 9] =
+            ["android", "iphone", "ipad", "windows", "macintosh", "linux", "x11", "fban", "dpi;"];
+        self.comment(at)
+            .is_some_and(|comment| !holds(comment, "compatible") && SYSTEMS.iter().any(|system| holds(comment, system)))
+    }
+
+    /// The whole word around these bytes.
+    pub fn word(self, found: &Range<usize>) -> Range<usize> {
+        let inside = |byte: &&u8| is_word(**byte) || **byte == b'.';
+        let start = found.start - self.0[..found.start].iter().rev().take_while(inside).count();
+        start..found.end + self.0[found.end..].iter().take_while(inside).count()
+    }
+
+    /// These bytes as a name that is safe in any header or log, without a version at its end.
+    pub fn name(self, range: Range<usize>) -> Option<&'a str> {
+        let bytes = self.0.get(range)?;
+        let version = bytes.windows(2).position(|pair| b"-_.".contains(&pair[0]) && pair[1].is_ascii_digit());
+        let bytes = &bytes[..version.unwrap_or(bytes.len()).min(MAX_NAME_BYTES)];
+        let name = str::from_utf8(bytes).ok()?.trim_matches(['-', '_', '.', ' ']);
+        name.bytes().any(|byte| byte.is_ascii_alphabetic()).then_some(name)
+    }
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-'
+}
+
+pub fn holds(text: &[u8], word: &str) -> bool {
+    text.windows(word.len()).any(|window| window.eq_ignore_ascii_case(word.as_bytes()))
+}

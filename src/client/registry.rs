@@ -1,0 +1,164 @@
+//! The clients that are known by name: the built-in file, with the operator's laid over it.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use super::classify::Classifier;
+use super::{Class, Identity};
+
+const BUILT_IN: &str = include_str!("clients.toml");
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct RegistryFile {
+    pub clients: Vec<toml::Spanned<Listing>>,
+    pub people: Vec<String>,
+    pub usage_only: Vec<String>,
+    pub verify: BTreeMap<String, Verifier>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listing {
+    names: Vec<String>,
+    class: Class,
+    operator: Option<Arc<str>>,
+    #[serde(default)]
+    fallback: Vec<String>,
+    verify: Option<String>,
+}
+
+/// How an operator says that its crawlers can be told from impostors.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Verifier {
+    /// URLs or files of address lists.
+    pub ranges: Vec<String>,
+    /// Host names, each with one `*`, to which the addresses resolve.
+    pub dns: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Entry {
+    /// Its place in [`Registry::entries`].
+    pub id: usize,
+    pub name: Arc<str>,
+    pub class: Class,
+    pub operator: Option<Arc<str>>,
+    /// Names whose group it obeys, in order, where it has none of its own.
+    pub fallback: Vec<String>,
+    /// Its place in [`Registry::verifiers`].
+    pub verifier: Option<usize>,
+    pub(super) sent_by_people: bool,
+}
+
+#[derive(Debug)]
+pub struct Registry {
+    entries: Vec<Entry>,
+    by_name: HashMap<String, usize>,
+    verifiers: Vec<Verifier>,
+    people: HashSet<String>,
+    usage_only: HashSet<String>,
+    classifier: Classifier,
+}
+
+impl Registry {
+    pub fn built_in() -> Self {
+        Self::with(&RegistryFile::default()).expect("the built-in registry is tested")
+    }
+
+    /// Fails with the offset of the entry at fault in `own`, and what is wrong with it.
+    pub fn with(own: &RegistryFile) -> Result<Self, (usize, String)> {
+        let built_in: RegistryFile = toml::from_str(BUILT_IN).expect("the built-in registry is tested");
+        Self::from_files(&[&built_in, own])
+    }
+
+    pub(super) fn from_files(files: &[&RegistryFile]) -> Result<Self, (usize, String)> {
+        let lowered = |list: fn(&RegistryFile) -> &Vec<String>| -> HashSet<String> {
+            files.iter().flat_map(|file| list(file)).map(|name| name.to_ascii_lowercase()).collect()
+        };
+        let (people, usage_only) = (lowered(|file| &file.people), lowered(|file| &file.usage_only));
+        let verifiers: BTreeMap<&String, &Verifier> = files.iter().flat_map(|file| &file.verify).collect();
+        let mut entries: Vec<Entry> = Vec::new();
+        let mut by_name = HashMap::new();
+        for listing in files.iter().flat_map(|file| &file.clients) {
+            let (offset, listing) = (listing.span().start, listing.get_ref());
+            let verifier = listing.verify.as_ref().map(|wanted| {
+                let place = verifiers.keys().position(|name| *name == wanted);
+                place.ok_or_else(|| {
+                    (offset, format!("there is no [verify.{wanted}] table; add one, or remove `verify`"))
+                })
+            });
+            let verifier = verifier.transpose()?;
+            for name in &listing.names {
+                if name.trim().is_empty() || !name.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+                    return Err((
+                        offset,
+                        format!("{name:?} cannot be a name; write it in ASCII, as the header has it"),
+                    ));
+                }
+                let lower = name.to_ascii_lowercase();
+                let sent_by_people = people.contains(&lower);
+                let id = *by_name.entry(lower).or_insert(entries.len());
+                let Listing { class, operator, fallback, .. } = listing.clone();
+                let entry =
+                    Entry { id, name: name.as_str().into(), class, operator, fallback, verifier, sent_by_people };
+                match entries.get_mut(id) {
+                    Some(earlier) => *earlier = entry,
+                    None => entries.push(entry),
+                }
+            }
+        }
+        let classifier = Classifier::new(&entries);
+        Ok(Self {
+            entries,
+            by_name,
+            verifiers: verifiers.into_values().cloned().collect(),
+            people,
+            usage_only,
+            classifier,
+        })
+    }
+
+    pub fn identify<'a>(&'a self, user_agent: &'a [u8]) -> Identity<'a> {
+        self.classifier.identify(user_agent, &self.entries)
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.by_name.get(&name.to_ascii_lowercase()).map(|id| &self.entries[*id])
+    }
+
+    pub fn verifiers(&self) -> &[Verifier] {
+        &self.verifiers
+    }
+
+    /// Also true for such a name with more words after it, as in `MSIE 6.0`.
+    pub fn is_sent_by_people(&self, name: &str) -> bool {
+        let lower = name.to_ascii_lowercase();
+        let numbered = lower.split_once(' ').filter(|(_, rest)| rest.starts_with(|first: char| first.is_ascii_digit()));
+        self.people.contains(numbered.map_or(lower.as_str(), |(word, _)| word))
+    }
+
+    pub fn is_usage_only(&self, name: &str) -> bool {
+        self.usage_only.contains(&name.to_ascii_lowercase())
+    }
+}
+
+impl Verifier {
+    pub fn accepts_host(&self, host: &str) -> bool {
+        let host = host.trim_end_matches('.').to_ascii_lowercase();
+        self.dns.iter().map(|pattern| pattern.to_ascii_lowercase()).any(|pattern| match pattern.split_once('*') {
+            // The dot keeps `*googlebot.com`, a likely slip, from accepting `evilgooglebot.com`.
+            Some((start, end)) => host
+                .strip_prefix(start)
+                .is_some_and(|rest| rest.ends_with(&format!(".{}", end.trim_start_matches('.')))),
+            None => host.ends_with(&format!(".{}", pattern.trim_start_matches('.'))),
+        })
+    }
+}

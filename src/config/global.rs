@@ -1,0 +1,284 @@
+//! robotgate.toml: what all sites share.
+
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::HeaderName;
+use ipnet::IpNet;
+use serde::Deserialize;
+
+use super::values::{Network, deserialize_from_text, one_or_many};
+use super::{Address, Document, Location, Problem, Span, StoreUrl, parse_address};
+
+const MAX_THREADS: usize = 256;
+const MAX_HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Config {
+    pub sites: PathBuf,
+    #[serde(deserialize_with = "one_or_many")]
+    pub trusted_proxies: Vec<Trusted>,
+    pub client_address_header: Header,
+    pub clients: Option<PathBuf>,
+    pub state_dir: Option<PathBuf>,
+    pub threads: Option<NonZeroUsize>,
+    pub listen: Vec<Listen>,
+    pub admin: Admin,
+    pub limits: Limits,
+    pub verify: VerifyConfig,
+    pub log: Log,
+    pub store: Option<StoreConfig>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Listen {
+    pub address: Address,
+    #[serde(default)]
+    pub mode: ListenMode,
+    #[serde(default)]
+    pub tls: bool,
+    #[serde(default)]
+    pub proxy_protocol: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ListenMode {
+    #[default]
+    Proxy,
+    ForwardAuth,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Admin {
+    pub address: Option<Address>,
+    pub socket: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Limits {
+    pub header_timeout: Span,
+    pub idle_timeout: Span,
+    pub body_timeout: Span,
+    pub write_timeout: Span,
+    pub drain_timeout: Span,
+    pub connections: NonZeroUsize,
+    pub budgets: NonZeroUsize,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct VerifyConfig {
+    pub ranges: bool,
+    pub dns: bool,
+    pub resolver: Option<Resolver>,
+    pub refresh: Span,
+    pub stale_after: Span,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Log {
+    pub level: LogLevel,
+    pub decisions: Decisions,
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Error,
+    Warn,
+    #[default]
+    Info,
+    Debug,
+}
+
+/// Which decisions are logged.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Decisions {
+    #[default]
+    Refusals,
+    All,
+    Off,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct StoreConfig {
+    pub url: StoreUrl,
+    pub password_file: Option<PathBuf>,
+    pub ca: Option<PathBuf>,
+    pub timeout: Option<Span>,
+    pub prefix: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Trusted {
+    Network(IpNet),
+    List(Location),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header(pub HeaderName);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resolver(pub SocketAddr);
+
+deserialize_from_text!(Trusted, Header, Resolver);
+
+impl Config {
+    pub fn parse(document: &Document) -> Result<Self, Problem> {
+        let mut config: Self = document.parse()?;
+        if config.listen.is_empty() {
+            return Err(document.error_near("listen", "nothing to listen on; add a [[listen]] table with an `address`"));
+        }
+        if config.limits.header_timeout.0 > MAX_HEADER_TIMEOUT {
+            return Err(document
+                .error_near("header_timeout", "this lets slow clients hold connections too long; use 30s or less"));
+        }
+        if config.threads.is_some_and(|threads| threads.get() > MAX_THREADS) {
+            return Err(document.error_near("threads", &format!("too many threads; use {MAX_THREADS} or fewer")));
+        }
+
+        let addresses = config.listen.iter_mut().map(|listen| &mut listen.address).chain(&mut config.admin.address);
+        document
+            .resolve(addresses.filter_map(|address| if let Address::Unix(path) = address { Some(path) } else { None }));
+        document.resolve(config.store.iter_mut().flat_map(|store| [&mut store.password_file, &mut store.ca]).flatten());
+        document.resolve(
+            [&mut config.clients, &mut config.state_dir, &mut config.admin.socket, &mut config.log.file]
+                .into_iter()
+                .flatten(),
+        );
+        document.resolve([&mut config.sites]);
+        for trusted in &mut config.trusted_proxies {
+            if let Trusted::List(Location::File(path)) = trusted {
+                document.resolve([path]);
+            }
+        }
+        Ok(config)
+    }
+
+    /// Where `robotgate bans` finds the running process.
+    pub fn control_socket(&self) -> Option<PathBuf> {
+        self.admin.socket.clone().or_else(|| Some(self.state_dir.as_ref()?.join("control.sock")))
+    }
+
+    /// Takes what can change while running, and names the changed settings that cannot.
+    pub fn adopt(&mut self, new: Self) -> Vec<&'static str> {
+        let fixed = [
+            ("[[listen]]", self.listen != new.listen),
+            ("[admin]", self.admin != new.admin),
+            ("[limits]", self.limits != new.limits),
+            ("[store]", self.store != new.store),
+            ("threads", self.threads != new.threads),
+            ("state_dir", self.state_dir != new.state_dir),
+            ("log.level", self.log.level != new.log.level),
+            ("log.file", self.log.file != new.log.file),
+        ];
+        self.sites = new.sites;
+        self.trusted_proxies = new.trusted_proxies;
+        self.client_address_header = new.client_address_header;
+        self.clients = new.clients;
+        self.verify = new.verify;
+        self.log.decisions = new.log.decisions;
+        fixed.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            sites: "sites.d".into(),
+            trusted_proxies: Vec::new(),
+            client_address_header: Header(HeaderName::from_static("x-forwarded-for")),
+            clients: None,
+            state_dir: None,
+            threads: None,
+            listen: vec![Listen::plain(Address::Tcp(([127, 0, 0, 1], 8080).into()))],
+            admin: Admin::default(),
+            limits: Limits::default(),
+            verify: VerifyConfig::default(),
+            log: Log::default(),
+            store: None,
+        }
+    }
+}
+
+impl Listen {
+    pub fn plain(address: Address) -> Self {
+        Self { address, mode: ListenMode::Proxy, tls: false, proxy_protocol: false }
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            header_timeout: Span::seconds(20),
+            idle_timeout: Span::seconds(75),
+            body_timeout: Span::seconds(60),
+            write_timeout: Span::seconds(60),
+            drain_timeout: Span::seconds(10),
+            connections: const { NonZeroUsize::new(10_000).unwrap() },
+            budgets: const { NonZeroUsize::new(200_000).unwrap() },
+        }
+    }
+}
+
+impl Default for VerifyConfig {
+    fn default() -> Self {
+        Self {
+            ranges: false,
+            dns: false,
+            resolver: None,
+            refresh: Span::seconds(6 * 3600),
+            stale_after: Span::seconds(3 * 86_400),
+        }
+    }
+}
+
+impl StoreConfig {
+    pub fn new(url: StoreUrl) -> Self {
+        Self { url, password_file: None, ca: None, timeout: None, prefix: None }
+    }
+}
+
+impl FromStr for Trusted {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        // A mistyped network must not be taken for the name of a file.
+        let numeric = text.chars().all(|character| character.is_ascii_hexdigit() || ".:/*- ,".contains(character));
+        let list = !numeric && text.contains(['/', '.']);
+        if list { text.parse().map(Self::List) } else { text.parse().map(|Network(network)| Self::Network(network)) }
+    }
+}
+
+impl FromStr for Header {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let name = text.parse().ok().filter(|name| name != http::header::FORWARDED);
+        name.map(Self).ok_or_else(|| {
+            format!("`{text}` is not a header of plain addresses; write one such as \"CF-Connecting-IP\"")
+        })
+    }
+}
+
+impl FromStr for Resolver {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        parse_address(text, 53)
+            .map(Self)
+            .ok_or_else(|| format!("`{text}` is not an address; write 127.0.0.53 or [::1]:5353"))
+    }
+}

@@ -1,0 +1,84 @@
+//! Something wrong with a file, and what to do about it.
+
+use std::fmt::{self, Display};
+
+use serde::Serialize;
+
+use crate::robots::{Notice, Robots, Severity};
+use crate::text::printable;
+
+const MAX_TEXT_BYTES: usize = 600;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Problem {
+    pub severity: Severity,
+    pub code: &'static str,
+    pub file: Box<str>,
+    pub line: Option<u32>,
+    pub message: Box<str>,
+    pub help: Box<str>,
+    /// The line itself.
+    pub excerpt: Option<Box<str>>,
+}
+
+impl Problem {
+    /// `message` is the cause, then "; " and the remedy.
+    pub fn error(code: &'static str, file: impl Display, message: &str) -> Self {
+        let (message, help) = message.split_once("; ").unwrap_or((message, ""));
+        let (file, message, help) = (safe(&file.to_string()), safe(message), safe(help));
+        Self { severity: Severity::Error, code, file, line: None, message, help, excerpt: None }
+    }
+
+    pub fn warning(code: &'static str, file: impl Display, message: &str) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(code, file, message) }
+    }
+
+    pub fn of_robots(notice: &Notice, file: impl Display, robots: &Robots) -> Self {
+        let problem = Self::error(notice.code, file, "").at(notice.line, &robots.quote(notice.line));
+        Self { severity: notice.severity, message: safe(&notice.message), help: safe(&notice.help), ..problem }
+    }
+
+    pub fn at(self, line: u32, excerpt: &str) -> Self {
+        Self { line: Some(line), excerpt: Some(safe(&without_password(excerpt.trim()))), ..self }
+    }
+
+    pub fn place(&self) -> String {
+        self.line.map_or_else(|| self.file.to_string(), |line| format!("{}:{line}", self.file))
+    }
+
+    /// The way a compiler would show it, over several lines.
+    pub fn rendered(&self) -> String {
+        let number = self.line.map(|line| line.to_string()).unwrap_or_default();
+        let margin = " ".repeat(number.len().max(1));
+        let severity = format!("{:?}", self.severity).to_lowercase();
+        let mut text = format!("{severity}: {}\n{margin}--> {}\n", self.message, self.place());
+        if let Some(excerpt) = self.excerpt.as_ref().filter(|excerpt| !excerpt.is_empty()) {
+            text += &format!("{number} | {excerpt}\n");
+        }
+        if !self.help.is_empty() {
+            text += &format!("{margin} = help: {}\n", self.help);
+        }
+        text
+    }
+}
+
+/// One line, for a log.
+impl Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.place(), self.message)?;
+        if self.help.is_empty() { Ok(()) } else { write!(f, "; {}", self.help) }
+    }
+}
+
+impl std::error::Error for Problem {}
+
+fn safe(text: &str) -> Box<str> {
+    printable(text.as_bytes(), MAX_TEXT_BYTES).into()
+}
+
+fn without_password(line: &str) -> String {
+    match line.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.rsplit_once('@')?.1))) {
+        Some((scheme, host)) => format!("{scheme}://***@{host}"),
+        None => line.into(),
+    }
+}

@@ -1,0 +1,224 @@
+//! sites.d/NAME.toml: one site.
+
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use super::values::{Network, PathPattern, Zone, one_or_many};
+use super::{Document, HostPattern, Location, Problem, Span, Upstream, Wildcard};
+use crate::client::{NameIndex, Registry};
+use crate::policy::{Mode, Policy, Rulebook};
+use crate::robots::{Case, Matcher, Pattern};
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct SiteConfig {
+    #[serde(deserialize_with = "one_or_many")]
+    pub hosts: Vec<HostPattern>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub upstream: Vec<Upstream>,
+    pub robots: Option<Location>,
+    pub poll: Option<Span>,
+    pub mode: Mode,
+    pub wildcard: Wildcard,
+    pub time_zone: Zone,
+    pub case_insensitive: bool,
+    pub spare_search_engines: bool,
+    pub deny_impostors: bool,
+    pub uncharged: Vec<PathPattern>,
+    pub exempt: Exempt,
+    pub origin: OriginConfig,
+    pub tls: Option<Tls>,
+    pub bans: Option<BanConfig>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Exempt {
+    pub paths: Vec<PathPattern>,
+    pub addresses: Vec<Network>,
+    pub agents: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct OriginConfig {
+    pub connect_timeout: Span,
+    pub timeout: Span,
+    pub stream_timeout: Span,
+    pub keepalive: Span,
+    pub ca: Option<PathBuf>,
+    pub server_name: Option<String>,
+    pub health_path: Option<PathPattern>,
+    pub health_interval: Span,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    #[serde(default)]
+    pub redirect: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct BanConfig {
+    pub strikes: Option<NonZeroU32>,
+    pub period: Span,
+    pub duration: Span,
+    pub trap: Option<String>,
+}
+
+impl SiteConfig {
+    pub fn parse(document: &Document) -> Result<Self, Problem> {
+        let mut site: Self = document.parse()?;
+        site.validate().map_err(|(key, message)| document.error_near(key, message))?;
+        document.resolve(
+            site.upstream
+                .iter_mut()
+                .filter_map(|upstream| if let Upstream::Unix(path) = upstream { Some(path) } else { None }),
+        );
+        document.resolve(site.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]));
+        document.resolve(&mut site.origin.ca);
+        site.robots = site.robots.map(|robots| robots.relative_to(document.folder()));
+        Ok(site)
+    }
+
+    fn validate(&self) -> Result<(), (&'static str, &'static str)> {
+        let plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-_~.".contains(&byte);
+        let is_plain_path = |path: &str| {
+            path.len() > 1
+                && path.starts_with('/')
+                && path.bytes().all(plain)
+                && !path.contains("//")
+                && !path.contains("/.")
+        };
+        let faults = [
+            (
+                self.hosts.is_empty(),
+                "hosts",
+                "the site has no hosts; add hosts = [\"example.org\"], or [\"*\"] for every other host",
+            ),
+            (
+                self.upstream.is_empty() && self.robots.is_none(),
+                "hosts",
+                "the site has neither `upstream` nor `robots`; add upstream = \"http://127.0.0.1:3000\", or for forward-auth name its robots.txt",
+            ),
+            (
+                self.origin
+                    .server_name
+                    .as_deref()
+                    .is_some_and(|name| rustls::pki_types::ServerName::try_from(name).is_err()),
+                "server_name",
+                "this is not a host name; write the name on the origin's certificate",
+            ),
+            (
+                self.origin.health_path.as_ref().is_some_and(|path| !path.0.starts_with('/')),
+                "health_path",
+                "this is not a path; write one such as \"/healthz\"",
+            ),
+            (
+                self.exempt.agents.iter().any(|name| name.trim().is_empty()),
+                "agents",
+                "an agent's name is empty; remove it",
+            ),
+            (
+                self.bans.as_ref().is_some_and(|bans| bans.strikes.is_none() && bans.trap.is_none()),
+                "bans",
+                "nothing here can lead to a ban; set `strikes` or `trap`, or remove the table",
+            ),
+            (
+                self.bans.as_ref().and_then(|bans| bans.strikes).is_some_and(|strikes| strikes.get() > 100),
+                "strikes",
+                "this is more strikes than are remembered; use 100 or fewer",
+            ),
+            (
+                self.trap().is_some_and(|trap| !is_plain_path(trap)),
+                "trap",
+                "a trap is one plain path; write one such as \"/archive/index-all\"",
+            ),
+        ];
+        faults.into_iter().find(|(found, ..)| *found).map_or(Ok(()), |(_, key, message)| Err((key, message)))
+    }
+
+    pub fn case(&self) -> Case {
+        if self.case_insensitive { Case::Insensitive } else { Case::Sensitive }
+    }
+
+    pub fn trap(&self) -> Option<&str> {
+        self.bans.as_ref()?.trap.as_deref()
+    }
+
+    /// The Host of robotgate's own requests to the origin.
+    pub fn first_concrete_host(&self) -> Option<&str> {
+        self.hosts.iter().find_map(HostPattern::exact)
+    }
+
+    /// Whether a host is named by this site, so that asking it would come back through the proxy.
+    pub fn owns(&self, host: &str) -> bool {
+        !self.upstream.is_empty()
+            && self.hosts.iter().any(|pattern| *pattern != HostPattern::Any && pattern.matches(host))
+    }
+
+    /// Whether robotgate answers `/robots.txt` itself.
+    pub fn serves_robots(&self) -> bool {
+        match &self.robots {
+            Some(Location::File(_)) => true,
+            Some(Location::Url(url)) => !self.owns(url.host_str().unwrap_or_default()),
+            None => false,
+        }
+    }
+
+    pub fn policy(
+        &self,
+        registry: &Registry,
+        rules: Option<Arc<Rulebook>>,
+        earlier_rules: Vec<(Timestamp, Arc<Rulebook>)>,
+    ) -> Policy {
+        let matcher = |paths: &[PathPattern]| {
+            Matcher::of_patterns(paths.iter().map(|path| Pattern::parse(path.0.as_bytes(), self.case())))
+        };
+        Policy {
+            mode: self.mode,
+            wildcard: self.wildcard.0.clone(),
+            time_zone: self.time_zone.0.clone(),
+            case: self.case(),
+            spare_search_engines: self.spare_search_engines,
+            deny_impostors: self.deny_impostors,
+            serves_robots: self.serves_robots() && rules.is_some(),
+            exempt_paths: matcher(&self.exempt.paths),
+            exempt_addresses: self.exempt.addresses.iter().map(|network| network.0).collect(),
+            exempt_agents: NameIndex::new(self.exempt.agents.iter().map(|name| name.trim()), registry),
+            uncharged: matcher(&self.uncharged),
+            rules,
+            earlier_rules,
+        }
+    }
+}
+
+impl Default for OriginConfig {
+    fn default() -> Self {
+        Self {
+            connect_timeout: Span::seconds(5),
+            timeout: Span::seconds(60),
+            stream_timeout: Span::seconds(3600),
+            // Below gunicorn's 2 s and the 5 s of Node and Apache: a POST cannot be retried on a closed connection.
+            keepalive: Span::seconds(1),
+            ca: None,
+            server_name: None,
+            health_path: None,
+            health_interval: Span::seconds(2),
+        }
+    }
+}
+
+impl Default for BanConfig {
+    fn default() -> Self {
+        Self { strikes: None, period: Span::seconds(600), duration: Span::seconds(3600), trap: None }
+    }
+}

@@ -1,0 +1,156 @@
+//! The one sequence that every request goes through, whoever asks: proxy, forward-auth, `explain` or `replay`.
+
+mod address;
+mod banning;
+#[cfg(test)]
+mod tests;
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::sync::{Arc, LazyLock};
+use std::time::Instant;
+
+use arc_swap::ArcSwap;
+use jiff::Timestamp;
+use smallvec::smallvec;
+
+pub use address::{normal_host, split_url};
+
+use crate::client::{Class, Verification, network_of};
+use crate::policy::{BoundAs, Crawler, Decision, Mode, Moment, Reason, Request, Schedule, Verdict};
+use crate::robots::Target;
+use crate::source::{Site, Snapshot};
+use crate::store::{Bans, Budgets, Charge, Overdrawn, Payer, Shared, TrapKey, overdrawn};
+
+/// Reads the clocks. Everything below the server takes its time as a value.
+pub fn now() -> Moment {
+    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+    Moment { wall: Timestamp::now(), steady: START.elapsed().as_micros() as i64 }
+}
+
+pub struct Gate {
+    pub current: Arc<ArcSwap<Snapshot>>,
+    pub budgets: Budgets,
+    pub bans: Bans,
+    pub trap_key: TrapKey,
+    pub shared: Option<Shared>,
+}
+
+/// A request that passes if its budgets can pay.
+struct Bill<'a> {
+    charge: Charge<'a>,
+    schedule: Schedule<'a>,
+}
+
+impl Gate {
+    pub fn new(snapshot: Snapshot, shared: Option<Shared>) -> Self {
+        let budgets = Budgets::new(snapshot.config.limits.budgets.get());
+        Self {
+            current: Arc::new(ArcSwap::from_pointee(snapshot)),
+            budgets,
+            bans: Bans::default(),
+            trap_key: TrapKey::default(),
+            shared,
+        }
+    }
+
+    /// Decides on this process's own budgets. `doubt` is as for [`Budgets::charge`].
+    pub fn decide<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        site: &'a Site,
+        request: &Request<'a>,
+        doubt: i64,
+    ) -> Decision<'a> {
+        let (mut decision, bill) = self.screen(snapshot, site, request);
+        if let Some(bill) = bill
+            && let Err(over) = self.budgets.charge(&bill.charge, request.time.steady, doubt)
+        {
+            decision.verdict = self.over_budget(&bill, over, request.time);
+        }
+        decision
+    }
+
+    /// Decides on the fleet's budgets, where there is a shared store.
+    pub async fn decide_shared<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        site: &'a Site,
+        request: &Request<'a>,
+    ) -> Decision<'a> {
+        let Some(shared) = &self.shared else { return self.decide(snapshot, site, request, 0) };
+        let (mut decision, bill) = self.screen(snapshot, site, request);
+        let Some(bill) = bill else { return decision };
+        let paid = match decision.identity.class {
+            // Even where a site holds browsers to a rate, no person waits for the store.
+            Class::Browser => self.budgets.charge(&bill.charge, request.time.steady, 0),
+            _ => Box::pin(shared.charge(&self.budgets, &bill.charge, request.time.steady)).await,
+        };
+        if let Err(over) = paid {
+            decision.verdict = self.over_budget(&bill, over, request.time);
+        }
+        decision
+    }
+
+    /// Every step but the last, which needs a budget.
+    fn screen<'a>(
+        &self,
+        snapshot: &'a Snapshot,
+        site: &'a Site,
+        request: &Request<'a>,
+    ) -> (Decision<'a>, Option<Bill<'a>>) {
+        let policy = &site.policy;
+        let identity = snapshot.registry.identify(request.user_agent);
+        let verification = identity.entry.map_or(Verification::Unchecked, |entry| {
+            let address = request.address.filter(|address| !snapshot.trusted.contains(*address));
+            match snapshot.checks.verify(entry, address, request.time.steady) {
+                Verification::Impostor if !snapshot.trusted_is_whole => Verification::Unknown,
+                verification => verification,
+            }
+        });
+        let target = Target::new(request.target, policy.case);
+        let decided = |verdict, binding| Decision {
+            identity,
+            verification,
+            rules: policy.rules.as_deref(),
+            binding,
+            verdict,
+            applied: policy.mode == Mode::Enforce,
+            trap_link: None,
+        };
+        if let Some(passage) = policy.exemption(&target, request.address) {
+            let binding = policy.rules.as_ref().and_then(|rules| rules.bind(&identity, &policy.wildcard));
+            return (decided(Verdict::Pass(passage), binding), None);
+        }
+        let assessment = policy.assess(&identity, verification, &target, request.time.wall);
+        let mut decision = decided(assessment.verdict, assessment.binding);
+        if self.apply_bans(snapshot, site, request, &target, &mut decision) {
+            return (decision, None);
+        }
+        let bill = assessment.schedule.and_then(|schedule| bill(site, request, &decision, schedule));
+        (decision, bill)
+    }
+
+    fn over_budget(&self, bill: &Bill, over: Overdrawn, now: Moment) -> Verdict {
+        let mut wait = over.wait;
+        if bill.schedule.timing.rate_changes().next().is_some() {
+            let debts = self.budgets.debts(&bill.charge);
+            wait = bill.schedule.until_due(now.wall, |limits, ahead| {
+                overdrawn(&debts, limits, now.steady + ahead, 0).map_or(0, |over| over.wait)
+            });
+        }
+        Verdict::refuse(Reason::Rate, Some(over.line), Some(wait))
+    }
+}
+
+fn bill<'a>(site: &'a Site, request: &Request, decision: &Decision<'a>, schedule: Schedule<'a>) -> Option<Bill<'a>> {
+    let limits = Some(schedule.limits(request.time.wall)).filter(|limits| !limits.is_empty())?;
+    let address = request.address.map(|address| Payer::Address(network_of(address)));
+    // Everyone's curl is not one crawler, unless the file speaks to it by name.
+    let is_tool = decision.identity.class == Class::Script && decision.binding?.bound_as == BoundAs::Wildcard;
+    let payers = match decision.crawler().filter(|_| !is_tool) {
+        Some(Crawler { name, listed: true }) => smallvec![Payer::Listed(name, decision.verification)],
+        Some(Crawler { name, listed: false }) => std::iter::once(Payer::Stranger(name)).chain(address).collect(),
+        None => smallvec![address.unwrap_or(Payer::Address(IpAddr::from(Ipv4Addr::UNSPECIFIED).into()))],
+    };
+    Some(Bill { charge: Charge { site: &site.name, payers, limits, memory: schedule.timing.memory() }, schedule })
+}

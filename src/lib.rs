@@ -1,0 +1,30 @@
+//! robotgate is a program, not a library: a reverse proxy that makes a site's robots.txt binding.
+//!
+//! The modules are public only for the project's own tests, benchmarks and fuzz targets, and may
+//! change in any release.
+
+#![forbid(unsafe_code)]
+
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod client;
+#[doc(hidden)]
+pub mod config;
+#[doc(hidden)]
+pub mod gate;
+#[doc(hidden)]
+pub mod logs;
+#[doc(hidden)]
+pub mod policy;
+#[doc(hidden)]
+pub mod robots;
+mod server;
+#[doc(hidden)]
+pub mod source;
+#[doc(hidden)]
+pub mod store;
+mod telemetry;
+mod text;
+mod upstream;
+mod verify;

@@ -1,0 +1,216 @@
+//! What is well formed in a robots.txt, and yet unlikely to be what its author wants enforced.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{BoundAs, Policy, Rulebook, SECOND};
+use crate::client::{Class, Entry, Registry, Unenforceable, unenforceable};
+use crate::robots::{Block, Group, Line, MINUTES_PER_DAY, Notice, Rule, Severity, Target};
+use crate::text::{counted, grouped, span};
+
+/// The engines that a message names. Googlebot is first since it reads no timing line at all.
+const ENGINES: [&str; 5] = ["Googlebot", "bingbot", "Applebot", "YandexBot", "Baiduspider"];
+
+/// So many of the `*` group's rules are looked for in a named group.
+const RULES_COMPARED: usize = 50;
+
+/// Comparing spellings is slow, and a longer list is generated anyway.
+const NAMES_COMPARED: usize = 2000;
+
+/// The parser's findings and the linter's, in the order of their lines.
+pub fn lint(policy: &Policy, rules: &Rulebook, registry: &Registry, verifying: bool) -> Vec<Notice> {
+    let mut notices = rules.robots.notices().to_vec();
+    notices.extend(rules.robots.named().iter().take(NAMES_COMPARED).filter_map(|group| odd_name(group, registry)));
+    notices.extend(dropped_wildcard_rules(rules, registry, &policy.wildcard));
+    if !policy.spare_search_engines {
+        notices.extend(slowed_search_engines(policy, rules, registry));
+    }
+    if !verifying {
+        notices.extend(open_budget(policy, rules, registry));
+    }
+    notices.sort_by_key(|notice| notice.line);
+    notices
+}
+
+/// A group that would let an obedient crawler walk into a trap, if any does. `None` inside is the lack of a `*` group.
+pub fn group_allowing<'a>(trap: &str, rules: &'a Rulebook, registry: &Registry) -> Option<Option<&'a Group>> {
+    let allows = |group: &&Group| {
+        [trap.to_owned(), format!("{trap}?k=0")].iter().any(|path| !disallows(group, path.as_bytes(), rules))
+    };
+    let mut enforceable = rules.robots.groups().filter(|group| unenforceable(&group.name, registry).is_none());
+    rules.robots.wildcard().map_or(Some(None), |_| enforceable.find(allows).map(Some))
+}
+
+fn disallows(group: &Group, path: &[u8], rules: &Rulebook) -> bool {
+    group.longest_match(Target::new(path, rules.robots.case()).sent()).is_some_and(|hit| !hit.allows())
+}
+
+fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
+    let name = &group.name;
+    let (code, message, help) = match unenforceable(name, registry) {
+        Some(Unenforceable::UsageOnly) => (
+            "unenforceable-name",
+            format!("no request carries the name {name}, so robotgate cannot enforce this group on it"),
+            "keep it if you mean it: its operator reads it to learn how your pages may be used".into(),
+        ),
+        Some(Unenforceable::Boilerplate) => (
+            "unenforceable-name",
+            "this is a browser's header or a word from one, so it binds nobody".into(),
+            "name the crawler alone, as in `User-agent: ExampleBot`".into(),
+        ),
+        None if name.contains([',', '*']) => (
+            "unenforceable-name",
+            "a name is taken whole: commas do not make a list, and `*` is no wildcard in it".into(),
+            "give each crawler a `User-agent` line of its own".into(),
+        ),
+        None => {
+            let meant = &likely_meant(name, registry)?.name;
+            (
+                "misspelt-name",
+                format!("{name} is not a known crawler, and does not bind {meant}"),
+                format!("did you mean `{meant}`?"),
+            )
+        }
+    };
+    Some(Notice::warning(code, group.line, message, help))
+}
+
+fn likely_meant<'a>(name: &str, registry: &'a Registry) -> Option<&'a Entry> {
+    let is_fallback =
+        registry.entries().iter().flat_map(|entry| &entry.fallback).any(|fallback| fallback.eq_ignore_ascii_case(name));
+    if is_fallback || registry.entry(name).is_some() {
+        return None;
+    }
+    let letters = |name: &str| -> String {
+        name.chars().filter(char::is_ascii_alphanumeric).map(|letter| letter.to_ascii_lowercase()).collect()
+    };
+    let written = letters(name);
+    let mut prominent = registry.entries().iter().filter(|entry| entry.class.is_robot() && entry.operator.is_some());
+    prominent.find(|entry| {
+        let known = letters(&entry.name);
+        // Short names are a letter apart by chance: BingBot and LingBot, DotBot and DocBot.
+        let close = known.len() >= 9
+            || known.len() >= 6 && entry.verifier.is_some() && known[..1] == written[..written.len().min(1)];
+        known == written
+            || close && known.len().abs_diff(written.len()) <= 1 && strsim::osa_distance(&known, &written) == 1
+    })
+}
+
+/// A crawler obeys one group only, which surprises those who add a group to add a line.
+fn dropped_wildcard_rules(rules: &Rulebook, registry: &Registry, bound: &[Class]) -> Vec<Notice> {
+    let Some(wildcard) = rules.robots.wildcard().filter(|wildcard| !disallows(wildcard, b"/", rules)) else {
+        return Vec::new();
+    };
+    let blocks = rules.robots.blocks();
+    let of_wildcard =
+        blocks.iter().filter(|block| block.names.iter().any(|(name, _)| name == "*")).flat_map(|block| &block.rules);
+    let refuses =
+        |group: &Group, rule: &Rule| group.longest_match(&rule.pattern.example()).is_some_and(|hit| !hit.allows());
+    let general: Vec<&Rule> =
+        of_wildcard.filter(|rule| !rule.allow).take(RULES_COMPARED).filter(|rule| refuses(wildcard, rule)).collect();
+    let Some(first) = general.first() else { return Vec::new() };
+
+    let opens_on_purpose = |block: &&Block| {
+        block.has_empty_rule || block.rules.iter().any(|rule| rule.allow && rule.pattern.matches(b"/"))
+    };
+    let opened: HashSet<String> = blocks
+        .iter()
+        .filter(opens_on_purpose)
+        .flat_map(|block| &block.names)
+        .map(|(name, _)| name.to_ascii_lowercase())
+        .collect();
+    let is_bound = |group: &&Group| {
+        registry.entry(&group.name).is_none_or(|entry| bound.contains(&entry.class))
+            && unenforceable(&group.name, registry).is_none()
+    };
+    let dropping = rules.robots.named().iter().take(NAMES_COMPARED).filter(is_bound).filter(|group| {
+        !opened.contains(&group.name.to_ascii_lowercase()) && !general.iter().any(|rule| refuses(group, rule))
+    });
+    let notices = dropping.map(|group| {
+        let message = format!(
+            "{} obeys only its own group, so it may fetch what `*` disallows, as on line {}",
+            group.name, first.line
+        );
+        Notice::warning(
+            "drops-wildcard",
+            group.line,
+            message,
+            "repeat the `*` rules in this group, or add `Allow: /` to show that it is meant",
+        )
+    });
+    notices.collect()
+}
+
+fn slowed_search_engines(policy: &Policy, rules: &Rulebook, registry: &Registry) -> Vec<Notice> {
+    let mut by_line: BTreeMap<Line, (Vec<&str>, String)> = BTreeMap::new();
+    for engine in ENGINES {
+        let Some(binding) = rules.bind(&registry.identify(engine.as_bytes()), &policy.wildcard) else { continue };
+        let timing = &binding.group.timing;
+        if disallows(binding.group, b"/", rules) {
+            continue;
+        }
+        let (open, closed): (Vec<u16>, Vec<u16>) =
+            (0..MINUTES_PER_DAY).partition(|minute| timing.closed_by(*minute).is_none());
+        if let Some((_, line)) = closed.first().and_then(|minute| timing.closed_by(*minute)) {
+            let length = if closed.len() % 60 == 0 {
+                counted(closed.len() as u64 / 60, "hour")
+            } else {
+                span(closed.len() as u64 * 60)
+            };
+            by_line
+                .entry(line)
+                .or_insert_with(|| (Vec::new(), format!("closed for {length} a day, with 503")))
+                .0
+                .push(engine);
+        }
+        let strictest: Vec<_> =
+            open.iter().map(|minute| timing.limits(*minute).into_iter().max_by_key(|limit| limit.interval)).collect();
+        let Some(slowest) = strictest.iter().flatten().max_by_key(|limit| limit.interval) else { continue };
+        // Whoever gives bingbot or Baiduspider a rate by name has chosen it for that engine.
+        if binding.bound_as != BoundAs::Wildcard && engine != ENGINES[0] {
+            continue;
+        }
+        let limited = strictest.iter().flatten().count();
+        let pages: f64 = strictest.iter().flatten().map(|limit| (60 * SECOND) as f64 / limit.interval as f64).sum();
+        let when = if limited == open.len() {
+            "a day".into()
+        } else {
+            format!("in {} of each day", span(limited as u64 * 60))
+        };
+        let figure = if pages < 0.995 {
+            "less than one page".into()
+        } else {
+            format!("at most {} pages", grouped(pages.round() as u64))
+        };
+        by_line
+            .entry(slowest.line)
+            .or_insert_with(|| (Vec::new(), format!("{figure} {when}, then 429")))
+            .0
+            .push(engine);
+    }
+    let help = "Google reads no timing line, and drops pages that answer 429 or 503 for days; set spare_search_engines = true for the site";
+    let notices = by_line.into_iter().map(|(line, (engines, consequence))| {
+        let others = if engines.len() > 1 { format!(" (so too {})", engines[1..].join(", ")) } else { String::new() };
+        Notice::warning("slows-search", line, format!("{}: {consequence}{others}", engines[0]), help)
+    });
+    notices.collect()
+}
+
+fn open_budget(policy: &Policy, rules: &Rulebook, registry: &Registry) -> Option<Notice> {
+    let charged =
+        |entry: &&Entry| entry.verifier.is_some() && !(policy.spare_search_engines && entry.class == Class::Search);
+    registry.entries().iter().filter(charged).find_map(|entry| {
+        let timing = &rules.bind(&registry.identify(entry.name.as_bytes()), &policy.wildcard)?.group.timing;
+        let line = [0]
+            .into_iter()
+            .chain(timing.rate_changes())
+            .find_map(|minute| timing.limits(minute).first().map(|limit| limit.line))?;
+        let message = format!("verification is off, so anyone who claims to be {} can spend its budget", entry.name);
+        let notice = Notice::warning(
+            "unverified-budget",
+            line,
+            message,
+            "switch on `ranges` or `dns` under [verify] in robotgate.toml",
+        );
+        Some(Notice { severity: Severity::Note, ..notice })
+    })
+}

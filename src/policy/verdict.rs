@@ -1,0 +1,92 @@
+//! An outcome together with its reason. Statuses, logs, metrics and explanations all come from it.
+
+use serde::Serialize;
+
+use super::SECOND;
+use crate::robots::Line;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Pass(Passage),
+    Refuse(Refusal),
+}
+
+/// Why a request passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Passage {
+    RobotsTxt,
+    AcmeChallenge,
+    ExemptPath,
+    ExemptAddress,
+    ExemptAgent,
+    /// No copy of the file has been read yet.
+    NoRules,
+    Unbound,
+    /// By this Allow line, or because no rule matches.
+    Allowed(Option<Line>),
+    Uncharged,
+    /// A spared search engine, and a Disallow line that it may not have seen yet.
+    NewRule(Line),
+    /// A spared search engine, and a group with timing lines.
+    SparedTiming,
+    /// It gets the page of the site's trap, in place of the origin's.
+    Trap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: Reason,
+    pub line: Option<Line>,
+    /// Seconds, rounded up.
+    pub retry_after: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reason {
+    Disallow,
+    VisitTime,
+    Rate,
+    Impostor,
+    Banned,
+}
+
+impl Verdict {
+    /// `wait` is in microseconds.
+    pub fn refuse(reason: Reason, line: Option<Line>, wait: Option<i64>) -> Self {
+        let retry_after = wait.map(|wait| wait.unsigned_abs().div_ceil(SECOND.unsigned_abs()).max(1));
+        Self::Refuse(Refusal { reason, line, retry_after })
+    }
+
+    pub fn refusal(self) -> Option<Refusal> {
+        match self {
+            Self::Refuse(refusal) => Some(refusal),
+            Self::Pass(_) => None,
+        }
+    }
+
+    /// The line that decided, whichever way.
+    pub fn line(self) -> Option<Line> {
+        match self {
+            Self::Refuse(Refusal { line, .. }) | Self::Pass(Passage::Allowed(line)) => line,
+            Self::Pass(Passage::NewRule(line)) => Some(line),
+            Self::Pass(_) => None,
+        }
+    }
+}
+
+impl Reason {
+    pub const ALL: [Self; 5] = [Self::Disallow, Self::VisitTime, Self::Rate, Self::Impostor, Self::Banned];
+
+    pub fn as_str(self) -> &'static str {
+        ["disallow", "visit-time", "rate", "impostor", "banned"][self as usize]
+    }
+
+    pub fn status(self) -> u16 {
+        match self {
+            Self::Disallow | Self::Impostor | Self::Banned => 403,
+            Self::Rate => 429,
+            Self::VisitTime => 503,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! One line of robots.txt, split into its directive and value.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Directive {
+    UserAgent,
+    Allow,
+    Disallow,
+    CrawlDelay,
+    RequestRate,
+    VisitTime,
+    /// Known to crawlers, and refuses nothing.
+    Informative,
+}
+
+pub struct Statement<'a> {
+    pub directive: Directive,
+    pub value: &'a [u8],
+    /// False where a crawler stricter than we are might skip the line.
+    pub well_spelt: bool,
+}
+
+const SPELLINGS: &[(&str, Directive)] = &[
+    ("disallow", Directive::Disallow),
+    ("allow", Directive::Allow),
+    ("user-agent", Directive::UserAgent),
+    ("crawl-delay", Directive::CrawlDelay),
+    ("request-rate", Directive::RequestRate),
+    ("visit-time", Directive::VisitTime),
+    ("sitemap", Directive::Informative),
+    ("host", Directive::Informative),
+    ("clean-param", Directive::Informative),
+    ("content-signal", Directive::Informative),
+    ("content-usage", Directive::Informative),
+];
+
+/// Compared without hyphens, underscores and spaces, as [`SPELLINGS`] are on a second try.
+const MISSPELLINGS: &[(&str, Directive)] = &[
+    ("useragen", Directive::UserAgent),
+    ("useragents", Directive::UserAgent),
+    ("disalow", Directive::Disallow),
+    ("dissallow", Directive::Disallow),
+    ("dissalow", Directive::Disallow),
+    ("diasllow", Directive::Disallow),
+    ("disallaw", Directive::Disallow),
+    ("disallop", Directive::Disallow),
+];
+
+const NO_BREAK_SPACE: &[u8] = "\u{a0}".as_bytes();
+
+impl Directive {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::UserAgent => "User-agent",
+            Self::Allow => "Allow",
+            Self::Disallow => "Disallow",
+            Self::CrawlDelay => "Crawl-delay",
+            Self::RequestRate => "Request-rate",
+            Self::VisitTime => "Visit-time",
+            Self::Informative => "Sitemap",
+        }
+    }
+}
+
+impl<'a> Statement<'a> {
+    /// Reads a trimmed line that has no comment.
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        if let Some(colon) = memchr::memchr(b':', line)
+            && let Some((directive, well_spelt)) = recognise(trim(&line[..colon]))
+        {
+            return Some(Self { directive, value: trim(&line[colon + 1..]), well_spelt });
+        }
+        let spaces = line.iter().enumerate().filter(|(_, byte)| byte.is_ascii_whitespace());
+        spaces.map(|(at, _)| at).take(2).chain([line.len()]).find_map(|end| {
+            let (directive, _) = recognise(&line[..end])?;
+            let value = trim(&line[end..]);
+            // Without a colon, "Allow us to explain" must stay prose.
+            let prose = value.iter().any(u8::is_ascii_whitespace) && !value[0].is_ascii_digit();
+            (!prose).then_some(Self { directive, value, well_spelt: false })
+        })
+    }
+}
+
+fn recognise(key: &[u8]) -> Option<(Directive, bool)> {
+    fn letters(key: &[u8]) -> impl Iterator<Item = u8> {
+        key.iter().filter(|byte| !b"-_ ".contains(byte)).map(u8::to_ascii_lowercase)
+    }
+    if let Some((_, directive)) = SPELLINGS.iter().find(|(name, _)| key.eq_ignore_ascii_case(name.as_bytes())) {
+        return Some((*directive, true));
+    }
+    let mut known = SPELLINGS.iter().chain(MISSPELLINGS);
+    known.find(|(name, _)| letters(key).eq(letters(name.as_bytes()))).map(|(_, directive)| (*directive, false))
+}
+
+/// Drops white space, including the no-break spaces that come with text pasted from a web page.
+pub fn trim(bytes: &[u8]) -> &[u8] {
+    trim_start(trim_end(bytes))
+}
+
+pub fn trim_start(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_start().strip_prefix(NO_BREAK_SPACE) {
+        bytes = rest;
+    }
+    bytes.trim_ascii_start()
+}
+
+pub fn trim_end(mut bytes: &[u8]) -> &[u8] {
+    while let Some(rest) = bytes.trim_ascii_end().strip_suffix(NO_BREAK_SPACE) {
+        bytes = rest;
+    }
+    bytes.trim_ascii_end()
+}

@@ -1,0 +1,109 @@
+//! A set of rules compiled to find the longest that matches a path.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use smallvec::{SmallVec, smallvec};
+
+use super::trie::{Literal, Trie};
+use super::{Line, Pattern, Rule};
+
+/// Up to this many starred rules, trying each is quicker than searching for their words.
+const FEW_STARRED: usize = 12;
+
+/// A rule is looked for by at most this much of its text, which bounds the search automaton.
+const MAX_WORD_BYTES: usize = 24;
+
+/// A rule that matched. The greater hit wins: the longer rule, then Allow, then the earlier line.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Hit(NonZeroU64);
+
+impl Hit {
+    fn of(rule: &Rule) -> Self {
+        let rank = u64::from(rule.pattern.length) << 33 | u64::from(rule.allow) << 32 | u64::from(!rule.line);
+        Self(NonZeroU64::new(rank).unwrap_or(NonZeroU64::MIN))
+    }
+
+    pub fn allows(self) -> bool {
+        self.0.get() >> 32 & 1 == 1
+    }
+
+    pub fn line(self) -> Line {
+        !(self.0.get() as u32)
+    }
+}
+
+/// Best first.
+type Starred = Vec<(Hit, Pattern)>;
+
+#[derive(Debug, Default)]
+pub struct Matcher {
+    literal: Trie,
+    /// Starred rules that are tried on every path.
+    few: Starred,
+    /// Starred rules filed under a word of theirs, and tried only on paths that hold it.
+    indexed: Option<(AhoCorasick, Vec<Starred>)>,
+}
+
+impl Matcher {
+    pub fn new(rules: Vec<Rule>) -> Self {
+        let mut literals = Vec::new();
+        let mut starred = Starred::new();
+        for rule in rules {
+            let hit = Hit::of(&rule);
+            for pattern in rule.pattern.other_spellings().into_iter().chain([rule.pattern]) {
+                if pattern.pieces.is_empty() {
+                    literals.push(Literal { path: pattern.prefix, anchored: pattern.anchored, hit });
+                } else {
+                    starred.push((hit, pattern));
+                }
+            }
+        }
+        starred.sort_by_key(|(hit, _)| Reverse(*hit));
+        let literal = Trie::new(literals);
+        if starred.len() <= FEW_STARRED {
+            return Self { literal, few: starred, indexed: None };
+        }
+        let mut by_word: BTreeMap<Vec<u8>, Starred> = BTreeMap::new();
+        for (hit, pattern) in starred {
+            let longest = pattern.pieces.iter().fold(&pattern.prefix, |a, b| if b.len() >= a.len() { b } else { a });
+            // Rules tend to share their beginnings, so the end of a piece tells them apart best.
+            let word = longest[longest.len().saturating_sub(MAX_WORD_BYTES)..].to_vec();
+            by_word.entry(word).or_default().push((hit, pattern));
+        }
+        let words = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .prefilter(false)
+            .build(by_word.keys())
+            .expect("the limit on a file's size keeps the automaton far below its own");
+        Self { literal, few: Starred::new(), indexed: Some((words, by_word.into_values().collect())) }
+    }
+
+    /// A matcher for a plain list of patterns, such as a site's exempt paths.
+    pub fn of_patterns(patterns: impl IntoIterator<Item = Pattern>) -> Self {
+        Self::new(patterns.into_iter().map(|pattern| Rule { pattern, allow: true, line: 0 }).collect())
+    }
+
+    pub fn longest_match(&self, path: &[u8]) -> Option<Hit> {
+        let mut best = improve(self.literal.longest_match(path), &self.few, path);
+        if let Some((words, rules)) = &self.indexed {
+            let mut tried: SmallVec<[u64; 32]> = smallvec![0; rules.len().div_ceil(64)];
+            for found in words.find_overlapping_iter(path) {
+                let word = found.pattern().as_usize();
+                let (cell, bit) = (&mut tried[word / 64], 1 << (word % 64));
+                if *cell & bit == 0 {
+                    *cell |= bit;
+                    best = improve(best, &rules[word], path);
+                }
+            }
+        }
+        best
+    }
+}
+
+fn improve(best: Option<Hit>, rules: &Starred, path: &[u8]) -> Option<Hit> {
+    let mut better = rules.iter().take_while(|(hit, _)| Some(*hit) > best);
+    better.find(|(_, pattern)| pattern.matches(path)).map(|(hit, _)| *hit).or(best)
+}

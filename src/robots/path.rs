@@ -1,0 +1,108 @@
+//! A request's path and query in the form that rules are compared with.
+//!
+//! RFC 9309 section 2.2.2 makes an octet equal to its percent-escape. Both sides are therefore
+//! decoded, except for the escapes of delimiters, which would change a URL's meaning.
+
+use smallvec::SmallVec;
+
+use super::Case;
+
+/// Holds nearly every real path without touching the heap.
+pub type PathBytes = SmallVec<[u8; 192]>;
+
+/// The two forms in which a request is judged.
+#[derive(Debug)]
+pub struct Target<'a> {
+    raw: &'a [u8],
+    /// Empty where `raw` is in normal form already.
+    normal: PathBytes,
+    /// Empty where an origin would resolve the path to itself.
+    resolved: PathBytes,
+}
+
+impl<'a> Target<'a> {
+    /// `raw` is the path with its query, as the client sent it.
+    pub fn new(raw: &'a [u8], case: Case) -> Self {
+        let mut target = Self { raw, normal: PathBytes::new(), resolved: PathBytes::new() };
+        if case == Case::Insensitive || memchr::memchr(b'%', raw).is_some() {
+            normalise(raw, case, |byte| target.normal.push(byte));
+        }
+        let sent = target.sent();
+        let (path, query) = sent.split_at(memchr::memchr(b'?', sent).unwrap_or(sent.len()));
+        let suspect = |pair: &[u8]| (pair[0] == b'/') & ((pair[1] == b'/') | (pair[1] == b'.'));
+        if memchr::memchr2(b'%', b'\\', path).is_some() || path.windows(2).fold(false, |any, pair| any | suspect(pair))
+        {
+            let mut resolved = resolve(path);
+            if resolved.as_slice() != path {
+                resolved.extend_from_slice(query);
+                target.resolved = resolved;
+            }
+        }
+        target
+    }
+
+    pub fn sent(&self) -> &[u8] {
+        if self.normal.is_empty() { self.raw } else { &self.normal }
+    }
+
+    /// What an origin would make of the path, where that differs from what was sent.
+    pub fn resolved(&self) -> Option<&[u8]> {
+        (!self.resolved.is_empty()).then_some(&self.resolved)
+    }
+
+    /// Whether both forms pass a test, as they must for an exemption.
+    pub fn both(&self, test: impl Fn(&[u8]) -> bool) -> bool {
+        test(self.sent()) && self.resolved().is_none_or(test)
+    }
+}
+
+pub fn normalise(raw: &[u8], case: Case, mut push: impl FnMut(u8)) {
+    let mut at = 0;
+    while let Some(&first) = raw.get(at) {
+        let escape = escaped_byte(&raw[at..]);
+        let byte = escape.unwrap_or(first);
+        at += if escape.is_some() { 3 } else { 1 };
+        if byte == b'%' || (escape.is_some() && b"/?&=".contains(&byte)) {
+            let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
+            [b'%', digit(byte >> 4), digit(byte & 15)].into_iter().for_each(&mut push);
+        } else {
+            push(if case == Case::Insensitive { byte.to_ascii_lowercase() } else { byte });
+        }
+    }
+}
+
+fn escaped_byte(bytes: &[u8]) -> Option<u8> {
+    let [b'%', high, low, ..] = *bytes else { return None };
+    Some((char::from(high).to_digit(16)? * 16 + char::from(low).to_digit(16)?) as u8)
+}
+
+/// Decodes the listed delimiters in text that is in normal form.
+pub fn decode_delimiters(normal: &[u8], delimiters: &[u8]) -> PathBytes {
+    let mut decoded = PathBytes::new();
+    let mut at = 0;
+    while let Some(&first) = normal.get(at) {
+        let escape = escaped_byte(&normal[at..]).filter(|byte| delimiters.contains(byte));
+        decoded.push(escape.unwrap_or(first));
+        at += if escape.is_some() { 3 } else { 1 };
+    }
+    decoded
+}
+
+/// Merges slashes and removes dot segments, in nginx's order, taking a backslash as IIS does.
+fn resolve(path: &[u8]) -> PathBytes {
+    let mut resolved = PathBytes::new();
+    let mut is_directory = true;
+    for segment in decode_delimiters(path, b"/&=").split(|byte| b"/\\".contains(byte)) {
+        is_directory = matches!(segment, b"" | b"." | b"..");
+        if segment == b".." {
+            resolved.truncate(memchr::memrchr(b'/', &resolved).unwrap_or(0));
+        } else if !is_directory {
+            resolved.push(b'/');
+            resolved.extend_from_slice(segment);
+        }
+    }
+    if is_directory {
+        resolved.push(b'/');
+    }
+    resolved
+}

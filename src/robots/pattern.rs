@@ -1,0 +1,106 @@
+//! The value of one Allow or Disallow line.
+
+use super::path::{decode_delimiters, normalise};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Case {
+    #[default]
+    Sensitive,
+    /// ASCII letters only.
+    Insensitive,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Pattern {
+    /// What the path must start with, in normal form.
+    pub(super) prefix: Vec<u8>,
+    /// The text after each `*`.
+    pub(super) pieces: Vec<Vec<u8>>,
+    /// Ends in `$`.
+    pub(super) anchored: bool,
+    /// Its length in octets, by which RFC 9309 ranks it.
+    pub(super) length: u32,
+}
+
+impl Pattern {
+    pub fn parse(value: &[u8], case: Case) -> Self {
+        let body = value.strip_suffix(b"$");
+        let mut anchored = body.is_some();
+        let mut parts = body.unwrap_or(value).split(|byte| *byte == b'*').map(|part| {
+            let mut normal = Vec::with_capacity(part.len());
+            normalise(part, case, |byte| normal.push(byte));
+            normal
+        });
+        let mut prefix = parts.next().unwrap_or_default();
+        let mut pieces: Vec<Vec<u8>> = parts.collect();
+        if !matches!(value.first(), Some(b'/' | b'*')) {
+            prefix.insert(0, b'/');
+        }
+        let literal = std::iter::once(&prefix).chain(&pieces).flatten();
+        let octets: usize = literal.map(|byte| if byte.is_ascii_graphic() { 1 } else { 3 }).sum();
+        let length = (octets + pieces.len() + usize::from(anchored)) as u32;
+        anchored &= !pieces.last().is_some_and(Vec::is_empty);
+        pieces.retain(|piece| !piece.is_empty());
+        Self { prefix, pieces, anchored, length }
+    }
+
+    /// Takes each piece at its first occurrence, which is always right, so nothing is retried.
+    pub fn matches(&self, path: &[u8]) -> bool {
+        let Some(mut rest) = path.strip_prefix(self.prefix.as_slice()) else { return false };
+        let mut pieces = self.pieces.as_slice();
+        if self.anchored {
+            let Some((last, others)) = pieces.split_last() else { return rest.is_empty() };
+            let Some(before) = rest.strip_suffix(last.as_slice()) else { return false };
+            (rest, pieces) = (before, others);
+        }
+        pieces.iter().all(|piece| find(rest, piece).map(|at| rest = &rest[at + piece.len()..]).is_some())
+    }
+
+    /// The shortest path that this matches.
+    pub fn example(&self) -> Vec<u8> {
+        let mut example = [self.prefix.clone(), self.pieces.concat()].concat();
+        if !example.starts_with(b"/") {
+            example.insert(0, b'/');
+        }
+        example
+    }
+
+    /// Spellings that mean the same where a delimiter delimits nothing: `&` and `=` in the path,
+    /// and `/` in the query (RFC 9309 figure 4). After a `*` it is not known which part is which.
+    pub(super) fn other_spellings(&self) -> Vec<Self> {
+        let mut spellings = Vec::new();
+        let parts = || std::iter::once(&self.prefix).chain(&self.pieces);
+        if parts().all(|part| memchr::memchr2(b'%', b'?', part).is_none()) {
+            return spellings;
+        }
+        let decode = |query: &[u8]| decode_delimiters(query, b"/").to_vec();
+        let encode = |query: &[u8]| query.split(|byte| *byte == b'/').collect::<Vec<_>>().join(&b"%2F"[..]);
+        for spelling in [self.respelt(decode), self.respelt(encode)] {
+            if spelling != *self && !spellings.contains(&spelling) {
+                spellings.push(spelling);
+            }
+        }
+        spellings
+    }
+
+    fn respelt(&self, respell_query: impl Fn(&[u8]) -> Vec<u8>) -> Self {
+        let mut in_query = false;
+        let mut respell = |part: &[u8], path_delimiters: &[u8]| {
+            let split = if in_query { Some(0) } else { memchr::memchr(b'?', part) };
+            in_query = split.is_some();
+            let (path, query) = part.split_at(split.unwrap_or(part.len()));
+            [decode_delimiters(path, path_delimiters).to_vec(), respell_query(query)].concat()
+        };
+        let prefix = respell(&self.prefix, b"&=");
+        let pieces = self.pieces.iter().map(|piece| respell(piece, b"")).collect();
+        Self { prefix, pieces, ..*self }
+    }
+}
+
+/// On a short path, setting up a linear-time search costs more than it saves.
+fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    if haystack.len() > 256 && needle.len() > 1 {
+        return memchr::memmem::find(haystack, needle);
+    }
+    memchr::memchr_iter(needle[0], haystack).find(|at| haystack[*at..].starts_with(needle))
+}

@@ -1,0 +1,143 @@
+//! A group's Crawl-delay, Request-rate and Visit-time lines. None of them is in RFC 9309.
+
+use smallvec::SmallVec;
+
+use super::directive::Directive;
+use super::{Line, Window};
+
+/// Bounds the work of a request and the size of a budget.
+pub const MAX_TIMING_LINES: usize = 64;
+
+/// Keeps every sum of times exact in the shared store's floating point.
+const MAX_PERIOD_SECONDS: f64 = 366.0 * 86_400.0;
+
+/// `burst` requests at once, then one per `interval` microseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limit {
+    pub interval: i64,
+    pub burst: u32,
+    pub line: Line,
+}
+
+pub type Limits = SmallVec<[Limit; 2]>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Timing {
+    delays: Vec<Limit>,
+    rates: Vec<(Limit, Option<Window>)>,
+    visits: Vec<(Window, Line)>,
+}
+
+impl Timing {
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub fn len(&self) -> usize {
+        self.delays.len() + self.rates.len() + self.visits.len()
+    }
+
+    /// The Visit-time line that closes the site at this minute of the day: the next to open.
+    pub fn closed_by(&self, minute: u16) -> Option<(Window, Line)> {
+        if self.visits.iter().any(|(window, _)| window.contains(minute)) {
+            return None;
+        }
+        self.visits.iter().min_by_key(|(window, _)| window.edges()[0].wrapping_sub(minute)).copied()
+    }
+
+    /// Every limit that must hold at this minute of the day.
+    pub fn limits(&self, minute: u16) -> Limits {
+        let covers = |window: &Option<Window>| window.is_some_and(|window| window.contains(minute));
+        let windowed = self.rates.iter().any(|(_, window)| covers(window));
+        let rates = self.rates.iter().filter(|(_, window)| if windowed { covers(window) } else { window.is_none() });
+        self.delays.iter().chain(rates.map(|(limit, _)| limit)).copied().collect()
+    }
+
+    /// The minutes of the day at which [`Self::limits`] may change.
+    pub fn rate_changes(&self) -> impl Iterator<Item = u16> {
+        self.rates.iter().filter_map(|(_, window)| *window).flat_map(Window::edges)
+    }
+
+    pub fn depends_on_time_of_day(&self) -> bool {
+        !self.visits.is_empty() || self.rate_changes().next().is_some()
+    }
+
+    /// For how many microseconds a request can matter to any of these limits.
+    pub fn memory(&self) -> i64 {
+        let all = self.delays.iter().chain(self.rates.iter().map(|(limit, _)| limit));
+        all.map(|limit| limit.interval * i64::from(limit.burst)).max().unwrap_or(0)
+    }
+
+    /// Gives the line's window if it has one, or how such a line is written.
+    pub(super) fn add(
+        &mut self,
+        directive: Directive,
+        value: &str,
+        line: Line,
+    ) -> Result<Option<Window>, &'static str> {
+        match directive {
+            Directive::CrawlDelay => {
+                let seconds = decimal(value).ok_or("give a number of seconds up to a year, such as `10` or `0.5`")?;
+                self.delays.extend(Limit::new(1, seconds, line));
+                Ok(None)
+            }
+            Directive::RequestRate => {
+                let (requests, seconds, window) = request_rate(value).ok_or(
+                    "write requests/time, such as `1/10s` or `100/15m 0100-0459`; the units are s, m, h and d",
+                )?;
+                self.rates.extend(Limit::new(requests, seconds, line).map(|limit| (limit, window)));
+                Ok(window)
+            }
+            _ => {
+                let window = Window::parse(value).ok_or("write two times of day, such as `0100-0459`")?;
+                self.visits.push((window, line));
+                Ok(Some(window))
+            }
+        }
+    }
+
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.visits.extend(other.visits.iter().take(self.room()));
+        self.delays.extend(other.delays.iter().take(self.room()));
+        self.rates.extend(other.rates.iter().take(self.room()));
+    }
+
+    fn room(&self) -> usize {
+        MAX_TIMING_LINES - self.len()
+    }
+}
+
+impl Limit {
+    /// `None` where the period is zero, which is no limit.
+    fn new(requests: u32, seconds: f64, line: Line) -> Option<Self> {
+        let interval = ((seconds * 1e6).round() as i64 / i64::from(requests)).max(1);
+        (seconds > 0.0).then_some(Self { interval, burst: requests, line })
+    }
+}
+
+fn decimal(text: &str) -> Option<f64> {
+    let plain = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    text.parse().ok().filter(|number| plain && *number <= MAX_PERIOD_SECONDS)
+}
+
+fn request_rate(value: &str) -> Option<(u32, f64, Option<Window>)> {
+    let (requests, rest) = value.split_once('/')?;
+    let requests: u32 = requests.trim().parse().ok().filter(|requests| *requests > 0)?;
+    let (number, rest) = split_run(rest, |character| character.is_ascii_digit() || character == '.');
+    let (unit, window) = split_run(rest, |character| character.is_ascii_alphabetic());
+    let unit_seconds = match unit.to_ascii_lowercase().as_str() {
+        "" | "s" => 1.0,
+        "m" => 60.0,
+        "h" => 3600.0,
+        "d" => 86_400.0,
+        _ => return None,
+    };
+    let seconds = unit_seconds * if number.is_empty() && !unit.is_empty() { 1.0 } else { decimal(number)? };
+    let window = if window.is_empty() { None } else { Some(Window::parse(window)?) };
+    (seconds > 0.0 && seconds <= MAX_PERIOD_SECONDS).then_some((requests, seconds, window))
+}
+
+fn split_run(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
+    let text = text.trim_start();
+    text.split_at(text.find(|character| !belongs(character)).unwrap_or(text.len()))
+}

@@ -1,0 +1,174 @@
+//! Accepts connections, up to a cap, and deals them out to the workers.
+
+use std::io;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use pingora::proxy::{HttpProxy, http_proxy};
+use pingora::server::ShutdownWatch;
+use pingora::server::configuration::ServerConf;
+use pingora::tls::TlsAcceptor;
+use socket2::Socket;
+use tokio::net::{TcpListener, UnixListener};
+use tokio::runtime::Handle;
+
+use super::Service;
+use super::connection::serve;
+use super::proxy::Proxy;
+use crate::gate::now;
+use crate::telemetry::Rejection;
+use crate::telemetry::logging::Throttle;
+
+/// Apart from the clients' cap, so that a flood does not blind the monitoring.
+const MAX_ADMIN_CONNECTIONS: usize = 64;
+
+/// Idle connections to origins that one worker keeps.
+const UPSTREAM_POOL: usize = 1024;
+
+/// One attempt for each of several servers, and one for a pooled connection that had closed.
+const MAX_ATTEMPTS: usize = 8;
+
+const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nCache-Control: no-store\r\nConnection: close\r\nContent-Length: 22\r\n\r\nToo many connections.\n";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Proxy,
+    ForwardAuth,
+    Admin,
+}
+
+pub enum Door {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
+
+pub struct Listener {
+    pub role: Role,
+    pub tls: Option<TlsAcceptor>,
+    pub proxy_protocol: bool,
+}
+
+/// One thread with its own runtime and its own pool of upstream connections.
+///
+/// A request never leaves its thread. That is cheaper, and it closes the race in which pingora
+/// drops a WebSocket whose origin answers before the request's empty body has been handled.
+pub struct Worker {
+    pub runtime: Handle,
+    pub proxy: Arc<HttpProxy<Proxy>>,
+    connections: AtomicUsize,
+}
+
+pub struct Acceptor {
+    pub service: Arc<Service>,
+    pub workers: Vec<Arc<Worker>>,
+    pub shutdown: ShutdownWatch,
+    pub max_connections: usize,
+    pub admin_connections: AtomicUsize,
+}
+
+/// A connection's place under the cap, given back however its task ends.
+struct Seat {
+    acceptor: Arc<Acceptor>,
+    worker: Arc<Worker>,
+    role: Role,
+}
+
+impl Worker {
+    pub fn start(service: &Arc<Service>) -> io::Result<Arc<Self>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let conf = ServerConf {
+            upstream_keepalive_pool_size: UPSTREAM_POOL,
+            max_retries: MAX_ATTEMPTS,
+            ..ServerConf::default()
+        };
+        let proxy = Arc::new(http_proxy(&Arc::new(conf), Proxy(Arc::clone(service))));
+        let worker = Self { runtime: runtime.handle().clone(), proxy, connections: AtomicUsize::new(0) };
+        std::thread::Builder::new()
+            .name("worker".into())
+            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+        Ok(Arc::new(worker))
+    }
+}
+
+impl Door {
+    /// Call inside the runtime that will accept.
+    pub fn new(socket: Socket) -> io::Result<Self> {
+        match socket.local_addr()?.is_unix() {
+            true => UnixListener::from_std(socket.into()).map(Self::Unix),
+            false => TcpListener::from_std(socket.into()).map(Self::Tcp),
+        }
+    }
+
+    /// The socket belongs to no runtime, so any worker can take it.
+    async fn accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
+        match self {
+            Self::Tcp(tcp) => tcp
+                .accept()
+                .await
+                .and_then(|(stream, peer)| Ok((stream.into_std()?.into(), Some(peer.ip().to_canonical())))),
+            Self::Unix(unix) => Ok((unix.accept().await?.0.into_std()?.into(), None)),
+        }
+    }
+}
+
+impl Acceptor {
+    pub async fn run(self: Arc<Self>, socket: Door, listener: Arc<Listener>) {
+        static FAILING: Throttle = Throttle::every(10);
+        loop {
+            match socket.accept().await {
+                Ok((stream, peer)) => self.admit(stream, peer, &listener),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    if FAILING.allows(now()) {
+                        tracing::error!("cannot accept connections: {error}");
+                    }
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+            }
+        }
+    }
+
+    fn admit(self: &Arc<Self>, stream: Socket, peer: Option<IpAddr>, listener: &Arc<Listener>) {
+        static FULL: Throttle = Throttle::every(60);
+        let (open, cap) = self.seats(listener.role);
+        if open.load(Relaxed) >= cap {
+            self.service.counts.reject(Rejection::ConnectionLimit);
+            if FULL.allows(now()) {
+                tracing::warn!(
+                    "{cap} connections are open and new ones are turned away; raise `connections` under [limits] if they are real"
+                );
+            }
+            if listener.tls.is_none() {
+                _ = stream.send(BUSY);
+                // Closing on unread bytes resets the connection, which can cost the client our answer.
+                _ = io::Read::read(&mut &stream, &mut [0; 4096]);
+            }
+            return;
+        }
+        let Some(worker) = self.workers.iter().min_by_key(|worker| worker.connections.load(Relaxed)) else { return };
+        open.fetch_add(1, Relaxed);
+        worker.connections.fetch_add(1, Relaxed);
+        let seat = Seat { acceptor: Arc::clone(self), worker: Arc::clone(worker), role: listener.role };
+        let listener = Arc::clone(listener);
+        worker.runtime.spawn(async move {
+            let Seat { acceptor, worker, .. } = &seat;
+            serve(&acceptor.service, &worker.proxy, listener, stream, peer, &acceptor.shutdown).await;
+        });
+    }
+
+    fn seats(&self, role: Role) -> (&AtomicUsize, usize) {
+        match role {
+            Role::Admin => (&self.admin_connections, MAX_ADMIN_CONNECTIONS),
+            Role::Proxy | Role::ForwardAuth => (&self.service.counts.connections, self.max_connections),
+        }
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.acceptor.seats(self.role).0.fetch_sub(1, Relaxed);
+        self.worker.connections.fetch_sub(1, Relaxed);
+    }
+}

@@ -1,0 +1,80 @@
+//! The admin address: metrics, health and the status page. It changes nothing.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::header::{ALLOW, CONTENT_SECURITY_POLICY};
+use http::{HeaderValue, Method};
+use jiff::Timestamp;
+use pingora::http::RequestHeader;
+
+use super::Service;
+use super::reply::{HTML, Reply};
+use crate::telemetry::{Report, Sources, page};
+
+/// With more sites than this, the first page lists them and each has a page of its own.
+const SITES_ON_ONE_PAGE: usize = 3;
+
+pub async fn answer(service: &Arc<Service>, header: &RequestHeader) -> Reply {
+    if !matches!(header.method, Method::GET | Method::HEAD) {
+        return Reply::text(405, "The admin address is read-only.\n")
+            .with(ALLOW, HeaderValue::from_static("GET, HEAD"));
+    }
+    let render: fn(&Service, Option<String>) -> Reply = match header.uri.path() {
+        "/healthz" => return Reply::text(200, "ok\n"),
+        "/readyz" => return readiness(service),
+        "/metrics" => |service, _| metrics(service),
+        "/" => |service, site| {
+            let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'; img-src data:");
+            Reply::new(200, HTML, page(&report(service, site, SITES_ON_ONE_PAGE))).with(CONTENT_SECURITY_POLICY, policy)
+        },
+        "/status.json" => |service, site| {
+            Reply::new(
+                200,
+                "application/json",
+                serde_json::to_vec(&report(service, site, usize::MAX)).unwrap_or_default(),
+            )
+        },
+        _ => return Reply::text(404, "Try /, /status.json, /metrics, /healthz or /readyz.\n"),
+    };
+    let mut query = url::form_urlencoded::parse(header.uri.query().unwrap_or_default().as_bytes());
+    let site = query.find(|(key, _)| key == "site").map(|(_, name)| name.into_owned());
+    let service = Arc::clone(service);
+    // A thousand sites take a while to render, and the worker has clients to serve.
+    tokio::task::spawn_blocking(move || render(&service, site))
+        .await
+        .unwrap_or_else(|_| Reply::text(500, "The page failed.\n"))
+}
+
+fn readiness(service: &Service) -> Reply {
+    if service.draining.load(Relaxed) {
+        Reply::text(503, "stopping\n")
+    } else if service.gate.current.load().loaded().next().is_none() {
+        Reply::text(503, "no site is loaded\n")
+    } else {
+        Reply::text(200, "ready\n")
+    }
+}
+
+fn metrics(service: &Service) -> Reply {
+    let gate = &service.gate;
+    let sources = Sources {
+        snapshot: &gate.current.load_full(),
+        budgets: &gate.budgets,
+        bans: &gate.bans,
+        shared: gate.shared.as_ref(),
+        reloads: &service.reloads,
+        server: &service.counts,
+        decision_log: &service.decision_log,
+    };
+    Reply::new(200, "text/plain; version=0.0.4; charset=utf-8", sources.render(Timestamp::now()))
+}
+
+/// Details the one site asked for, or else all if there are at most `most`.
+fn report(service: &Service, site: Option<String>, most: usize) -> Report {
+    let (snapshot, now) = (service.gate.current.load_full(), Timestamp::now());
+    let detailed = |name: &str| site.as_deref().map_or(snapshot.sites.len() <= most, |site| site == name);
+    let mut report = Report::new(&snapshot, &service.gate.bans.in_force(now), service.started, now, detailed);
+    report.sites.retain(|each| site.as_deref().is_none_or(|site| *site == *each.name));
+    report
+}

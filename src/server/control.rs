@@ -1,0 +1,102 @@
+//! The Unix socket behind `robotgate bans`: one line of JSON each way.
+
+use std::net::IpAddr;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{UnixListener, UnixStream};
+
+use super::Service;
+use super::sockets::bind_unix;
+use crate::client::network_of;
+use crate::gate::Gate;
+use crate::source::{Site, Snapshot};
+use crate::store::{Ban, Cause};
+
+/// The service's user, and root, whom no mode keeps out.
+const MODE: u32 = 0o600;
+const MAX_ORDER_BYTES: u64 = 4096;
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    /// Every site where there is none.
+    pub site: Option<String>,
+    pub action: Action,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    List,
+    Add { address: IpAddr, seconds: u64 },
+    Remove { address: IpAddr },
+}
+
+/// The bans listed, added or lifted.
+pub type Answer = Result<Vec<Ban>, String>;
+
+pub(super) fn listen(path: &Path) -> std::io::Result<UnixListener> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    UnixListener::from_std(bind_unix(path, MODE)?.into())
+}
+
+pub(super) async fn serve(listener: UnixListener, service: Arc<Service>) {
+    loop {
+        match listener.accept().await {
+            Ok((stream, _)) => _ = tokio::time::timeout(TIMEOUT, converse(stream, &service.gate)).await,
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
+async fn converse(mut stream: UnixStream, gate: &Gate) -> std::io::Result<()> {
+    let mut line = String::new();
+    BufReader::new((&mut stream).take(MAX_ORDER_BYTES)).read_line(&mut line).await?;
+    let order = serde_json::from_str(&line).map_err(|error| format!("the order is not understood: {error}"));
+    let answer = order.and_then(|order| carry_out(&order, gate, &gate.current.load_full()));
+    stream.write_all(&serde_json::to_vec(&answer)?).await
+}
+
+fn carry_out(order: &Order, gate: &Gate, snapshot: &Snapshot) -> Answer {
+    let now = Timestamp::now();
+    let chosen = |name: &str| order.site.as_deref().is_none_or(|site| site == name);
+    let sites: Vec<&Arc<Site>> = snapshot.loaded().filter(|site| chosen(&site.name)).collect();
+    if sites.is_empty() {
+        let names: Vec<&str> = snapshot.loaded().map(|site| &*site.name).collect();
+        return Err(format!("there is no such site; the sites are: {}", names.join(", ")));
+    }
+    let in_force = || gate.bans.in_force(now).into_iter().filter(|ban| chosen(&ban.site));
+    match order.action {
+        Action::List => Ok(in_force().collect()),
+        Action::Add { address, .. } if snapshot.trusted.contains(address) => {
+            Err(format!("{address} is a trusted proxy, which is never banned"))
+        }
+        Action::Add { address, seconds } => {
+            let ban = |site: &Site| {
+                let ban = Ban::new(&site.name, network_of(address), Cause::Manual, now, Duration::from_secs(seconds));
+                gate.bans.impose(ban.clone());
+                site.tally.count_ban(Cause::Manual);
+                tracing::info!("site {}: {} is banned by hand until {:.0}", site.name, ban.network, ban.until);
+                ban
+            };
+            let bans: Vec<Ban> = sites
+                .into_iter()
+                .filter(|site| !site.policy.exempt_addresses.contains(address))
+                .map(|site| ban(site))
+                .collect();
+            if bans.is_empty() { Err(format!("{address} is exempt, so it is never banned")) } else { Ok(bans) }
+        }
+        Action::Remove { address } => {
+            let lifted: Vec<Ban> = in_force()
+                .filter(|ban| ban.network == network_of(address) && gate.bans.lift(&ban.site, ban.network, now))
+                .collect();
+            lifted.iter().for_each(|ban| tracing::info!("site {}: the ban of {} is lifted", ban.site, ban.network));
+            if lifted.is_empty() { Err(format!("{address} is not banned")) } else { Ok(lifted) }
+        }
+    }
+}

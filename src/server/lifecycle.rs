@@ -1,0 +1,291 @@
+//! Starting, reloading and stopping, and telling systemd about each.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use pingora::apps::HttpServerApp;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tokio::sync::watch;
+
+use super::accept::{Acceptor, Door, Listener, Role, Worker};
+use super::sockets::{Sockets, local_address};
+use super::{Service, control, tls};
+use crate::config::{Address, Config, ListenMode, Location};
+use crate::gate::{Gate, now};
+use crate::source::{Loader, Purpose, Reloader, Setup, Snapshot, background_runtime};
+use crate::store::{BanFile, Shared};
+use crate::telemetry::{DecisionLog, logging};
+use crate::upstream::Task;
+
+/// How long the start waits for origins and the store, so that the first request meets the rules.
+const START_PATIENCE: Duration = Duration::from_secs(1);
+
+/// In a stop, a connection that was just accepted gets this long to send its request.
+const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// WebSockets and event streams never end by themselves, and their clients reconnect.
+const STREAM_GRACE: Duration = Duration::from_secs(2);
+
+/// Descriptors kept back for files, listeners, the admin address and the store.
+const SPARE_DESCRIPTORS: u64 = 128;
+
+pub struct Server {
+    /// As bound, in the order of the configuration, with the admin address last.
+    pub addresses: Vec<Address>,
+    background: Runtime,
+    signals: [Signal; 3],
+    acceptor: Arc<Acceptor>,
+    reloader: Reloader,
+    /// With each one's role.
+    accepting: Vec<(Role, Task)>,
+    shutdown: watch::Sender<bool>,
+    ban_file: Arc<Mutex<Option<BanFile>>>,
+}
+
+impl Server {
+    /// Returns once every listener accepts.
+    pub fn start(setup: Setup) -> Result<Self> {
+        let mut sockets = Sockets::inherit();
+        let background = background_runtime()?;
+        let entered = background.enter();
+        // First, since until then SIGHUP would kill the process.
+        let signals =
+            [signal(SignalKind::hangup())?, signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let from_flags = matches!(setup, Setup::Flags(_));
+        let mut loader = Loader::new(setup, Purpose::Serve, background.handle().clone())?;
+        let config = Arc::clone(loader.config());
+        logging::start(config.log.level, true);
+
+        let addresses: Vec<&Address> =
+            config.listen.iter().map(|listen| &listen.address).chain(&config.admin.address).collect();
+        let bound = addresses.iter().map(|address| sockets.open(address, &addresses)).collect::<Result<Vec<_>>>()?;
+        let addresses: Vec<Address> = bound
+            .iter()
+            .zip(addresses)
+            .map(|(socket, asked)| local_address(socket).unwrap_or_else(|| asked.clone()))
+            .collect();
+        sockets.warn_of_unused();
+
+        let snapshot = loader.load_first(START_PATIENCE);
+        if from_flags {
+            require_named_file(&snapshot)?;
+        }
+        let gate = Gate::new(snapshot, config.store.as_ref().map(Shared::new).transpose()?);
+        let ban_file =
+            Arc::new(Mutex::new(config.state_dir.as_ref().map(|state_dir| BanFile::open(state_dir, &gate.bans))));
+        let reloader = Reloader::start(loader, Arc::clone(&gate.current))?;
+        let tls_port = |(listen, address): (&crate::config::Listen, &Address)| {
+            if let (true, Address::Tcp(tcp)) = (listen.tls, address) { Some(tcp.port()) } else { None }
+        };
+        let service = Arc::new(Service {
+            gate,
+            limits: config.limits,
+            counts: Default::default(),
+            streaming: AtomicUsize::new(0),
+            draining: AtomicBool::new(false),
+            decision_log: DecisionLog::start(config.log.file.clone())?,
+            reloads: Arc::clone(&reloader.reloads),
+            started: now().wall,
+            https_port: config.listen.iter().zip(&addresses).find_map(tls_port).unwrap_or(443),
+        });
+        start_store(&service)?;
+        start_housekeeping(Arc::clone(&service), Arc::clone(&ban_file))?;
+        if let Some(path) = config.control_socket() {
+            match control::listen(&path) {
+                Ok(listener) => drop(background.spawn(control::serve(listener, Arc::clone(&service)))),
+                Err(error) => {
+                    tracing::warn!("cannot listen on {}: {error}; `robotgate bans` will not work", path.display())
+                }
+            }
+        }
+
+        let threads = config.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
+        let workers = (0..threads)
+            .map(|_| Worker::start(&service))
+            .collect::<Result<Vec<_>, _>>()
+            .context("cannot start a worker")?;
+        let (shutdown, watching) = watch::channel(false);
+        let max_connections = connection_cap(&config);
+        let acceptor = Arc::new(Acceptor {
+            service,
+            workers,
+            shutdown: watching,
+            max_connections,
+            admin_connections: AtomicUsize::new(0),
+        });
+        let runtime = &acceptor.workers[0].runtime;
+        let mut accepting = Vec::new();
+        for ((socket, address), listener) in
+            bound.into_iter().zip(&addresses).zip(listeners(&config, &acceptor.service)?)
+        {
+            let scheme = if listener.tls.is_some() { "https" } else { "http" };
+            let what = ["proxy", "forward-auth", "admin"][listener.role as usize];
+            tracing::info!(
+                "{what} listening on {}",
+                if let Address::Tcp(tcp) = address { format!("{scheme}://{tcp}") } else { address.to_string() }
+            );
+            let _entered = runtime.enter();
+            accepting.push((
+                listener.role,
+                Task::spawn(runtime, Arc::clone(&acceptor).run(Door::new(socket)?, Arc::new(listener))),
+            ));
+        }
+        drop(entered);
+        tracing::info!("robotgate {} is ready", env!("CARGO_PKG_VERSION"));
+        notify(NotifyState::Ready);
+        Ok(Self { addresses, background, signals, acceptor, reloader, accepting, shutdown, ban_file })
+    }
+
+    /// Serves until SIGTERM or SIGINT, then drains. A second signal cuts the drain short.
+    pub fn run(self) {
+        let Self {
+            background,
+            signals: [mut hangup, mut terminate, mut interrupt],
+            acceptor,
+            reloader,
+            mut accepting,
+            shutdown,
+            ban_file,
+            ..
+        } = self;
+        let service = &acceptor.service;
+        background.block_on(async {
+            let _watchdog = sd_notify::watchdog_enabled()
+                .map(|limit| Task::spawn(background.handle(), feed_watchdog(Arc::clone(&acceptor), limit)));
+            loop {
+                tokio::select! {
+                    _ = hangup.recv() => reloader.reload(),
+                    _ = terminate.recv() => break,
+                    _ = interrupt.recv() => break,
+                }
+            }
+            notify(NotifyState::Stopping);
+            tracing::info!("stopping; open connections: {}", service.counts.connections.load(Relaxed));
+            service.draining.store(true, Relaxed);
+            accepting.retain(|(role, _)| *role == Role::Admin);
+            tokio::select! {
+                () = drain(&acceptor, &shutdown) => {}
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            let service = Arc::clone(service);
+            let save = tokio::task::spawn_blocking(move || {
+                ban_file.lock().iter_mut().for_each(|file| file.save_if_changed(&service.gate.bans));
+                service.decision_log.flush();
+            });
+            // A stalled disk or pipe must not hold up the stop.
+            _ = tokio::time::timeout(Duration::from_secs(2), save).await;
+        });
+        tracing::info!("stopped");
+        background.shutdown_background();
+    }
+}
+
+/// With flags there is nobody to come back and fix the file: a typo should fail at once.
+fn require_named_file(snapshot: &Snapshot) -> Result<()> {
+    let local = snapshot.sites.iter().filter(|health| {
+        health.site.as_ref().is_some_and(|site| matches!(site.config.robots, Some(Location::File(_))))
+    });
+    local.filter_map(|health| health.rules_problem.clone()).try_for_each(|problem| Err(problem.into()))
+}
+
+fn listeners(config: &Config, service: &Service) -> Result<Vec<Listener>> {
+    let listeners = config.listen.iter().map(|listen| {
+        let role = if listen.mode == ListenMode::Proxy { Role::Proxy } else { Role::ForwardAuth };
+        Ok(Listener {
+            role,
+            tls: listen.tls.then(|| tls::acceptor(&service.gate.current)).transpose()?,
+            proxy_protocol: listen.proxy_protocol,
+        })
+    });
+    listeners.chain([Ok(Listener { role: Role::Admin, tls: None, proxy_protocol: false })]).collect()
+}
+
+/// Each connection may need a second descriptor, for its origin.
+fn connection_cap(config: &Config) -> usize {
+    let most = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
+    let affordable = (descriptors.saturating_sub(SPARE_DESCRIPTORS) / 2).max(descriptors / 4) as usize;
+    if affordable < config.limits.connections.get() {
+        tracing::warn!(
+            "{descriptors} file descriptors allow only {affordable} connections; raise LimitNOFILE or `ulimit -n` for more"
+        );
+    }
+    affordable.min(config.limits.connections.get())
+}
+
+/// The store has a thread to itself, so that no download eats into its deadline.
+fn start_store(service: &Arc<Service>) -> Result<()> {
+    if service.gate.shared.is_none() {
+        return Ok(());
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (tried, first_try) = std::sync::mpsc::sync_channel(1);
+    let service = Arc::clone(service);
+    std::thread::Builder::new().name("store".into()).spawn(move || {
+        let gate = &service.gate;
+        gate.shared
+            .iter()
+            .for_each(|shared| runtime.block_on(shared.tend(&gate.bans, &gate.trap_key, || _ = tried.try_send(()))));
+    })?;
+    _ = first_try.recv_timeout(START_PATIENCE);
+    Ok(())
+}
+
+fn start_housekeeping(service: Arc<Service>, ban_file: Arc<Mutex<Option<BanFile>>>) -> Result<()> {
+    std::thread::Builder::new().name("housekeeping".into()).spawn(move || {
+        for second in 1_u64.. {
+            std::thread::sleep(Duration::from_secs(1));
+            let (gate, now) = (&service.gate, now());
+            gate.bans.expire(now.wall);
+            ban_file.lock().iter_mut().for_each(|file| file.save_if_changed(&gate.bans));
+            if second % 3600 == 0 {
+                gate.budgets.sweep(now.steady);
+                gate.current.load_full().loaded().for_each(|site| site.tally.tidy(now.wall));
+            }
+        }
+    })?;
+    Ok(())
+}
+
+/// systemd hears from us only while every worker still runs its tasks.
+async fn feed_watchdog(acceptor: Arc<Acceptor>, limit: Duration) {
+    loop {
+        for worker in &acceptor.workers {
+            _ = worker.runtime.spawn(async {}).await;
+        }
+        notify(NotifyState::Watchdog);
+        tokio::time::sleep(limit / 3).await;
+    }
+}
+
+async fn drain(acceptor: &Acceptor, shutdown: &watch::Sender<bool>) {
+    let (service, start) = (&acceptor.service, Instant::now());
+    loop {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+        let open = service.counts.connections.load(Relaxed);
+        let only_streams = start.elapsed() > STREAM_GRACE && open <= service.streaming.load(Relaxed);
+        if open == 0 || only_streams || start.elapsed() > service.limits.drain_timeout.0 {
+            return;
+        }
+        if start.elapsed() > LAST_CALL && !*shutdown.borrow() {
+            shutdown.send_replace(true);
+            for worker in &acceptor.workers {
+                worker.proxy.http_cleanup().await;
+            }
+        }
+    }
+}
+
+fn notify(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(&[state]) {
+        tracing::warn!("cannot reach systemd: {error}");
+    }
+}

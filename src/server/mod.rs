@@ -1,0 +1,55 @@
+//! The running service: listeners, the proxy, forward-auth, the admin pages and the control socket.
+//!
+//! pingora speaks HTTP on both sides. Accepting, TLS, deadlines and signals are ours, because its
+//! own server cannot report a failed bind, bound a slow header, or stop before its grace period ends.
+
+mod accept;
+mod admin;
+mod connection;
+pub mod control;
+pub mod demo_origin;
+mod forward_auth;
+mod forwarding;
+mod incoming;
+mod lifecycle;
+mod proxy;
+mod proxy_protocol;
+mod reply;
+mod sockets;
+mod tls;
+mod wire;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use jiff::Timestamp;
+
+pub use lifecycle::Server;
+
+use crate::config::Limits;
+use crate::gate::Gate;
+use crate::policy::{Decision, Request};
+use crate::source::{Reloads, Site, Snapshot};
+use crate::telemetry::{DecisionLog, ServerCounts, Visitor};
+
+/// What every worker shares.
+struct Service {
+    gate: Gate,
+    limits: Limits,
+    counts: ServerCounts,
+    /// Connections that carry a WebSocket or an event stream, which a stop does not wait out.
+    streaming: AtomicUsize,
+    draining: AtomicBool,
+    decision_log: Arc<DecisionLog>,
+    reloads: Arc<Reloads>,
+    started: Timestamp,
+    /// Where a redirect to HTTPS leads.
+    https_port: u16,
+}
+
+impl Service {
+    fn record(&self, snapshot: &Snapshot, site: &Site, request: &Request, decision: &Decision) -> Option<Arc<Visitor>> {
+        self.decision_log.record(snapshot.config.log.decisions, &site.name, request, decision);
+        site.record(request, decision)
+    }
+}

@@ -1,0 +1,56 @@
+//! A site's certificate and key, checked as a pair.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
+
+use crate::config::Problem;
+use crate::text::decode;
+
+#[derive(Debug)]
+pub struct Certificate {
+    pub key: Arc<CertifiedKey>,
+    /// Seconds since the Unix epoch.
+    pub expires: i64,
+}
+
+impl Certificate {
+    pub fn parse(chain_path: &Path, chain: &[u8], key_path: &Path, key: &[u8]) -> Result<Self, Problem> {
+        let (chain, expires) = parse_chain(chain_path, chain)?;
+        let key_problem = |message: &str| Problem::error("certificate", key_path.display(), message);
+        let key = PrivateKeyDer::from_pem_slice(&decode(key)).map_err(|_| {
+            key_problem("there is no private key in it; name a PEM key without a passphrase, such as privkey.pem")
+        })?;
+        let key =
+            CertifiedKey::from_der(chain, key, &crate::upstream::fetch::crypto()).map_err(|error| match error {
+                rustls::Error::InconsistentKeys(_) => key_problem(&format!(
+                    "this key does not belong to {}; name the two files of one certificate",
+                    chain_path.display()
+                )),
+                error => key_problem(&format!("this key cannot be used: {error}")),
+            })?;
+        Ok(Self { key: Arc::new(key), expires })
+    }
+}
+
+/// The certificates of a PEM file, and when the first of them ends.
+pub fn parse_chain(path: &Path, pem: &[u8]) -> Result<(Vec<CertificateDer<'static>>, i64), Problem> {
+    let parse = || {
+        let chain: Vec<_> = CertificateDer::pem_slice_iter(&decode(pem)).collect::<Result<_, _>>().ok()?;
+        let ends = chain
+            .iter()
+            .map(|der| Some(x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp()));
+        let expires = *ends.collect::<Option<Vec<_>>>()?.first()?;
+        Some((chain, expires))
+    };
+    parse().ok_or_else(|| {
+        Problem::error(
+            "certificate",
+            path.display(),
+            "there is no whole certificate in it; name a PEM file, such as fullchain.pem",
+        )
+    })
+}

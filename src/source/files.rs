@@ -1,0 +1,152 @@
+//! Reads local files, but never one that is still being written.
+
+use std::collections::HashMap;
+use std::fs::{self, File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use super::reading::{Reading, too_large};
+use super::watch::Watch;
+use crate::config::Problem;
+
+/// Long enough for the kernel's word of an unfinished write to reach us.
+const SETTLE: Duration = Duration::from_millis(60);
+
+/// Editors and deploy tools remove a file before they put its successor in place.
+const SETTLE_MISSING: Duration = Duration::from_millis(250);
+
+/// Changes whenever the file does. An error is part of the state, too.
+type Signature = Result<(u64, u64, u64, i64, i64), io::ErrorKind>;
+
+#[derive(Default)]
+pub struct Files {
+    /// Absent until the first load is over, which takes the files as it finds them.
+    watch: Option<Watch>,
+    tracked: HashMap<PathBuf, Tracked>,
+    folders: Vec<PathBuf>,
+    /// When a change that is settling should be looked at again.
+    recheck: Option<Instant>,
+}
+
+#[derive(Default)]
+struct Tracked {
+    /// Of the file that `reading` came from.
+    signature: Option<Signature>,
+    reading: Option<Reading>,
+    settling: Option<(Signature, Instant)>,
+    wanted: bool,
+}
+
+impl Files {
+    pub fn watch(&mut self, watch: Watch) {
+        self.watch = Some(watch);
+    }
+
+    /// The last settled content; `None` while a file's very first is still settling.
+    pub fn read(&mut self, path: &Path, limit: u64) -> Option<Reading> {
+        let tracked = self.tracked.entry(path.into()).or_default();
+        tracked.wanted = true;
+        let metadata = fs::metadata(path);
+        let current = signature(&metadata);
+        if tracked.signature == Some(current) {
+            tracked.settling = None;
+            tracked.reading.iter_mut().for_each(|reading| reading.seen = Timestamp::now());
+            return tracked.reading.clone();
+        }
+        if let Some(watch) = &self.watch {
+            let since =
+                tracked.settling.filter(|(seen, _)| *seen == current).map_or_else(Instant::now, |(_, since)| since);
+            tracked.settling = Some((current, since));
+            let due = since + if current.is_ok() { SETTLE } else { SETTLE_MISSING };
+            let long_settled =
+                metadata.as_ref().is_ok_and(|metadata| Timestamp::now().as_second() - metadata.ctime() > 1);
+            if Instant::now() < due && !(tracked.reading.is_none() && long_settled) {
+                self.recheck = Some(self.recheck.map_or(due, |earlier| earlier.min(due)));
+                return tracked.reading.clone();
+            }
+            if metadata.as_ref().is_ok_and(|metadata| watch.is_being_written(path, metadata.len())) {
+                return tracked.reading.clone();
+            }
+        }
+        // A pipe may feed a command that reads it once, but would hang a reload.
+        let content = metadata.and_then(|metadata| match metadata.is_file() || self.watch.is_none() {
+            true => read_whole(path, metadata.len(), limit),
+            false => Err(io::Error::other("it is not a regular file; name a file")),
+        });
+        let unchanged = signature(&fs::metadata(path)) == current;
+        if unchanged || self.watch.is_none() {
+            // A failed read, such as for want of descriptors, is tried again on the next pass.
+            tracked.signature = (unchanged && (content.is_ok() || current.is_err())).then_some(current);
+            let content = content.map_err(|error| unreadable(path, &error));
+            tracked.reading = Some(Reading::after(tracked.reading.as_ref(), content, false));
+        }
+        tracked.reading.clone()
+    }
+
+    /// The `*.toml` files of a folder, without editors' hidden ones.
+    pub fn list(&mut self, folder: &Path) -> Result<Vec<PathBuf>, Problem> {
+        self.folders.push(folder.into());
+        let paths = fs::read_dir(folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+        let mut paths = paths.map_err(|error| unreadable(folder, &error))?;
+        paths.retain(|path| {
+            path.extension().is_some_and(|extension| extension == "toml")
+                && path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+        });
+        Ok(paths)
+    }
+
+    /// Whether the last settled state of a file is that it is not there.
+    pub fn is_gone(&self, path: &Path) -> bool {
+        self.tracked.get(path).is_some_and(|tracked| tracked.signature == Some(Err(io::ErrorKind::NotFound)))
+    }
+
+    /// Makes the next pass read every file again, changed or not.
+    pub fn distrust(&mut self) {
+        self.tracked.values_mut().for_each(|tracked| tracked.signature = None);
+    }
+
+    /// Forgets the files that a pass did not ask for, watches the rest, and says when to look again.
+    pub fn end_pass(&mut self) -> Option<Instant> {
+        self.tracked.retain(|_, tracked| std::mem::take(&mut tracked.wanted));
+        let folders = std::mem::take(&mut self.folders);
+        // What changed before its folder was watched has sent no event.
+        let newly_watched = self.watch.as_mut().is_some_and(|watch| watch.arm(self.tracked.keys(), &folders));
+        let recheck = self.recheck.take();
+        if newly_watched { Some(Instant::now()) } else { recheck }
+    }
+}
+
+fn signature(metadata: &io::Result<Metadata>) -> Signature {
+    metadata
+        .as_ref()
+        .map(|file| (file.dev(), file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+        .map_err(io::Error::kind)
+}
+
+fn read_whole(path: &Path, size: u64, limit: u64) -> io::Result<Bytes> {
+    if size > limit {
+        return Err(io::Error::other(too_large(Some(size), limit)));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    File::open(path)?.take(limit + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > limit { Err(io::Error::other(too_large(None, limit))) } else { Ok(bytes.into()) }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Problem {
+    let message = match error.kind() {
+        io::ErrorKind::NotFound => "there is no such file or directory; check the path".into(),
+        io::ErrorKind::PermissionDenied => {
+            "permission to read it is denied; let robotgate's user read it and the folders above it".into()
+        }
+        io::ErrorKind::IsADirectory => "it is a directory; name a file".into(),
+        io::ErrorKind::Other => error.to_string(),
+        _ => format!("it cannot be read: {error}"),
+    };
+    Problem::error("unreadable", path.display(), &message)
+}

@@ -1,0 +1,183 @@
+//! Published lists of addresses: a CDN's edges, or an operator's crawlers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::loader::Inputs;
+use super::reading::LastGood;
+use super::remote::{Poll, Remote};
+use super::saved::Saved;
+use crate::client::{AddressSet, parse_network};
+use crate::config::{Location, Problem, VerifyConfig};
+use crate::robots::Severity;
+use crate::text::{decode, hex};
+
+const MAX_LIST_BYTES: u64 = 16 << 20;
+
+#[derive(Clone, Debug)]
+pub struct ListHealth {
+    pub name: String,
+    pub ok: bool,
+    pub confirmed: Option<Timestamp>,
+}
+
+#[derive(Default)]
+pub struct Lists(BTreeMap<String, List>);
+
+#[derive(Default)]
+struct List {
+    remote: Option<Remote>,
+    networks: LastGood<AddressSet>,
+    confirmed: Option<Timestamp>,
+    wanted: bool,
+}
+
+impl Lists {
+    /// The last good content of a list, and whether that is recent enough to judge anyone by.
+    pub fn get(
+        &mut self,
+        location: &Location,
+        timing: &VerifyConfig,
+        inputs: &mut Inputs,
+    ) -> Option<(Arc<AddressSet>, bool)> {
+        let name = location.to_string();
+        let list = self.0.entry(name.clone()).or_default();
+        list.wanted = true;
+        let saved_at = inputs
+            .state_path("lists", &hex(&ring::digest::digest(&ring::digest::SHA256, name.as_bytes()).as_ref()[..12]));
+        let reading = match location {
+            Location::File(path) => inputs.files.read(path, MAX_LIST_BYTES),
+            Location::Url(url) => {
+                let remote = list.remote.get_or_insert_with(|| {
+                    if let Some((seen, bytes)) = saved_at.as_ref().and_then(|path| Saved::copies(path, &name).pop()) {
+                        (list.networks.value, list.confirmed) = (parse_list(&bytes).ok().map(Arc::new), Some(seen));
+                    }
+                    let (url, name, every) = (url.clone(), name.clone(), timing.refresh.0);
+                    inputs.poll(Poll {
+                        url,
+                        name,
+                        site: None,
+                        starts_at_origin: false,
+                        absent_is_empty: false,
+                        limit: MAX_LIST_BYTES,
+                        every,
+                    })
+                });
+                inputs.latest(remote)
+            }
+        };
+        list.networks.refresh([reading.as_ref()], |[bytes]| {
+            parse_list(&bytes).map_err(|message| Problem::error("address-list", &name, &message))
+        });
+        if let Some(reading) =
+            reading.filter(|reading| list.networks.problem.is_none() && list.confirmed != Some(reading.seen))
+        {
+            list.confirmed = Some(reading.seen);
+            if let (Location::Url(_), Some(path), Ok(bytes)) = (location, saved_at, reading.content) {
+                inputs.to_save.push(Saved { path, source: name, copies: vec![(reading.seen, bytes)] });
+            }
+        }
+        let fresh = list
+            .confirmed
+            .is_some_and(|seen| Timestamp::now().duration_since(seen).unsigned_abs() < timing.stale_after.0);
+        Some((list.networks.value.clone()?, fresh))
+    }
+
+    /// Stops following the lists that a pass did not ask for, and reports on the rest.
+    pub fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
+        self.0.retain(|_, list| std::mem::take(&mut list.wanted));
+        for list in self.0.values() {
+            // Someone else's server being down is not a fault in the configuration.
+            let severity = if list.remote.is_some() { Severity::Warning } else { Severity::Error };
+            problems.extend(list.networks.problem.clone().map(|problem| Problem { severity, ..problem }));
+        }
+        let health = self.0.iter().map(|(name, list)| ListHealth {
+            name: name.clone(),
+            ok: list.networks.problem.is_none() && list.networks.value.is_some(),
+            confirmed: list.confirmed,
+        });
+        health.collect()
+    }
+
+    /// Starts every poll afresh, as after a change of interval.
+    pub fn restart(&mut self) {
+        self.0.values_mut().for_each(|list| list.remote = None);
+    }
+
+    pub fn poll_now(&self) {
+        self.0.values().filter_map(|list| list.remote.as_ref()).for_each(Remote::poll_now);
+    }
+}
+
+/// Reads JSON of any shape, or one network a line with anything after a comma.
+pub fn parse_list(bytes: &[u8]) -> Result<AddressSet, String> {
+    let text = String::from_utf8_lossy(&decode(bytes)).into_owned();
+    let mut networks = Vec::new();
+    if text.trim_start().starts_with(['{', '[']) {
+        collect(
+            &serde_json::from_str(&text).map_err(|error| format!("this is not valid JSON: {error}"))?,
+            &mut networks,
+        );
+    } else {
+        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+            let fields = line.split('#').next().unwrap_or_default().split([',', ';', ' ', '\t', '"', '\u{a0}']);
+            let mut fields = fields.filter(|field| !field.is_empty()).peekable();
+            if fields.peek().is_some_and(|first| parse_network(first).is_none()) {
+                return Err(format!(
+                    "line {number} is not an address or network; write one a line, such as 192.0.2.0/24"
+                ));
+            }
+            networks.extend(fields.map_while(parse_network));
+        }
+    }
+    if networks.is_empty() {
+        Err("it holds no addresses; check that this is the list itself".into())
+    } else {
+        Ok(networks.into_iter().collect())
+    }
+}
+
+fn collect(value: &Value, networks: &mut Vec<IpNet>) {
+    match value {
+        Value::String(text) => networks.extend(parse_network(text)),
+        Value::Array(items) => items.iter().for_each(|item| collect(item, networks)),
+        // Amazon's one list also has the ranges that anyone can rent.
+        Value::Object(fields)
+            if fields
+                .get("service")
+                .and_then(Value::as_str)
+                .is_some_and(|service| !service.starts_with("CLOUDFRONT")) => {}
+        Value::Object(fields) => fields.values().for_each(|field| collect(field, networks)),
+        _ => {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_publishers_shape_reads_alike() {
+        let expected: AddressSet = ["192.0.2.0/24", "2001:db8::/32"].into_iter().filter_map(parse_network).collect();
+        for list in [
+            "\u{feff}# edges\r\n192.0.2.0/24\r\n\r\n2001:db8::/32,US,,\r\n",
+            r#"{"creationTime":"2026-01-01","prefixes":[{"ipv4Prefix":"192.0.2.0/24"},{"ipv6Prefix":"2001:db8::/32"}]}"#,
+            r#"{"addresses":["192.0.2.0/24"],"ipv6_addresses":["2001:db8::/32"]}"#,
+            r#"{"prefixes":[{"ip_prefix":"192.0.2.0/24","service":"CLOUDFRONT"},{"ip_prefix":"198.51.100.0/24","service":"EC2"}],
+                "ipv6_prefixes":[{"ipv6_prefix":"2001:db8::/32","service":"CLOUDFRONT_ORIGIN_FACING"}]}"#,
+        ] {
+            assert_eq!(parse_list(list.as_bytes()).as_ref(), Ok(&expected), "{list}");
+        }
+    }
+
+    #[test]
+    fn a_page_a_stump_or_nothing_is_an_error() {
+        for list in ["<html>", "{\"prefixes\":[", "{}", "", "192.0.2.0/24\n192.0"] {
+            assert!(parse_list(list.as_bytes()).is_err(), "{list}");
+        }
+    }
+}

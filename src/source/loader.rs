@@ -1,0 +1,339 @@
+//! One pass over every source, redoing only what has changed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use std::time::{Duration, Instant};
+
+use tokio::runtime::Handle;
+
+use super::Snapshot;
+use super::files::Files;
+use super::lists::Lists;
+use super::reading::{LastGood, Reading};
+use super::remote::{Poll, Remote};
+use super::saved::Saved;
+use super::site::SiteLoader;
+use super::snapshot::Routes;
+use crate::client::{AddressSet, Registry};
+use crate::config::{self, Config, Document, HostPattern, Problem, SiteConfig, Trusted};
+use crate::verify::{Checks, Dns, Method};
+
+/// The name of the one site that flags describe.
+const FLAG_SITE: &str = "default";
+
+pub enum Setup {
+    File(PathBuf),
+    Flags(Box<(Config, SiteConfig)>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Serve,
+    /// Writes nothing, as the two below do not.
+    Explain,
+    /// Verifies by address lists only: a log's worth of DNS look-ups would take hours.
+    Replay,
+    /// Verifies nobody.
+    Check,
+}
+
+pub struct Loader {
+    path: Option<PathBuf>,
+    written: LastGood<Config>,
+    /// What the file says, but for the settings that are fixed at the start.
+    config: Arc<Config>,
+    needs_restart: Vec<&'static str>,
+    own_registry: LastGood<Registry>,
+    built_in: Option<Arc<Registry>>,
+    registry: Option<Arc<Registry>>,
+    dns: Option<Arc<Dns>>,
+    lists: Lists,
+    sites: BTreeMap<String, SiteLoader>,
+    pub(super) inputs: Inputs,
+    /// Something may have changed.
+    pub(super) hints: Receiver<()>,
+    /// Whether the last pass changed what is in force.
+    pub(super) changed: bool,
+}
+
+/// The outside world, as a pass sees it.
+pub struct Inputs {
+    pub files: Files,
+    pub purpose: Purpose,
+    pub runtime: Handle,
+    pub hint: SyncSender<()>,
+    pub to_save: Vec<Saved>,
+    state_dir: Option<PathBuf>,
+    /// Some URL has not answered or failed yet.
+    awaiting: bool,
+}
+
+impl Loader {
+    /// Fails only if the main file does. `runtime` must keep running on another thread.
+    pub fn new(setup: Setup, purpose: Purpose, runtime: Handle) -> Result<Self, Problem> {
+        let (hint, hints) = sync_channel(1);
+        let mut files = Files::default();
+        let mut written = LastGood::default();
+        let mut sites = BTreeMap::new();
+        let (path, config) = match setup {
+            Setup::File(path) => {
+                read_main_file(&path, &mut files, &mut written);
+                written.problem.clone().map_or(Ok(()), Err)?;
+                (Some(path), written.value.clone().unwrap_or_default())
+            }
+            Setup::Flags(flags) => {
+                let mut site = SiteLoader::new(FLAG_SITE, None);
+                site.proposed.value = Some(Arc::new(flags.1));
+                sites.insert(FLAG_SITE.into(), site);
+                (None, Arc::new(flags.0))
+            }
+        };
+        let inputs = Inputs {
+            files,
+            purpose,
+            runtime,
+            hint,
+            to_save: Vec::new(),
+            state_dir: config.state_dir.clone(),
+            awaiting: false,
+        };
+        Ok(Self {
+            path,
+            written,
+            config,
+            needs_restart: Vec::new(),
+            own_registry: LastGood::default(),
+            built_in: None,
+            registry: None,
+            dns: None,
+            lists: Lists::default(),
+            sites,
+            inputs,
+            hints,
+            changed: false,
+        })
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    /// The first load, which waits up to `patience` for URLs to answer.
+    pub fn load_first(&mut self, patience: Duration) -> Snapshot {
+        let deadline = Instant::now() + patience;
+        loop {
+            let snapshot = self.load();
+            if !self.inputs.awaiting
+                || Instant::now() >= deadline
+                || self.hints.recv_timeout(deadline - Instant::now()).is_err()
+            {
+                return snapshot;
+            }
+        }
+    }
+
+    pub(super) fn load(&mut self) -> Snapshot {
+        (self.changed, self.inputs.awaiting) = (false, false);
+        let mut problems = Vec::new();
+        self.refresh_config(&mut problems);
+        let (registry, registry_changed) = self.refresh_registry(&mut problems);
+        self.find_sites(&mut problems);
+        self.settle_hosts();
+        let mut routes = Routes::default();
+        for site in self.sites.values_mut() {
+            self.changed |= site.refresh(&registry, registry_changed, &mut self.inputs);
+            site.site.iter().for_each(|site| routes.add(site));
+        }
+        let (trusted, trusted_is_whole) = self.trusted_proxies();
+        let checks = self.checks(&registry, &mut problems);
+        let lists = self.lists.end_pass(&mut problems);
+        let sites = self.sites.values().map(SiteLoader::health).collect();
+        Snapshot {
+            config: Arc::clone(&self.config),
+            registry,
+            trusted,
+            trusted_is_whole,
+            checks,
+            sites,
+            lists,
+            problems,
+            routes,
+        }
+    }
+
+    /// Makes the next passes read and fetch everything again.
+    pub(super) fn distrust(&mut self) {
+        self.inputs.files.distrust();
+        self.lists.poll_now();
+        self.sites.values().for_each(SiteLoader::poll_now);
+    }
+
+    fn refresh_config(&mut self, problems: &mut Vec<Problem>) {
+        let Some(path) = &self.path else { return };
+        if read_main_file(path, &mut self.inputs.files, &mut self.written) {
+            let mut config = Config::clone(&self.config);
+            self.needs_restart = config.adopt(self.written.value.as_deref().cloned().unwrap_or_default());
+            if config.verify != self.config.verify {
+                self.dns = None;
+                self.lists.restart();
+            }
+            tracing::info!("{} was read again", path.display());
+            (self.config, self.changed) = (Arc::new(config), true);
+        }
+        problems.extend(self.written.problem.clone());
+        if !self.needs_restart.is_empty() {
+            let message = format!(
+                "a change to {} needs a restart; until then the old value holds",
+                self.needs_restart.join(" and ")
+            );
+            problems.push(Problem::warning("needs-restart", path.display(), &message));
+        }
+    }
+
+    fn refresh_registry(&mut self, problems: &mut Vec<Problem>) -> (Arc<Registry>, bool) {
+        if let Some(path) = &self.config.clients {
+            let reading = self.inputs.files.read(path, config::MAX_FILE_BYTES);
+            if self.own_registry.refresh([reading.as_ref()], |[bytes]| Document::new(path, &bytes)?.registry()) {
+                tracing::info!("the clients of {} are in force", path.display());
+            }
+            problems.extend(self.own_registry.problem.clone());
+        } else {
+            self.own_registry = LastGood::default();
+        }
+        let built_in = || Arc::clone(self.built_in.get_or_insert_with(|| Arc::new(Registry::built_in())));
+        let registry = self.own_registry.value.clone().unwrap_or_else(built_in);
+        let changed = self.registry.replace(Arc::clone(&registry)).is_some_and(|old| !Arc::ptr_eq(&old, &registry));
+        (registry, changed)
+    }
+
+    fn find_sites(&mut self, problems: &mut Vec<Problem>) {
+        if self.path.is_none() {
+            return;
+        }
+        let folder = &self.config.sites;
+        // Without the folder, as in the middle of a deployment, every site stays as it is.
+        let paths = match self.inputs.files.list(folder) {
+            Ok(paths) => paths,
+            Err(problem) => return problems.push(problem),
+        };
+        for path in paths {
+            let name =
+                crate::text::printable(path.file_stem().unwrap_or_default().as_encoded_bytes(), 255).into_owned();
+            self.sites.entry(name).or_insert_with_key(|name| SiteLoader::new(name, None)).path = Some(path);
+        }
+        self.sites.retain(|name, site| {
+            site.read_config(&mut self.inputs);
+            // A link that leads nowhere is a broken site, not a removed one.
+            let removed = site.path.as_ref().is_some_and(|path| {
+                path.parent() != Some(folder) || self.inputs.files.is_gone(path) && !path.is_symlink()
+            });
+            if removed {
+                tracing::info!("site {name}: removed");
+                self.changed = true;
+            }
+            !removed
+        });
+        if self.sites.is_empty() {
+            problems.push(Problem::warning(
+                "no-sites",
+                folder.display(),
+                "there is no site here; add a file whose name ends in .toml",
+            ));
+        }
+    }
+
+    /// Accepts each changed configuration whose hosts are free. A site that is up keeps its own.
+    fn settle_hosts(&mut self) {
+        let mut owners: HashMap<HostPattern, String> = HashMap::new();
+        for (name, site) in &self.sites {
+            let kept =
+                |host: &&HostPattern| site.proposed.value.as_ref().is_none_or(|proposed| proposed.hosts.contains(host));
+            owners.extend(
+                site.accepted
+                    .iter()
+                    .flat_map(|accepted| &accepted.hosts)
+                    .filter(kept)
+                    .map(|host| (host.clone(), name.clone())),
+            );
+        }
+        for (name, site) in &mut self.sites {
+            let Some(proposed) = site.proposed.value.clone() else { continue };
+            let taken =
+                proposed.hosts.iter().find_map(|host| Some((host, owners.get(host).filter(|owner| *owner != name)?)));
+            site.clash = taken.map(|(host, owner)| {
+                let message =
+                    format!("the host {host} already belongs to site {owner}; name each host in one file only");
+                Problem::error("config", site.path.as_deref().unwrap_or(Path::new(name)).display(), &message)
+            });
+            if site.clash.is_none() {
+                owners.extend(proposed.hosts.iter().map(|host| (host.clone(), name.clone())));
+                site.accepted = Some(proposed);
+            }
+        }
+    }
+
+    fn trusted_proxies(&mut self) -> (AddressSet, bool) {
+        let sets = self.config.trusted_proxies.iter().map(|trusted| match trusted {
+            Trusted::Network(network) => Some(Arc::new(AddressSet::from_iter([*network]))),
+            Trusted::List(location) => {
+                self.lists.get(location, &self.config.verify, &mut self.inputs).map(|(set, _)| set)
+            }
+        });
+        let sets: Vec<_> = sets.collect();
+        (AddressSet::union(sets.iter().flatten().map(|set| &**set)), sets.iter().all(Option::is_some))
+    }
+
+    fn checks(&mut self, registry: &Registry, problems: &mut Vec<Problem>) -> Checks {
+        let verify = &self.config.verify;
+        if self.inputs.purpose == Purpose::Check {
+            return Checks::default();
+        }
+        let use_dns = verify.dns && self.inputs.purpose != Purpose::Replay;
+        if use_dns && self.dns.is_none() {
+            let dns = Dns::new(verify.resolver.map(|resolver| resolver.0), self.inputs.runtime.clone());
+            let problem = |error| {
+                Problem::error("resolver", "/etc/resolv.conf", &format!("{error}; set `resolver` under [verify]"))
+            };
+            self.dns = dns.map_err(|error| problems.push(problem(error))).ok().map(Arc::new);
+        }
+        let methods = registry.verifiers().iter().map(|verifier| {
+            let locations = verifier.ranges.iter().filter(|_| verify.ranges).filter_map(|list| list.parse().ok());
+            let lists = locations.map(|location| self.lists.get(&location, verify, &mut self.inputs));
+            Method::new(
+                verifier,
+                lists.map(|list| list.and_then(|(set, fresh)| fresh.then_some(set))).collect(),
+                use_dns,
+            )
+        });
+        Checks::new(methods.collect(), self.dns.clone())
+    }
+}
+
+fn read_main_file(path: &Path, files: &mut Files, written: &mut LastGood<Config>) -> bool {
+    let reading = files.read(path, config::MAX_FILE_BYTES);
+    written.refresh([reading.as_ref()], |[bytes]| Config::parse(&Document::new(path, &bytes)?))
+}
+
+impl Inputs {
+    pub fn poll(&self, poll: Poll) -> Remote {
+        Remote::start(poll, &self.runtime, Arc::new(self.waker()))
+    }
+
+    pub fn latest(&mut self, remote: &Remote) -> Option<Reading> {
+        let reading = remote.latest();
+        self.awaiting |= reading.is_none();
+        reading
+    }
+
+    pub fn waker(&self) -> impl Fn() + Send + Sync + 'static {
+        let hint = self.hint.clone();
+        // A full channel means that a pass is due already.
+        move || _ = hint.try_send(())
+    }
+
+    pub fn state_path(&self, folder: &str, name: &str) -> Option<PathBuf> {
+        Some(self.state_dir.as_ref()?.join(folder).join(format!("{name}.copy")))
+    }
+}

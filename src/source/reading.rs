@@ -1,0 +1,73 @@
+//! What a file or URL holds now, and the last good thing made from it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use crate::config::Problem;
+use crate::text::grouped;
+
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// Unique to this content from this source.
+    pub version: u64,
+    pub content: Result<Bytes, Problem>,
+    /// When the source was last seen to be so.
+    pub seen: Timestamp,
+    /// The server called it `text/html`.
+    pub labelled_html: bool,
+}
+
+impl Reading {
+    /// Keeps the earlier reading's version where nothing has changed.
+    pub fn after(earlier: Option<&Self>, content: Result<Bytes, Problem>, labelled_html: bool) -> Self {
+        static VERSIONS: AtomicU64 = AtomicU64::new(1);
+        let same = earlier.filter(|earlier| earlier.content == content && earlier.labelled_html == labelled_html);
+        match same {
+            Some(earlier) => Self { seen: Timestamp::now(), ..earlier.clone() },
+            None => Self { version: VERSIONS.fetch_add(1, Relaxed), content, seen: Timestamp::now(), labelled_html },
+        }
+    }
+}
+
+pub fn too_large(size: Option<u64>, limit: u64) -> String {
+    let size = size.map_or_else(|| "it is".into(), |size| format!("at {} bytes it is", grouped(size)));
+    format!("{size} over the limit of {} bytes ({} MiB); make it smaller", grouped(limit), limit >> 20)
+}
+
+pub struct LastGood<T> {
+    versions: Vec<u64>,
+    pub value: Option<Arc<T>>,
+    /// What is wrong with the source as it is now.
+    pub problem: Option<Problem>,
+}
+
+impl<T> Default for LastGood<T> {
+    fn default() -> Self {
+        Self { versions: Vec::new(), value: None, problem: None }
+    }
+}
+
+impl<T> LastGood<T> {
+    /// Builds the value again if a reading has changed, and says whether there is a new one.
+    /// A reading that is not there yet changes nothing.
+    pub fn refresh<const N: usize>(
+        &mut self,
+        readings: [Option<&Reading>; N],
+        build: impl FnOnce([Bytes; N]) -> Result<T, Problem>,
+    ) -> bool {
+        let Some(readings) = readings.into_iter().collect::<Option<Vec<_>>>() else { return false };
+        if readings.iter().map(|reading| reading.version).eq(self.versions.iter().copied()) {
+            return false;
+        }
+        self.versions = readings.iter().map(|reading| reading.version).collect();
+        let contents: Result<Vec<Bytes>, Problem> = readings.iter().map(|reading| reading.content.clone()).collect();
+        match contents.and_then(|contents| build(std::array::from_fn(|at| contents[at].clone()))) {
+            Ok(value) => (self.value, self.problem) = (Some(Arc::new(value)), None),
+            Err(problem) => self.problem = Some(problem),
+        }
+        self.problem.is_none()
+    }
+}

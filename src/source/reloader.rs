@@ -1,0 +1,132 @@
+//! The thread that keeps the snapshot current, and says what went wrong.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+
+use super::watch::Watch;
+use super::{Loader, Snapshot};
+use crate::config::Problem;
+use crate::robots::Severity;
+
+/// For file systems that send no events, such as NFS.
+const TIMER: Duration = Duration::from_secs(5);
+
+/// Lets a burst of events become one pass.
+const DEBOUNCE: Duration = Duration::from_millis(15);
+
+#[derive(Default)]
+pub struct Reloads {
+    pub succeeded: AtomicU64,
+    pub failed: AtomicU64,
+    /// When a change last came into force with nothing wrong, in seconds since the Unix epoch.
+    pub last_success: AtomicI64,
+}
+
+pub struct Reloader {
+    pub reloads: Arc<Reloads>,
+    requested: Arc<AtomicBool>,
+    wake: Box<dyn Fn() + Send + Sync>,
+}
+
+struct Worker {
+    loader: Loader,
+    current: Arc<ArcSwap<Snapshot>>,
+    reloads: Arc<Reloads>,
+    requested: Arc<AtomicBool>,
+    /// Said once, not on every pass.
+    reported: HashSet<String>,
+    unsaved: HashMap<std::path::PathBuf, (super::saved::Saved, bool)>,
+}
+
+impl Reloader {
+    /// `current` holds the loader's first snapshot.
+    pub fn start(mut loader: Loader, current: Arc<ArcSwap<Snapshot>>) -> std::io::Result<Self> {
+        loader.inputs.files.watch(Watch::new(loader.inputs.waker()));
+        loader.inputs.files.end_pass();
+        let reloader =
+            Self { reloads: Arc::default(), requested: Arc::default(), wake: Box::new(loader.inputs.waker()) };
+        let (reloads, requested) = (Arc::clone(&reloader.reloads), Arc::clone(&reloader.requested));
+        let mut worker =
+            Worker { loader, current, reloads, requested, reported: HashSet::new(), unsaved: HashMap::new() };
+        worker.loader.changed = true;
+        worker.report();
+        std::thread::Builder::new().name("reload".into()).spawn(move || worker.run())?;
+        Ok(reloader)
+    }
+
+    /// Reads and fetches everything again, as on SIGHUP.
+    pub fn reload(&self) {
+        self.requested.store(true, Relaxed);
+        (self.wake)();
+    }
+}
+
+impl Worker {
+    fn run(mut self) {
+        loop {
+            if self.requested.swap(false, Relaxed) {
+                tracing::info!("reloading");
+                self.reported.clear();
+                self.loader.distrust();
+            }
+            self.current.store(Arc::new(self.loader.load()));
+            self.report();
+            let recheck = self.loader.inputs.files.end_pass();
+            if recheck.is_none() {
+                self.save();
+            }
+            let wait = recheck.map_or(TIMER, |recheck| recheck.saturating_duration_since(Instant::now()));
+            if self.loader.hints.recv_timeout(wait).is_ok() {
+                std::thread::sleep(DEBOUNCE);
+                _ = self.loader.hints.try_recv();
+            }
+        }
+    }
+
+    fn report(&mut self) {
+        let snapshot = self.current.load();
+        let mut lines: Vec<(&Problem, String)> =
+            snapshot.problems.iter().map(|problem| (problem, problem.to_string())).collect();
+        for health in &snapshot.sites {
+            let name = &health.name;
+            let has_rules = health.site.as_ref().is_some_and(|site| site.policy.rules.is_some());
+            let of_config = if health.site.is_some() { "keeps what it had" } else { "is NOT SERVED" };
+            let of_rules =
+                if has_rules { "keeps its last good rules" } else { "has NO RULES and lets everything pass" };
+            let problems = health.config_problems.iter().map(|problem| (problem, of_config));
+            let problems = problems.chain(health.rules_problem.iter().map(|problem| (problem, of_rules)));
+            lines.extend(problems.map(|(problem, outcome)| (problem, format!("site {name} {outcome}: {problem}"))));
+        }
+        let mut failed = false;
+        for (problem, line) in lines.iter().filter(|(_, line)| !self.reported.contains(line)) {
+            failed |= !matches!(problem.code, "needs-restart" | "no-sites");
+            if problem.severity == Severity::Error { tracing::error!("{line}") } else { tracing::warn!("{line}") }
+        }
+        if lines.is_empty() && !self.reported.is_empty() {
+            tracing::info!("all problems are gone");
+        }
+        self.reported = lines.into_iter().map(|(_, line)| line).collect();
+        if failed {
+            self.reloads.failed.fetch_add(1, Relaxed);
+        } else if self.loader.changed {
+            self.reloads.succeeded.fetch_add(1, Relaxed);
+            self.reloads.last_success.store(jiff::Timestamp::now().as_second(), Relaxed);
+        }
+    }
+
+    /// After the swap, so that a slow disk delays no rule. What fails is tried again, and said once.
+    fn save(&mut self) {
+        self.unsaved.extend(self.loader.inputs.to_save.drain(..).map(|saved| (saved.path.clone(), (saved, false))));
+        self.unsaved.retain(|path, (saved, warned)| {
+            let Err(error) = saved.write() else { return false };
+            if !std::mem::replace(warned, true) {
+                tracing::warn!("cannot save {}: {error}; a restart will start without this copy", path.display());
+            }
+            true
+        });
+    }
+}

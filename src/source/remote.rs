@@ -1,0 +1,154 @@
+//! Polls a URL, or a site's origin, in the background.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode, header};
+use tokio::runtime::Handle;
+use tokio::sync::{Notify, Semaphore, watch};
+use url::Url;
+
+use super::reading::{Reading, too_large};
+use crate::config::{Problem, SiteConfig};
+use crate::upstream::{Origin, Task, fetch};
+
+const MAX_REDIRECTS: usize = 5;
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// The first wait after a failure. It doubles up to the polling interval.
+const FIRST_RETRY: Duration = Duration::from_secs(1);
+
+/// Validators go by the second and can miss a change, so every so many polls do without them.
+const UNCONDITIONAL_EVERY: u32 = 10;
+
+static FETCHES_UNDER_WAY: Semaphore = Semaphore::const_new(32);
+
+pub type Wake = Arc<dyn Fn() + Send + Sync>;
+
+pub struct Poll {
+    pub url: Url,
+    /// The URL as messages give it.
+    pub name: String,
+    /// Requests for this site's own hosts go to its upstream.
+    pub site: Option<(Arc<SiteConfig>, Arc<Origin>)>,
+    /// The first request goes to the upstream, whatever the URL's host.
+    pub starts_at_origin: bool,
+    /// 404 and 410 mean an empty file, not a failure.
+    pub absent_is_empty: bool,
+    pub limit: u64,
+    pub every: Duration,
+}
+
+pub struct Remote {
+    latest: watch::Receiver<Option<Reading>>,
+    poke: Arc<Notify>,
+    _task: Task,
+}
+
+#[derive(Clone, Default)]
+struct Download {
+    body: Bytes,
+    headers: HeaderMap,
+}
+
+impl Remote {
+    pub fn start(poll: Poll, runtime: &Handle, wake: Wake) -> Self {
+        let (publish, latest) = watch::channel(None);
+        let poke = Arc::new(Notify::new());
+        let task = Task::spawn(runtime, poll.run(publish, Arc::clone(&poke), wake));
+        Self { latest, poke, _task: task }
+    }
+
+    pub fn latest(&self) -> Option<Reading> {
+        self.latest.borrow().clone()
+    }
+
+    pub fn poll_now(&self) {
+        self.poke.notify_one();
+    }
+}
+
+impl Poll {
+    async fn run(self, publish: watch::Sender<Option<Reading>>, poke: Arc<Notify>, wake: Wake) {
+        let mut held: Option<Download> = None;
+        let mut retry = FIRST_RETRY;
+        for round in 1.. {
+            let result = {
+                let _turn = FETCHES_UNDER_WAY.acquire().await;
+                let attempt = tokio::time::timeout(TIMEOUT, self.download(held.as_ref())).await;
+                attempt.unwrap_or_else(|_| Err(anyhow!("no whole answer within {} s", TIMEOUT.as_secs())))
+            };
+            let wait = if result.is_ok() { self.every } else { retry.min(self.every) };
+            retry = if result.is_ok() { FIRST_RETRY } else { wait * 2 };
+            let labelled_html = result.as_ref().is_ok_and(|download| {
+                download.headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"))
+            });
+            let content = result.as_ref().map(|download| download.body.clone());
+            let content = content.map_err(|error| {
+                Problem::error("unreachable", &self.name, &format!("cannot be fetched: {}", error.root_cause()))
+            });
+            let earlier = publish.borrow().clone();
+            let reading = Reading::after(earlier.as_ref(), content, labelled_html);
+            let changed = earlier.is_none_or(|earlier| earlier.version != reading.version);
+            publish.send_replace(Some(reading));
+            if changed {
+                wake();
+            }
+            let poked = tokio::time::timeout(wait, poke.notified()).await.is_ok();
+            held = result.ok().filter(|_| !poked && round % UNCONDITIONAL_EVERY != 0);
+        }
+    }
+
+    async fn download(&self, held: Option<&Download>) -> Result<Download> {
+        let mut conditions = HeaderMap::new();
+        for (validator, condition) in
+            [(header::ETAG, header::IF_NONE_MATCH), (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE)]
+        {
+            conditions
+                .extend(held.and_then(|held| held.headers.get(validator)).map(|value| (condition, value.clone())));
+        }
+        let mut url = self.url.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let own = self.site.as_ref().filter(|(site, _)| {
+                site.owns(url.host_str().unwrap_or_default())
+                    || self.starts_at_origin && url.host() == self.url.host() && url.port() == self.url.port()
+            });
+            let response = match own {
+                Some((_, origin)) => origin.get(&url, &conditions).await?,
+                None => fetch::get(&url, &conditions).await?,
+            };
+            match (response.status(), held) {
+                (StatusCode::OK, _) => return self.body(response).await,
+                (StatusCode::NO_CONTENT | StatusCode::NOT_FOUND | StatusCode::GONE, _) if self.absent_is_empty => {
+                    return Ok(Download::default());
+                }
+                (StatusCode::NOT_MODIFIED, Some(held)) => return Ok(held.clone()),
+                (status, _) if status.is_redirection() => {
+                    let location = response.headers().get(header::LOCATION).and_then(|location| location.to_str().ok());
+                    url = location.and_then(|location| url.join(location).ok()).context("a redirect leads nowhere")?;
+                    if self.site.is_none() && self.url.scheme() == "https" && url.scheme() != "https" {
+                        bail!("it redirects from HTTPS to plain HTTP");
+                    }
+                }
+                (status, _) => bail!("the answer is {status}"),
+            }
+        }
+        bail!("more than {MAX_REDIRECTS} redirects")
+    }
+
+    async fn body(&self, mut response: reqwest::Response) -> Result<Download> {
+        if let Some(size) = response.content_length().filter(|size| *size > self.limit) {
+            bail!(too_large(Some(size), self.limit));
+        }
+        let mut body = Vec::new();
+        while let Some(chunk) = response.chunk().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() as u64 > self.limit {
+                bail!(too_large(None, self.limit));
+            }
+        }
+        Ok(Download { body: body.into(), headers: response.headers().clone() })
+    }
+}

@@ -1,0 +1,65 @@
+//! Bans in the state directory, so that they survive a restart.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::{Ban, Bans, write_atomically};
+
+const FORMAT: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    format: u32,
+    bans: Vec<Ban>,
+}
+
+pub struct BanFile {
+    path: PathBuf,
+    /// The table's revision that the file holds.
+    revision: u64,
+    /// The file could not be read, so it is set aside rather than overwritten.
+    unreadable: bool,
+    failing: bool,
+}
+
+impl BanFile {
+    /// Reads the file into `bans`. A file that cannot be read costs its bans and nothing else.
+    pub fn open(state_dir: &Path, bans: &Bans) -> Self {
+        let path = state_dir.join("bans.json");
+        let read =
+            read(&path).inspect_err(|error| tracing::warn!("{}: its bans cannot be used: {error}", path.display()));
+        let unreadable = read.is_err();
+        read.into_iter().flatten().for_each(|ban| bans.merge(ban, false));
+        Self { path, revision: bans.revision(), unreadable, failing: false }
+    }
+
+    pub fn save_if_changed(&mut self, bans: &Bans) {
+        let revision = bans.revision();
+        if revision == self.revision {
+            return;
+        }
+        if self.unreadable {
+            self.unreadable = std::fs::rename(&self.path, self.path.with_added_extension("damaged")).is_err();
+        }
+        let contents = serde_json::to_vec(&Contents { format: FORMAT, bans: bans.records(|_, _| true) });
+        match contents.map_err(Into::into).and_then(|contents| write_atomically(&self.path, &contents)) {
+            Ok(()) => (self.revision, self.failing) = (revision, false),
+            Err(error) if !std::mem::replace(&mut self.failing, true) => {
+                tracing::warn!("cannot save {}: {error}; new bans will not survive a restart", self.path.display());
+            }
+            Err(_) => {}
+        }
+    }
+}
+
+fn read(path: &Path) -> Result<Vec<Ban>> {
+    let contents: Contents = match std::fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        bytes => serde_json::from_slice(&bytes?)?,
+    };
+    ensure!(contents.format == FORMAT, "its format {} is from a later version", contents.format);
+    Ok(contents.bans)
+}

@@ -1,0 +1,31 @@
+//! What outlives a reload: budgets and bans, in this process and in a fleet's shared store.
+
+mod ban_file;
+mod bans;
+mod budgets;
+mod charge;
+mod shared;
+mod shared_bans;
+mod trap;
+
+use std::io::{self, Write};
+use std::path::Path;
+
+pub use ban_file::BanFile;
+pub use bans::{Ban, Bans, Cause};
+pub use budgets::{Budgets, overdrawn};
+pub use charge::{Charge, Overdrawn, Payer};
+pub use shared::Shared;
+pub use trap::TrapKey;
+
+/// A crash leaves the old file or the new one, never a part.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    // A fixed name, so that kills in mid-write leave one stray file and not one each.
+    let draft = path.with_added_extension("new");
+    let mut file = std::fs::File::create(&draft)?;
+    file.write_all(bytes)?;
+    file.sync_all()?;
+    std::fs::rename(draft, path)
+}

@@ -1,0 +1,253 @@
+//! Budgets that a fleet shares through Redis or Valkey.
+//!
+//! The node's own table mirrors every answer. So it can refuse without asking, take over without
+//! starting fresh, and give back to the store what the store has missed or lost.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use arc_swap::ArcSwapOption;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, Client, IntoConnectionInfo, Script, TlsCertificates};
+
+use super::budgets::Debts;
+use super::shared_bans::BanFeed;
+use super::{Bans, Budgets, Charge, Overdrawn, TrapKey, overdrawn};
+use crate::config::StoreConfig;
+use crate::policy::{Debt, SECOND, slack};
+use crate::text::decode;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_millis(50);
+const DEFAULT_PREFIX: &str = "robotgate";
+
+/// How often bans are exchanged, and a lost store is sought.
+const BEAT: Duration = Duration::from_secs(1);
+
+/// For connecting and for exchanging bans, which no request waits for.
+const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A key lives this long at least, for a reload that brings a slower limit.
+const MIN_KEY_LIFE: i64 = 60 * SECOND;
+
+/// A key is a hash: `last` is when it was last charged, and `BURST/INTERVAL` when that limit's
+/// debt is paid off, in microseconds on the store's clock.
+///
+/// Arguments: the keys' life in ms; the number of limits; burst, interval and slack of each; then
+/// what the node itself holds to be owed, for each key and limit.
+/// Answer: 1 if charged; then for each key the time since `last`, and what is owed under each limit.
+static CHARGE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        r"
+local time = redis.call('TIME')
+local now, count, charged = time[1] * 1000000 + time[2], tonumber(ARGV[2]), 1
+local since, owed = {}, {}
+local function field(l) return ARGV[3 * l] .. '/' .. ARGV[3 * l + 1] end
+for k, key in ipairs(KEYS) do
+  since[k], owed[k] = math.max(now - (redis.call('HGET', key, 'last') or 0), 0), {}
+  for l = 1, count do
+    local burst, interval = tonumber(ARGV[3 * l]), tonumber(ARGV[3 * l + 1])
+    local allowance = (burst - 1) * interval + ARGV[3 * l + 2]
+    local debt = math.max((redis.call('HGET', key, field(l)) or 0) - now, interval - since[k], 0)
+    local own = tonumber(ARGV[2 + 3 * count + (k - 1) * count + l])
+    if own > debt + interval / 2 then debt = own end
+    owed[k][l] = math.min(debt, allowance + interval)
+    if debt > allowance then charged = 0 end
+  end
+end
+local answer = {charged}
+for k, key in ipairs(KEYS) do
+  if charged == 1 then
+    since[k] = 0
+    local fields = {'last', string.format('%.0f', now)}
+    for l = 1, count do
+      owed[k][l] = owed[k][l] + ARGV[3 * l + 1]
+      fields[2 * l + 1], fields[2 * l + 2] = field(l), string.format('%.0f', now + owed[k][l])
+    end
+    redis.call('DEL', key)
+    redis.call('HSET', key, unpack(fields))
+    redis.call('PEXPIRE', key, ARGV[1])
+  end
+  table.insert(answer, since[k])
+  for l = 1, count do table.insert(answer, owed[k][l]) end
+end
+return answer",
+    )
+});
+
+pub struct Shared {
+    client: Client,
+    name: String,
+    /// Starts every key, and carries the version of their format.
+    prefix: String,
+    timeout: Duration,
+    /// Empty while the store is held to be down, so that no request pays the deadline again.
+    connection: ArcSwapOption<MultiplexedConnection>,
+    /// In the order of [`Shared::OUTCOMES`].
+    pub charges: [AtomicU64; 3],
+}
+
+impl Shared {
+    pub const OUTCOMES: [&str; 3] = ["shared", "refused-locally", "fallback"];
+
+    pub fn new(config: &StoreConfig) -> Result<Self> {
+        let read = |path: &std::path::PathBuf| {
+            std::fs::read(path).map(|bytes| decode(&bytes)).with_context(|| format!("cannot read {}", path.display()))
+        };
+        let mut info = config.url.0.clone().into_connection_info()?;
+        if let Some(path) = &config.password_file {
+            let password =
+                String::from_utf8(read(path)?).with_context(|| format!("{} is not UTF-8", path.display()))?;
+            let settings = info.redis_settings().clone().set_password(password.trim_end_matches(['\r', '\n']));
+            info = info.set_redis_settings(settings);
+        }
+        let client = match &config.ca {
+            Some(path) => {
+                Client::build_with_tls(info, TlsCertificates { client_tls: None, root_cert: Some(read(path)?) })
+                    .context("`ca` under [store] needs a PEM file and a rediss:// URL")?
+            }
+            None => Client::open(info)?,
+        };
+        Ok(Self {
+            client,
+            name: config.url.to_string(),
+            prefix: format!("{}:v1", config.prefix.as_deref().unwrap_or(DEFAULT_PREFIX)),
+            timeout: config.timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
+            connection: ArcSwapOption::empty(),
+            charges: Default::default(),
+        })
+    }
+
+    pub fn is_up(&self) -> bool {
+        self.connection.load().is_some()
+    }
+
+    /// Charges the fleet's budgets, or this node's own where the store does not answer in time.
+    pub async fn charge(&self, own: &Budgets, charge: &Charge<'_>, now: i64) -> Result<(), Overdrawn> {
+        if let Some(connection) = self.connection.load_full() {
+            let debts = own.debts(charge);
+            if let Some(over) = overdrawn(&debts, &charge.limits, now, 0) {
+                self.charges[1].fetch_add(1, Relaxed);
+                return Err(over);
+            }
+            match within(self.timeout, self.ask(MultiplexedConnection::clone(&connection), charge, &debts, now)).await {
+                Ok((charged, debts)) => {
+                    self.charges[0].fetch_add(1, Relaxed);
+                    // The store has decided; asking with the least tolerance only finds the line and the wait.
+                    let over = if charged { None } else { overdrawn(&debts, &charge.limits, now, i64::MIN / 2) };
+                    own.update(charge, now, |_| Some(debts));
+                    return over.map_or(Ok(()), Err);
+                }
+                Err(error) => self.lose(&error),
+            }
+        }
+        self.charges[2].fetch_add(1, Relaxed);
+        own.charge(charge, now, 0)
+    }
+
+    async fn ask(
+        &self,
+        mut connection: MultiplexedConnection,
+        charge: &Charge<'_>,
+        own: &Debts,
+        now: i64,
+    ) -> Result<(bool, Debts)> {
+        let limits = &charge.limits;
+        let mut script = CHARGE.prepare_invoke();
+        for payer in &charge.payers {
+            script.key(format!("{}:budget:{}:{payer}", self.prefix, charge.site));
+        }
+        script.arg((charge.memory.max(MIN_KEY_LIFE) + SECOND) / 1000).arg(limits.len());
+        for limit in limits {
+            script.arg((limit.burst, limit.interval, slack(limit)));
+        }
+        for debt in own {
+            limits.iter().for_each(|limit| _ = script.arg(debt.owed(limit, limits, now)));
+        }
+        let answer: Vec<i64> = script.invoke_async(&mut connection).await?;
+        let (charged, keys) = answer.split_first().context("an empty answer")?;
+        let debts = keys.chunks_exact(1 + limits.len()).map(|key| {
+            let since = key[0];
+            let then = limits
+                .iter()
+                .zip(&key[1..])
+                .map(|(limit, owed)| if *owed > 0 { owed + since } else { since.min(limit.interval) });
+            Debt::new(now - since, limits, then)
+        });
+        Ok((*charged == 1, debts.collect()))
+    }
+
+    fn lose(&self, error: &anyhow::Error) {
+        if self.connection.swap(None).is_some() {
+            tracing::error!(
+                "the store {} failed: {error}; this node keeps its own budgets until it is back",
+                self.name
+            );
+        }
+    }
+
+    /// Connects, exchanges bans and reconnects, without end. `tried` is called after each attempt to connect.
+    pub async fn tend(&self, bans: &Bans, trap_key: &TrapKey, tried: impl Fn()) {
+        let mut complaint = String::new();
+        loop {
+            let connected = within(BACKGROUND_TIMEOUT, self.connect()).await;
+            let mut feed = BanFeed::new(&self.prefix);
+            match connected {
+                Ok(mut connection) => {
+                    self.connection.store(Some(Arc::new(connection.clone())));
+                    tracing::info!("sharing budgets and bans through {}", self.name);
+                    complaint.clear();
+                    while self.is_up() {
+                        match within(BACKGROUND_TIMEOUT, feed.exchange(&mut connection, bans, trap_key)).await {
+                            Ok(true) => continue,
+                            Ok(false) => {}
+                            Err(error) => self.lose(&error),
+                        }
+                        tried();
+                        tokio::time::sleep(BEAT).await;
+                    }
+                }
+                Err(error) => {
+                    if std::mem::replace(&mut complaint, error.to_string()) != complaint {
+                        tracing::error!(
+                            "cannot use the store {}: {error}; this node keeps its own budgets and goes on trying",
+                            self.name
+                        );
+                    }
+                    tried();
+                    tokio::time::sleep(BEAT).await;
+                }
+            }
+        }
+    }
+
+    /// Reads the fleet's bans once and changes nothing, for a command.
+    pub async fn read_bans(&self, bans: &Bans) -> Result<()> {
+        let mut connection = within(BACKGROUND_TIMEOUT, self.open()).await?;
+        let mut feed = BanFeed::new(&self.prefix);
+        while within(BACKGROUND_TIMEOUT, feed.pull(&mut connection, bans)).await? {}
+        Ok(())
+    }
+
+    async fn open(&self) -> Result<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
+        Ok(self.client.get_multiplexed_async_connection_with_config(&config).await?)
+    }
+
+    /// The store counts as back only when it takes a write within a request's deadline.
+    async fn connect(&self) -> Result<MultiplexedConnection> {
+        let mut connection = self.open().await?;
+        CHARGE.load_async(&mut connection).await?;
+        let mut probe = redis::cmd("SET");
+        probe.arg((format!("{}:probe", self.prefix), 1, "EX", 60));
+        within(self.timeout, async { Ok(probe.exec_async(&mut connection).await?) }).await?;
+        Ok(connection)
+    }
+}
+
+async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(deadline, work)
+        .await
+        .unwrap_or_else(|_| Err(anyhow!("no answer within {} ms", deadline.as_millis())))
+}

@@ -1,0 +1,173 @@
+//! One JSON line for each decision. A request only appends to a buffer; a thread does the writing.
+
+use std::borrow::Cow;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::net::IpAddr;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::{Condvar, Mutex};
+use serde::Serialize;
+
+use crate::client::{Class, Verification};
+use crate::config::Decisions;
+use crate::policy::{Decision, Reason, Request};
+use crate::text::printable;
+
+/// Lines that would make the buffer larger than this are dropped and counted.
+const MAX_BUFFER_BYTES: usize = 4 << 20;
+
+/// The most of a path or a header that a line holds.
+const MAX_FIELD_BYTES: usize = 2048;
+
+/// Lets lines gather into one write.
+const GATHER: Duration = Duration::from_millis(20);
+
+/// The fail2ban filter relies on this order: all that a client writes comes after all that it matches.
+#[derive(Serialize)]
+struct Line<'a> {
+    time: Timestamp,
+    site: &'a str,
+    address: Option<IpAddr>,
+    status: Option<u16>,
+    reason: Option<Reason>,
+    applied: bool,
+    class: Class,
+    verification: Verification,
+    retry_after: Option<u64>,
+    line: Option<u32>,
+    rule: Option<Cow<'a, str>>,
+    crawler: Option<&'a str>,
+    method: Cow<'a, str>,
+    host: &'a str,
+    path: Cow<'a, str>,
+    user_agent: Cow<'a, str>,
+}
+
+#[derive(Default)]
+pub struct DecisionLog {
+    buffer: Mutex<Vec<u8>>,
+    filled: Condvar,
+    /// Held while writing, so that a flush can wait for the writer.
+    output: Mutex<Output>,
+    dropped: AtomicU64,
+}
+
+#[derive(Default)]
+struct Output {
+    /// Standard output where there is none.
+    path: Option<PathBuf>,
+    file: Option<File>,
+    /// The last write failed, perhaps in the middle of a line.
+    failing: bool,
+}
+
+impl DecisionLog {
+    pub fn start(path: Option<PathBuf>) -> io::Result<Arc<Self>> {
+        let log = Arc::new(Self { output: Mutex::new(Output { path, ..Output::default() }), ..Self::default() });
+        // Says at once if the file cannot be opened, and gives fail2ban a file to follow.
+        log.write(&mut log.output.lock(), &[]);
+        let writer = Arc::clone(&log);
+        std::thread::Builder::new().name("decision-log".into()).spawn(move || {
+            loop {
+                writer.filled.wait_while(&mut writer.buffer.lock(), |buffer| buffer.is_empty());
+                std::thread::sleep(GATHER);
+                writer.flush();
+            }
+        })?;
+        Ok(log)
+    }
+
+    pub fn record(&self, wanted: Decisions, site: &str, request: &Request, decision: &Decision) {
+        let refusal = decision.verdict.refusal();
+        if wanted == Decisions::Off || wanted == Decisions::Refusals && refusal.is_none() {
+            return;
+        }
+        let line = Line {
+            time: request.time.wall,
+            site,
+            address: request.address,
+            status: refusal.map(|refusal| refusal.reason.status()),
+            reason: refusal.map(|refusal| refusal.reason),
+            applied: decision.applied || refusal.is_none(),
+            class: decision.identity.class,
+            verification: decision.verification,
+            retry_after: refusal.and_then(|refusal| refusal.retry_after),
+            line: decision.verdict.line(),
+            rule: decision.rule(),
+            crawler: decision.crawler().map(|crawler| crawler.name),
+            method: printable(request.method.as_bytes(), 32),
+            host: request.host,
+            path: printable(request.target, MAX_FIELD_BYTES),
+            user_agent: printable(request.user_agent, MAX_FIELD_BYTES),
+        };
+        let mut json = Vec::with_capacity(640);
+        _ = serde_json::to_writer(&mut json, &line);
+        json.push(b'\n');
+        let mut buffer = self.buffer.lock();
+        if buffer.len() + json.len() > MAX_BUFFER_BYTES {
+            self.dropped.fetch_add(1, Relaxed);
+            return;
+        }
+        if buffer.is_empty() {
+            self.filled.notify_one();
+        }
+        buffer.extend_from_slice(&json);
+    }
+
+    pub fn flush(&self) {
+        let mut output = self.output.lock();
+        let lines = std::mem::take(&mut *self.buffer.lock());
+        self.write(&mut output, &lines);
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+
+    fn write(&self, output: &mut Output, mut lines: &[u8]) {
+        let outcome = output.write(&mut lines);
+        self.dropped.fetch_add(memchr::memchr_iter(b'\n', lines).count() as u64, Relaxed);
+        if let (Err(error), false) = (&outcome, output.failing) {
+            let name = output.path.as_deref().unwrap_or(Path::new("standard output"));
+            tracing::warn!(
+                "cannot write the decision log to {}: {error}; its lines are dropped until that works",
+                name.display()
+            );
+        }
+        output.failing = outcome.is_err();
+    }
+}
+
+impl Output {
+    /// Leaves in `lines` what was not written.
+    fn write(&mut self, lines: &mut &[u8]) -> io::Result<()> {
+        let mut stdout = io::stdout();
+        let sink: &mut dyn Write = match &self.path {
+            Some(path) => {
+                let identity = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|file| (file.dev(), file.ino()));
+                let not_rotated =
+                    self.file.take().filter(|file| identity(file.metadata()) == identity(fs::metadata(path)));
+                self.file.insert(
+                    not_rotated.map_or_else(|| File::options().append(true).create(true).mode(0o640).open(path), Ok)?,
+                )
+            }
+            None => &mut stdout,
+        };
+        if self.failing {
+            sink.write_all(b"\n")?;
+        }
+        while !lines.is_empty() {
+            match sink.write(lines)? {
+                0 => return Err(io::ErrorKind::WriteZero.into()),
+                written => *lines = &lines[written..],
+            }
+        }
+        sink.flush()
+    }
+}

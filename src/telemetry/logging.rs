@@ -1,0 +1,82 @@
+//! robotgate's own messages, on standard error: plain for a terminal, with priorities for journald.
+
+use std::fmt;
+use std::os::unix::fs::MetadataExt;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
+
+use crate::config::LogLevel;
+use crate::text::printable;
+
+const MAX_MESSAGE_BYTES: usize = 4096;
+
+struct Format {
+    journal: bool,
+    timestamps: bool,
+}
+
+pub fn start(level: LogLevel, timestamps: bool) {
+    let own = [LevelFilter::ERROR, LevelFilter::WARN, LevelFilter::INFO, LevelFilter::DEBUG][level as usize];
+    // pingora logs an error for each thing that a client does wrong.
+    let others = if level == LogLevel::Debug { LevelFilter::INFO } else { LevelFilter::OFF };
+    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), own).with_default(others);
+    let output = tracing_subscriber::fmt::layer().event_format(Format { journal: stderr_is_journal(), timestamps });
+    _ = tracing_subscriber::registry()
+        .with(filter)
+        .with(output.with_writer(std::io::stderr).log_internal_errors(false))
+        .try_init();
+}
+
+/// systemd.exec(5): the variable is inherited, so it counts only if it names this very stream.
+fn stderr_is_journal() -> bool {
+    let stream = std::fs::metadata("/proc/self/fd/2").map(|stream| format!("{}:{}", stream.dev(), stream.ino()));
+    stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Format {
+    fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
+        let (priority, word) = match *event.metadata().level() {
+            Level::ERROR => (3, "error"),
+            Level::WARN => (4, "warning"),
+            Level::INFO => (6, "info"),
+            _ => (7, "debug"),
+        };
+        match (self.journal, self.timestamps) {
+            (true, _) => write!(writer, "<{priority}>")?,
+            (false, true) => write!(writer, "{:.0} {word}: ", jiff::Timestamp::now())?,
+            (false, false) => write!(writer, "{word}: ")?,
+        }
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        writeln!(writer, "{}", printable(message.as_bytes(), MAX_MESSAGE_BYTES))
+    }
+}
+
+/// Keeps a message that clients can cause from flooding the log.
+pub struct Throttle {
+    every_seconds: i64,
+    next: AtomicI64,
+}
+
+impl Throttle {
+    pub const fn every(seconds: i64) -> Self {
+        Self { every_seconds: seconds, next: AtomicI64::new(i64::MIN) }
+    }
+
+    pub const fn once() -> Self {
+        Self::every(i64::MAX)
+    }
+
+    pub fn allows(&self, now: crate::policy::Moment) -> bool {
+        let now = now.steady / crate::policy::SECOND;
+        self.next
+            .fetch_update(Relaxed, Relaxed, |next| (now >= next).then(|| now.saturating_add(self.every_seconds)))
+            .is_ok()
+    }
+}

@@ -1,0 +1,296 @@
+//! The model behind the status page and a replay's report. Its fields are the JSON's.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Visitor;
+use super::line_hits::LineReport;
+use super::tally::{LatestRefusal, Outcomes};
+use super::timeline::Chart;
+use super::visitor::BrokenLine;
+use crate::client::{Class, Registry};
+use crate::policy::{Mode, Reason};
+use crate::source::{SiteHealth, Snapshot};
+use crate::store::Ban;
+
+const MAX_LINES: usize = 200;
+const MAX_BANS: usize = 50;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub version: &'static str,
+    pub from: Timestamp,
+    pub to: Timestamp,
+    pub requests: u64,
+    /// Includes what observe mode let pass.
+    pub refused: Refused,
+    pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub replayed: Option<Replayed>,
+    pub sites: Vec<SiteReport>,
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Refused {
+    #[serde(rename = "403")]
+    pub forbidden: u64,
+    #[serde(rename = "429")]
+    pub too_fast: u64,
+    #[serde(rename = "503")]
+    pub closed: u64,
+}
+
+/// What only a replay knows.
+#[derive(Default, Serialize)]
+pub struct Replayed {
+    /// Lines that could not be read.
+    pub skipped: u64,
+    pub skipped_samples: Vec<Unreadable>,
+    /// Requests for a host that no site has.
+    pub no_site: u64,
+    /// The log's times are coarse or out of order, and the doubt went to the crawlers.
+    pub rate_is_lower_bound: bool,
+    pub bytes: u64,
+    pub bytes_spared: u64,
+    /// The proposed robots.txt, and how verdicts would change under it.
+    pub against: Option<String>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize)]
+pub struct Unreadable {
+    pub file: String,
+    pub line: u64,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Change {
+    pub client: String,
+    pub class: Class,
+    /// Statuses, with `None` for a pass.
+    pub from: Option<u16>,
+    pub to: Option<u16>,
+    pub requests: u64,
+    pub sample: String,
+}
+
+#[derive(Serialize)]
+pub struct SiteReport {
+    pub name: Arc<str>,
+    /// `None` for a site that failed to load.
+    pub mode: Option<Mode>,
+    pub problems: Vec<String>,
+    pub requests: u64,
+    pub refused: Refused,
+    #[serde(flatten)]
+    pub detail: Option<SiteDetail>,
+}
+
+#[derive(Serialize)]
+pub struct SiteDetail {
+    pub hosts: Vec<String>,
+    pub source: String,
+    pub rules_changed: Option<Timestamp>,
+    pub classes: Vec<ClassReport>,
+    pub chart: Chart,
+    /// The busiest first.
+    pub crawlers: Vec<CrawlerReport>,
+    pub line_count: usize,
+    pub lines: Vec<LineReport>,
+    pub latest_refusals: Vec<LatestRefusal>,
+    pub ban_count: usize,
+    pub bans: Vec<Ban>,
+}
+
+#[derive(Serialize)]
+pub struct ClassReport {
+    pub class: Class,
+    pub requests: u64,
+    pub refused: Refused,
+    pub bytes: u64,
+}
+
+#[derive(Serialize)]
+pub struct CrawlerReport {
+    pub name: Arc<str>,
+    pub class: Class,
+    pub operator: Option<Arc<str>>,
+    pub named_in_file: bool,
+    pub requests: u64,
+    pub refused: Refused,
+    pub bytes: u64,
+    pub first_seen: Option<Timestamp>,
+    pub last_seen: Option<Timestamp>,
+    pub busiest_minute: u32,
+    /// Requests in each hour of the day, in UTC.
+    pub hours: [u32; 24],
+    pub robots_fetches: u64,
+    pub last_robots_fetch: Option<Timestamp>,
+    pub verified: u64,
+    pub impostors: u64,
+    pub broken: Vec<BrokenLine>,
+}
+
+impl Report {
+    /// `detailed` chooses the sites that get more than their totals.
+    pub fn new(
+        snapshot: &Snapshot,
+        bans: &[Ban],
+        from: Timestamp,
+        to: Timestamp,
+        detailed: impl Fn(&str) -> bool,
+    ) -> Self {
+        let site = |health: &SiteHealth| SiteReport::new(health, &snapshot.registry, bans, to, detailed(&health.name));
+        let sites: Vec<SiteReport> = snapshot.sites.iter().map(site).collect();
+        Self {
+            version: env!("CARGO_PKG_VERSION"),
+            from,
+            to,
+            requests: sites.iter().map(|site| site.requests).sum(),
+            refused: sites.iter().map(|site| site.refused).sum(),
+            problems: snapshot.problems.iter().map(ToString::to_string).collect(),
+            replayed: None,
+            sites,
+        }
+    }
+}
+
+impl SiteReport {
+    fn new(health: &SiteHealth, registry: &Registry, bans: &[Ban], to: Timestamp, detailed: bool) -> Self {
+        let (name, mut problems): (_, Vec<String>) =
+            (Arc::clone(&health.name), health.problems().map(ToString::to_string).collect());
+        let Some(site) = &health.site else {
+            return Self { name, mode: None, problems, requests: 0, refused: Refused::default(), detail: None };
+        };
+        let tally = &site.tally;
+        problems.extend(tally.signs.all().filter(|(.., shown)| *shown).map(|(_, message, _)| message.into()));
+        let classes =
+            Class::ALL.into_iter().zip(&tally.by_class).zip(&tally.bytes).map(|((class, outcomes), bytes)| {
+                ClassReport {
+                    class,
+                    requests: outcomes.total(),
+                    refused: Refused::of(outcomes),
+                    bytes: bytes.load(Relaxed),
+                }
+            });
+        let classes: Vec<ClassReport> = classes.collect();
+        let (requests, refused) =
+            (classes.iter().map(|class| class.requests).sum(), classes.iter().map(|class| class.refused).sum());
+        let detail = detailed.then(|| {
+            let visitors = tally.visitors.load();
+            let all = visitors.listed.iter().chain(&visitors.strangers);
+            let mut crawlers: Vec<_> = all.map(|(name, visitor)| CrawlerReport::new(name, visitor, registry)).collect();
+            crawlers.sort_by(|a, b| b.requests.cmp(&a.requests).then_with(|| a.name.cmp(&b.name)));
+            let bans = bans.iter().filter(|ban| ban.site == site.name);
+            SiteDetail {
+                hosts: site.config.hosts.iter().map(ToString::to_string).collect(),
+                source: site.source.clone(),
+                rules_changed: health.rules_changed,
+                classes,
+                chart: tally.timeline.chart(to.as_second(), tally.totals()),
+                crawlers,
+                line_count: site.line_hits.line_count(),
+                lines: site.line_hits.report(MAX_LINES),
+                latest_refusals: tally.latest.lock().iter().cloned().collect(),
+                ban_count: bans.clone().count(),
+                bans: bans.take(MAX_BANS).cloned().collect(),
+            }
+        });
+        Self { name, mode: Some(site.policy.mode), problems, requests, refused, detail }
+    }
+}
+
+impl SiteDetail {
+    /// Refused clients that are people, act for people, or bring them: what an operator must see first.
+    pub fn collateral(&self) -> impl Iterator<Item = &CrawlerReport> {
+        self.crawlers
+            .iter()
+            .filter(|crawler| !matches!(crawler.class, Class::Ai | Class::Crawler) && crawler.refused.total() > 0)
+    }
+
+    /// robots.txt lines that would shut out the crawlers that the file does not name, search engines apart.
+    pub fn lines_to_paste(&self) -> Option<String> {
+        let unnamed = self
+            .crawlers
+            .iter()
+            .filter(|crawler| matches!(crawler.class, Class::Ai | Class::Crawler) && !crawler.named_in_file);
+        let names: String = unnamed
+            .filter(|crawler| !crawler.name.starts_with('('))
+            .take(40)
+            .map(|crawler| format!("User-agent: {}\n", crawler.name))
+            .collect();
+        (!names.is_empty()).then(|| names + "Disallow: /\n")
+    }
+}
+
+impl CrawlerReport {
+    fn new(name: &Arc<str>, visitor: &Visitor, registry: &Registry) -> Self {
+        let time = |seconds: &AtomicI64| {
+            Some(seconds.load(Relaxed))
+                .filter(|seconds| *seconds != 0)
+                .and_then(|seconds| Timestamp::from_second(seconds).ok())
+        };
+        let mut broken = visitor.broken.lock().clone();
+        broken.sort_by_key(|line| std::cmp::Reverse(line.count));
+        Self {
+            name: Arc::clone(name),
+            class: visitor.class,
+            operator: registry.entry(name).and_then(|entry| entry.operator.clone()),
+            named_in_file: visitor.named_in_file.load(Relaxed),
+            requests: visitor.outcomes.total(),
+            refused: Refused::of(&visitor.outcomes),
+            bytes: visitor.bytes.load(Relaxed),
+            first_seen: time(&visitor.first_seen),
+            last_seen: time(&visitor.last_seen),
+            busiest_minute: visitor.busiest_minute.load(Relaxed),
+            hours: visitor.hours.each_ref().map(|hour| hour.load(Relaxed)),
+            robots_fetches: visitor.robots_fetches.load(Relaxed),
+            last_robots_fetch: time(&visitor.last_robots_fetch),
+            verified: visitor.verified.load(Relaxed),
+            impostors: visitor.impostors.load(Relaxed),
+            broken,
+        }
+    }
+}
+
+impl Refused {
+    fn of(outcomes: &Outcomes) -> Self {
+        let with = |status: u16| {
+            let reasons = Reason::ALL.into_iter().filter(|reason| reason.status() == status);
+            reasons.map(|reason| outcomes.get(Some(reason), true) + outcomes.get(Some(reason), false)).sum()
+        };
+        Self { forbidden: with(403), too_fast: with(429), closed: with(503) }
+    }
+
+    pub fn total(self) -> u64 {
+        self.forbidden + self.too_fast + self.closed
+    }
+}
+
+impl std::iter::Sum for Refused {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |a, b| Self {
+            forbidden: a.forbidden + b.forbidden,
+            too_fast: a.too_fast + b.too_fast,
+            closed: a.closed + b.closed,
+        })
+    }
+}
+
+impl BrokenLine {
+    /// `line 4: Disallow: /x`, or the reason where no line is at fault.
+    pub fn title(&self) -> String {
+        self.line.map_or_else(|| self.reason.as_str().into(), |line| format!("line {line}: {}", self.rule))
+    }
+}
+
+impl Change {
+    pub fn summary(&self) -> String {
+        let word = |status: Option<u16>| status.map_or_else(|| "pass".into(), |status| status.to_string());
+        format!("{} \u{2192} {}", word(self.from), word(self.to))
+    }
+}

@@ -1,0 +1,101 @@
+//! What one named client has done on one site.
+
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::tally::{Depth, Outcomes, SAMPLE_BYTES};
+use crate::client::{Class, Verification};
+use crate::policy::{BoundAs, Decision, Passage, Reason, Request, Verdict};
+use crate::text::printable;
+
+#[derive(Default)]
+pub struct Visitor {
+    pub(super) class: Class,
+    pub(super) outcomes: Outcomes,
+    pub(super) bytes: AtomicU64,
+    pub(super) robots_fetches: AtomicU64,
+    /// Times are seconds since the Unix epoch, and zero for never.
+    pub(super) last_robots_fetch: AtomicI64,
+    pub(super) first_seen: AtomicI64,
+    pub(super) last_seen: AtomicI64,
+    /// Requests in each hour of the day, in UTC.
+    pub(super) hours: [AtomicU32; 24],
+    this_minute: AtomicU32,
+    pub(super) busiest_minute: AtomicU32,
+    pub(super) verified: AtomicU64,
+    pub(super) impostors: AtomicU64,
+    /// A group of the file had its name, or a fallback's, when it last came.
+    pub(super) named_in_file: AtomicBool,
+    pub(super) broken: Mutex<Vec<BrokenLine>>,
+}
+
+#[derive(Clone, Serialize)]
+pub struct BrokenLine {
+    pub reason: Reason,
+    pub line: Option<u32>,
+    pub rule: String,
+    pub count: u64,
+    pub samples: Vec<String>,
+}
+
+impl Visitor {
+    pub(super) fn new(class: Class) -> Self {
+        Self { class, ..Self::default() }
+    }
+
+    pub(super) fn record(&self, request: &Request, decision: &Decision, depth: Depth) {
+        self.outcomes.count(decision);
+        self.note_time(request.time.wall.as_second());
+        self.named_in_file
+            .store(decision.binding.is_some_and(|binding| binding.bound_as != BoundAs::Wildcard), Relaxed);
+        match decision.verification {
+            Verification::Verified => _ = self.verified.fetch_add(1, Relaxed),
+            Verification::Impostor => _ = self.impostors.fetch_add(1, Relaxed),
+            Verification::Unchecked | Verification::Unknown => {}
+        }
+        match decision.verdict {
+            Verdict::Pass(Passage::RobotsTxt) => {
+                self.robots_fetches.fetch_add(1, Relaxed);
+                self.last_robots_fetch.store(request.time.wall.as_second(), Relaxed);
+            }
+            Verdict::Pass(_) => {}
+            Verdict::Refuse(refusal) => self.note_broken(refusal.reason, decision, request.target, depth),
+        }
+    }
+
+    /// Plain loads and stores: a race costs these figures one request at most.
+    fn note_time(&self, now: i64) {
+        let last = self.last_seen.load(Relaxed);
+        if last == 0 || now < self.first_seen.load(Relaxed) {
+            self.first_seen.store(now, Relaxed);
+        }
+        self.last_seen.store(now.max(last), Relaxed);
+        let this_minute =
+            if now / 60 > last / 60 || now < last - 60 { 1 } else { self.this_minute.load(Relaxed).saturating_add(1) };
+        self.this_minute.store(this_minute, Relaxed);
+        self.busiest_minute.store(this_minute.max(self.busiest_minute.load(Relaxed)), Relaxed);
+        let hour = &self.hours[(now.rem_euclid(86_400) / 3600) as usize];
+        hour.store(hour.load(Relaxed).saturating_add(1), Relaxed);
+    }
+
+    fn note_broken(&self, reason: Reason, decision: &Decision, target: &[u8], depth: Depth) {
+        let rule = decision.rule().unwrap_or_default();
+        let mut broken = self.broken.lock();
+        let place =
+            broken.iter().position(|known| known.reason == reason && known.rule == rule).unwrap_or(broken.len());
+        if place == broken.len() && place < depth.lines_per_visitor {
+            broken.push(BrokenLine { reason, line: None, rule: rule.into_owned(), count: 0, samples: Vec::new() });
+        }
+        let Some(known) = broken.get_mut(place) else { return };
+        known.count += 1;
+        known.line = decision.verdict.line();
+        if known.samples.len() < depth.samples_per_line {
+            let path = printable(target, SAMPLE_BYTES);
+            if !known.samples.iter().any(|sample| *sample == path) {
+                known.samples.push(path.into_owned());
+            }
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! Forward-confirmed reverse DNS, looked up in the background and cached.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{NameServerConfig, ResolveHosts, ResolverConfig};
+use hickory_resolver::lookup::Lookup;
+use hickory_resolver::net::NetError;
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::proto::rr::{Name, RData, Record, RecordType};
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use crate::client::Verifier;
+use crate::policy::SECOND;
+
+/// For each of the two caches.
+const MAX_ENTRIES: usize = 50_000;
+const MAX_UNDER_WAY: u32 = 64;
+
+/// An address's owner chooses its names, and so how many we would look up.
+const MAX_NAMES: usize = 4;
+
+const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
+const KEEP_CONFIRMED: i64 = 24 * 3600 * SECOND;
+const KEEP_DENIED: i64 = 3600 * SECOND;
+const RETRY_FAILED: i64 = 60 * SECOND;
+
+type Key = (IpAddr, u64);
+
+pub struct Dns {
+    resolver: TokioResolver,
+    runtime: Handle,
+    /// Confirmed addresses have a cache of their own, so that a flood of impostors cannot evict them.
+    caches: Mutex<[LruCache<Key, Known>; 2]>,
+    under_way: Arc<Semaphore>,
+    /// In the order of [`Dns::OUTCOMES`].
+    pub lookups: [AtomicU64; 4],
+    pub evictions: AtomicU64,
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    confirmed: Option<bool>,
+    ask_again: i64,
+}
+
+impl Dns {
+    pub const OUTCOMES: [&str; 4] = ["confirmed", "denied", "failed", "skipped"];
+
+    /// Uses the system's resolver unless one is named.
+    pub fn new(server: Option<SocketAddr>, runtime: Handle) -> Result<Self, NetError> {
+        let mut builder = match server {
+            Some(server) => {
+                let mut config = NameServerConfig::udp_and_tcp(server.ip());
+                config.connections.iter_mut().for_each(|connection| connection.port = server.port());
+                TokioResolver::builder_with_config(
+                    ResolverConfig::from_name_servers(vec![config]),
+                    TokioRuntimeProvider::default(),
+                )
+            }
+            None => TokioResolver::builder_tokio()?,
+        };
+        let options = builder.options_mut();
+        (options.timeout, options.attempts, options.cache_size) = (QUERY_TIMEOUT, 1, 0);
+        options.use_hosts_file = ResolveHosts::Never;
+        Ok(Self {
+            resolver: builder.build()?,
+            runtime,
+            caches: Mutex::new([LruCache::unbounded(), LruCache::unbounded()]),
+            under_way: Arc::new(Semaphore::new(MAX_UNDER_WAY as usize)),
+            lookups: Default::default(),
+            evictions: AtomicU64::new(0),
+        })
+    }
+
+    /// What is known now. Where that is nothing or old, a look-up starts for later requests.
+    pub fn confirms(self: &Arc<Self>, address: IpAddr, hosts: u64, verifier: &Arc<Verifier>, now: i64) -> Option<bool> {
+        let key = (address, hosts);
+        let mut caches = self.caches.lock();
+        let known = caches.iter_mut().find_map(|cache| cache.get(&key).copied());
+        let earlier = known.and_then(|known| known.confirmed);
+        if known.is_some_and(|known| now < known.ask_again) {
+            return earlier;
+        }
+        let Ok(turn) = Arc::clone(&self.under_way).try_acquire_owned() else {
+            self.lookups[3].fetch_add(1, Relaxed);
+            return earlier;
+        };
+        self.remember(&mut caches, key, Known { confirmed: earlier, ask_again: now + RETRY_FAILED });
+        let (dns, verifier) = (Arc::clone(self), Arc::clone(verifier));
+        self.runtime.spawn(async move {
+            let (outcome, confirmed, keep) = match dns.look_up(address, &verifier).await {
+                Ok(true) => (0, Some(true), KEEP_CONFIRMED),
+                Ok(false) => (1, Some(false), KEEP_DENIED),
+                // An outage takes nothing from a crawler that was confirmed, and condemns nobody.
+                Err(_) => (2, earlier.filter(|confirmed| *confirmed), RETRY_FAILED),
+            };
+            dns.remember(&mut dns.caches.lock(), key, Known { confirmed, ask_again: now + keep });
+            dns.lookups[outcome].fetch_add(1, Relaxed);
+            drop(turn);
+        });
+        earlier
+    }
+
+    /// Waits for the look-ups under way, as a command may and a request may not.
+    pub async fn idle(&self) {
+        drop(self.under_way.acquire_many(MAX_UNDER_WAY).await);
+    }
+
+    pub fn entries(&self) -> usize {
+        self.caches.lock().iter().map(LruCache::len).sum()
+    }
+
+    fn remember(&self, caches: &mut [LruCache<Key, Known>; 2], key: Key, known: Known) {
+        let place = usize::from(known.confirmed == Some(true));
+        caches[1 - place].pop(&key);
+        caches[place].put(key, known);
+        if caches[place].len() > MAX_ENTRIES {
+            caches[place].pop_lru();
+            self.evictions.fetch_add(1, Relaxed);
+        }
+    }
+
+    async fn look_up(&self, address: IpAddr, verifier: &Verifier) -> Result<bool, NetError> {
+        let pointers = records(self.resolver.lookup(Name::from(address), RecordType::PTR).await)?;
+        let names =
+            pointers.iter().filter_map(|record| if let RData::PTR(name) = &record.data { Some(&name.0) } else { None });
+        let kind = if address.is_ipv4() { RecordType::A } else { RecordType::AAAA };
+        for name in names.filter(|name| verifier.accepts_host(&name.to_ascii())).take(MAX_NAMES) {
+            if records(self.resolver.lookup(name.clone(), kind).await)?
+                .iter()
+                .any(|record| record.data.ip_addr() == Some(address))
+            {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// "No such name" is an answer; a timeout or a server's failure is not.
+fn records(lookup: Result<Lookup, NetError>) -> Result<Vec<Record>, NetError> {
+    match lookup {
+        Ok(lookup) => Ok(lookup.answers().to_vec()),
+        Err(error) if error.is_no_records_found() => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
+}

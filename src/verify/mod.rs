@@ -1,0 +1,63 @@
+//! Whether an address belongs to the crawler that a header names. No request waits for the answer.
+
+mod dns;
+
+use std::hash::BuildHasher;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+pub use dns::Dns;
+
+use crate::client::{AddressSet, Entry, Verification, Verifier, is_public};
+
+#[derive(Default)]
+pub struct Checks {
+    /// One for each of the registry's verifiers.
+    methods: Vec<Method>,
+    dns: Option<Arc<Dns>>,
+}
+
+pub struct Method {
+    /// `None` stands for a list that is missing or stale.
+    lists: Vec<Option<Arc<AddressSet>>>,
+    /// With a key for its host names, under which results outlive a reload of the registry.
+    hosts: Option<(u64, Arc<Verifier>)>,
+}
+
+impl Method {
+    pub fn new(verifier: &Verifier, lists: Vec<Option<Arc<AddressSet>>>, use_dns: bool) -> Self {
+        let key = foldhash::quality::FixedState::default().hash_one(&verifier.dns);
+        Self { lists, hosts: (use_dns && !verifier.dns.is_empty()).then(|| (key, Arc::new(verifier.clone()))) }
+    }
+}
+
+impl Checks {
+    pub fn new(methods: Vec<Method>, dns: Option<Arc<Dns>>) -> Self {
+        Self { methods, dns }
+    }
+
+    pub fn dns(&self) -> Option<&Arc<Dns>> {
+        self.dns.as_ref()
+    }
+
+    /// One yes verifies. It takes a no from every method to make an impostor.
+    pub fn verify(&self, entry: &Entry, address: Option<IpAddr>, now: i64) -> Verification {
+        let method = entry.verifier.and_then(|verifier| self.methods.get(verifier));
+        let Some(method) = method.filter(|method| !method.lists.is_empty() || method.hosts.is_some()) else {
+            return Verification::Unchecked;
+        };
+        let Some(address) = address.filter(|address| is_public(*address)) else { return Verification::Unknown };
+        if method.lists.iter().flatten().any(|list| list.contains(address)) {
+            return Verification::Verified;
+        }
+        let by_dns = match &method.hosts {
+            Some((key, verifier)) => self.dns.as_ref().and_then(|dns| dns.confirms(address, *key, verifier, now)),
+            None => Some(false),
+        };
+        match by_dns {
+            Some(true) => Verification::Verified,
+            Some(false) if method.lists.iter().all(Option::is_some) => Verification::Impostor,
+            _ => Verification::Unknown,
+        }
+    }
+}
