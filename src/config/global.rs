@@ -227,7 +227,7 @@ impl Default for Limits {
             body_timeout: Span::seconds(60),
             write_timeout: Span::seconds(60),
             drain_timeout: Span::seconds(10),
-            connections: const { NonZeroUsize::new(10_000).unwrap() },
+            connections: const { NonZeroUsize::new(8192).unwrap() },
             budgets: const { NonZeroUsize::new(200_000).unwrap() },
         }
     }

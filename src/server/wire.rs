@@ -13,7 +13,7 @@ use pingora::protocols::{
     ALPN, GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, TimingDigest, UniqueID,
 };
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter, ReadBuf};
-use tokio::time::Instant;
+use tokio::time::{Instant, Sleep};
 
 use crate::config::Limits;
 
@@ -110,6 +110,7 @@ impl Deadlines {
 pub struct Wire {
     stream: BufWriter<Watched>,
     is_h2: bool,
+    lingering: Option<Pin<Box<Sleep>>>,
 }
 
 /// Sits below the buffer, where a client that has stopped reading shows.
@@ -127,6 +128,7 @@ impl Wire {
         Self {
             stream: BufWriter::with_capacity(if is_h2 { 0 } else { WRITE_BUFFER_BYTES }, Watched { stream, deadlines }),
             is_h2,
+            lingering: None,
         }
     }
 }
@@ -150,6 +152,9 @@ impl AsyncRead for Wire {
         }
         if so_far >= MAX_HEADER_BYTES {
             deadlines.too_large.store(true, Relaxed);
+            deadlines.linger_on_close();
+            // It fits the buffer, which pingora flushes as it closes after our error.
+            ready!(Pin::new(&mut self.stream).poll_write(context, TOO_LARGE))?;
             return Poll::Ready(Err(io::ErrorKind::InvalidData.into()));
         }
         if so_far > 0 && deadlines.idle.swap(false, Relaxed) {
@@ -179,7 +184,20 @@ impl AsyncWrite for Wire {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(context)
+        let Self { stream, lingering, .. } = &mut *self;
+        if lingering.is_none() {
+            ready!(Pin::new(&mut *stream).poll_shutdown(context))?;
+            *lingering = stream.get_ref().deadlines.linger.load(Relaxed).then(|| Box::pin(tokio::time::sleep(LINGER)));
+        }
+        while lingering.as_mut().is_some_and(|timer| timer.as_mut().poll(context).is_pending()) {
+            let mut dropped = [0; 4096];
+            let mut dropped = ReadBuf::new(&mut dropped);
+            ready!(Pin::new(&mut stream.get_mut().stream).poll_read(context, &mut dropped))?;
+            if dropped.filled().is_empty() {
+                break;
+            }
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -215,18 +233,7 @@ impl AsyncWrite for Watched {
 #[async_trait]
 impl Shutdown for Wire {
     async fn shutdown(&mut self) {
-        let deadlines = Arc::clone(&self.stream.get_ref().deadlines);
-        if deadlines.header_was_too_large() {
-            _ = self.stream.write_all(TOO_LARGE).await;
-        }
-        _ = self.stream.shutdown().await;
-        if deadlines.header_was_too_large() || deadlines.linger.load(Relaxed) {
-            _ = tokio::time::timeout(
-                LINGER,
-                tokio::io::copy(&mut self.stream.get_mut().stream, &mut tokio::io::sink()),
-            )
-            .await;
-        }
+        _ = AsyncWriteExt::shutdown(self).await;
     }
 }
 

@@ -1,0 +1,102 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn explain(setup: &Setup, user_agent: &str, url: &str) -> String {
+    setup.command(&["explain", "--user-agent", user_agent, "--at", "2026-01-05T02:00:00Z", url]).success()
+}
+
+#[test]
+fn explain_says_why_in_words() {
+    let setup = Setup::new("User-agent: *\nDisallow: /no\n\nUser-agent: Googlebot\nVisit-time: 0300-0400\n");
+    for (user_agent, url, words) in [
+        ("curl/8.5.0", "/no", "curl is a script, and `*` does not bind scripts on this site"),
+        (
+            "NewBot/1",
+            "/a/../no",
+            "403 Forbidden\n  NewBot is a crawler: the registry does not list it, and its header says `NewBot`.",
+        ),
+        ("NewBot/1", "/a/../no", "disallows /no, which is what an origin makes of the path"),
+        ("Googlebot-Image/1.0", "/", "falls back on the one for Googlebot (line 4)"),
+        (GOOGLEBOT, "https://example.org/", "503 Service Unavailable, Retry-After: 3600"),
+        (FIREFOX, "/no", "This client is a browser"),
+        (FIREFOX, "http://other.org/", "421"),
+        (FIREFOX, "no", "400"),
+    ] {
+        let said = explain(&setup, user_agent, url);
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn a_batch_keeps_budgets_and_stays_in_step_past_a_bad_line() {
+    let setup = Setup::new("User-agent: *\nRequest-rate: 1/10m\n");
+    let ask = |second| {
+        format!(
+            r#"{{"user_agent": "GPTBot/1.2", "url": "/a", "ip": "192.0.2.1", "at": "2026-01-05T02:00:0{second}Z"}}"#
+        )
+    };
+    let input = format!("\u{feff}{}\r\n\r\n{{\"url\": 7}}\n{}", ask(0), ask(1));
+    let outcome = robotgate(&["explain", "--robots", &setup.arg("robots.txt"), "--batch"], input.as_bytes());
+    let answers: Vec<Value> = outcome.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!((outcome.code, answers.len(), &answers[0]["status"]), (Some(1), 3, &Value::Null));
+    assert!(answers[1]["error"].as_str().unwrap().starts_with("line 3: "));
+    let fields = ["status", "reason", "retry_after", "class", "crawler", "line"].map(|field| answers[2][field].clone());
+    assert_eq!(json!(fields), json!([429, "rate", 599, "ai", "GPTBot", 2]));
+}
+
+#[test]
+fn a_bad_setting_is_shown_with_its_file_line_and_remedy() {
+    let setup = Setup::new("").site("\nupstream = 'localhost:3000'");
+    let outcome = setup.command(&["check"]);
+    let file = setup.arg("sites.d/example.toml");
+    let expected = format!(
+        "error: `localhost:3000` is not an upstream\n --> {file}:4\n4 | upstream = 'localhost:3000'\n  \
+         = help: write http://127.0.0.1:3000, https://host or unix:/run/app.sock\n\nfailed: 1 error\n"
+    );
+    assert_eq!((outcome.code, outcome.stdout), (Some(1), expected));
+    setup.write("robotgate.toml", "site = 'x'");
+    assert_eq!(setup.command(&["check", "--json"]).json()["problems"][0]["help"], "did you mean `sites`?");
+    assert!(setup.command(&["run"]).stderr.contains("robotgate.toml:1"));
+}
+
+#[test]
+fn the_shipped_configuration_is_valid_also_with_every_example_switched_on() {
+    let setup = Setup::new("");
+    for name in ["robotgate.toml", "sites.d/example.toml"] {
+        let text = std::fs::read_to_string(repository().join("conf").join(name)).unwrap();
+        let is_setting = |line: &&str| line.starts_with(|first: char| first == '[' || first.is_ascii_lowercase());
+        let switched_on: Vec<&str> =
+            text.lines().map(|line| line.strip_prefix('#').filter(is_setting).unwrap_or(line)).collect();
+        for text in [text.clone(), switched_on.join("\n")] {
+            let path = setup.path(name);
+            let document = robotgate::config::Document::new(&path, text.as_bytes()).unwrap();
+            match name {
+                "robotgate.toml" => drop(robotgate::config::Config::parse(&document).unwrap()),
+                _ => assert!(robotgate::config::SiteConfig::parse(&document).unwrap().spare_search_engines),
+            }
+        }
+    }
+}
+
+#[test]
+fn every_real_file_loads_and_none_refuses_a_person() {
+    let (Some(files), Some(people)) = (corpus("real"), corpus("agents/browsers.txt")) else { return };
+    let registry = robotgate::client::Registry::built_in();
+    let people = std::fs::read_to_string(people).unwrap();
+    let people: Vec<_> = people.lines().map(|header| registry.identify(header.as_bytes())).collect();
+    let (mut loaded, mut bound) = (0, std::collections::BTreeSet::new());
+    for file in std::fs::read_dir(files).unwrap() {
+        let rules = robotgate::policy::Rulebook::new(
+            std::fs::read(file.unwrap().path()).unwrap().into(),
+            Default::default(),
+            &registry,
+        );
+        loaded += usize::from(!rules.robots.is_html());
+        for person in &people {
+            let group = rules.bind(person, &robotgate::client::Class::ROBOTS).map(|binding| binding.group.name.clone());
+            bound.extend(group.map(|group| (group, String::from_utf8_lossy(person.header))));
+        }
+    }
+    assert_eq!((loaded, bound), (147, Default::default()));
+}

@@ -1,0 +1,161 @@
+use crate::support::*;
+
+fn all_three() -> Setup {
+    let closed = closed_hours();
+    Setup::new(&format!(
+        "User-agent: *\nDisallow: /private # staff only\n\nUser-agent: GPTBot\nRequest-rate: 1/1h\n\nUser-agent: CCBot\nVisit-time: {closed}\n"
+    ))
+}
+
+#[test]
+fn each_refusal_says_why_keeps_the_connection_and_spares_the_origin() {
+    let setup = all_three();
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    assert_eq!(client.get(GPTBOT, "/first", "").status, 200);
+    for (user_agent, path, status, reason, quote) in [
+        (GOOGLEBOT, "/private/a", 403, "disallow", "(line 2: Disallow: /private)"),
+        (GPTBOT, "/second", 429, "rate", "(line 5: Request-rate: 1/1h)"),
+        ("CCBot/2.0", "/third", 503, "visit-time", "(line 8: Visit-time: "),
+    ] {
+        let refusal = client.get(user_agent, path, "");
+        assert_eq!((refusal.status, refusal.header("robotgate-reason")), (status, Some(reason)));
+        assert_eq!(
+            (refusal.header("cache-control"), refusal.header("content-type")),
+            (Some("no-store"), Some("text/plain; charset=utf-8"))
+        );
+        assert!(refusal.text().contains(quote), "{}", refusal.text());
+    }
+    assert!((3500..=3600).contains(&client.get(GPTBOT, "/", "").retry_after()));
+    assert!((4 * 3600..=6 * 3600).contains(&client.get("CCBot/2.0", "/", "").retry_after()));
+    assert_eq!(client.get(FIREFOX, "/private", "").text(), "origin got 0 bytes\n");
+    assert_eq!(setup.origin.seen().iter().map(Seen::path).collect::<Vec<_>>(), ["/first", "/private"]);
+}
+
+#[test]
+fn a_refused_head_has_no_body_and_a_refused_post_keeps_its_connection() {
+    let setup = all_three();
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    let head = client.send("HEAD /private HTTP/1.1\r\nHost: example.org\r\nUser-Agent: Googlebot\r\n\r\n").head();
+    assert_eq!((head.status, head.header("content-length") == Some("0")), (403, false));
+    let post = "POST /private HTTP/1.1\r\nHost: example.org\r\nUser-Agent: Googlebot\r\nContent-Length: ";
+    assert_eq!(client.send(format!("{post}5\r\n\r\nhello")).response().status, 403);
+    let large = client.send(format!("{post}3000000\r\n\r\n{}", "x".repeat(3_000_000))).response();
+    assert_eq!((large.status, large.header("connection")), (403, Some("close")));
+    assert_eq!(setup.origin.count(), 0);
+}
+
+#[test]
+fn no_spelling_of_a_path_gets_by_and_the_origin_gets_it_as_sent() {
+    let setup = all_three();
+    let gate = setup.start();
+    for path in [
+        "//private",
+        "/a/../private",
+        "/%70rivate",
+        "/a/..%2fprivate",
+        "/robots.txt/../private",
+        "http://example.org/private",
+    ] {
+        assert_eq!(gate.status(GOOGLEBOT, path), 403, "{path}");
+    }
+    for (sent, forwarded) in [("/a/./%62//c?d=%2F", "/a/./%62//c?d=%2F"), ("http://example.org?q", "/?q")] {
+        assert_eq!((gate.status(GOOGLEBOT, sent), setup.origin.last().path()), (200, forwarded));
+    }
+}
+
+#[test]
+fn a_malformed_target_or_host_is_400_and_an_unknown_host_421() {
+    let setup = all_three();
+    let gate = setup.start();
+    for (request, status) in [
+        ("GET private/x HTTP/1.1\r\nHost: example.org", 400),
+        ("GET ?q HTTP/1.1\r\nHost: example.org", 400),
+        ("GET * HTTP/1.1\r\nHost: example.org", 400),
+        ("GET / HTTP/1.1", 400),
+        ("GET / HTTP/1.1\r\nHost: exa mple.org", 400),
+        ("GET / HTTP/1.1\r\nHost: example.org:http", 400),
+        ("GET / HTTP/1.1\r\nHost: example.org\r\nHost: other.org", 400),
+        ("GET / HTTP/1.1\r\nHost: other.org", 421),
+        ("GET / HTTP/1.0", 421),
+        ("OPTIONS * HTTP/1.1\r\nHost: EXAMPLE.org.:8080", 200),
+    ] {
+        assert_eq!(
+            Client::connect(gate.proxy).send(format!("{request}\r\n\r\n")).response().status,
+            status,
+            "{request}"
+        );
+    }
+    assert_eq!(setup.origin.count(), 1);
+}
+
+#[test]
+fn a_local_file_is_served_byte_for_byte() {
+    let robots = "\u{feff}User-agent: *\r\nDisallow: /\r\n";
+    let setup = Setup::new(robots);
+    let gate = setup.start();
+    for path in ["/robots.txt", "/robots.txt?v=2"] {
+        assert_eq!(gate.get(GPTBOT, path).text(), robots);
+    }
+    assert_eq!(setup.origin.count(), 0);
+}
+
+#[test]
+fn exemptions_pass_and_cost_nothing() {
+    let exempt =
+        "uncharged = ['*.css$']\n[exempt]\npaths = ['/no/hooks/']\naddresses = ['192.0.2.0/24']\nagents = ['OwnBot']";
+    let setup = Setup::new("User-agent: *\nDisallow: /no\nDisallow: /.well-known\nCrawl-delay: 3600").site(exempt);
+    let gate = setup.start();
+    for path in ["/no/hooks/1", "/.well-known/acme-challenge/a-B_1", "/a.css", "/robots.txt"] {
+        assert_eq!([gate.status(GPTBOT, path), gate.status(GPTBOT, path)], [200; 2], "{path}");
+    }
+    assert_eq!([gate.from("192.0.2.9", GPTBOT, "/no").status, gate.status("OwnBot/1", "/no")], [200; 2]);
+    for path in ["/no/hooks/../x", "/no/a.css", "/.well-known/acme-challenge/a?b"] {
+        assert_eq!(gate.status(GPTBOT, path), 403, "{path}");
+    }
+    assert_eq!([gate.status(GPTBOT, "/a"), gate.status(GPTBOT, "/b")], [200, 429]);
+}
+
+#[test]
+fn observe_mode_counts_what_it_lets_pass() {
+    let setup = all_three().site("mode = 'observe'");
+    let gate = setup.start();
+    assert_eq!(
+        [(GOOGLEBOT, "/private"), (GPTBOT, "/"), (GPTBOT, "/"), ("CCBot", "/")]
+            .map(|(who, path)| gate.status(who, path)),
+        [200; 4]
+    );
+    assert_eq!(gate.metric("requests_total", &["applied=\"false\""]), 3.0);
+    assert_eq!(gate.metric("requests_total", &["applied=\"true\""]), 1.0);
+    gate.process.wait_for_log(r#""status":503,"reason":"visit-time","applied":false"#);
+}
+
+#[test]
+fn sites_have_their_own_hosts_rules_and_budgets() {
+    let setup =
+        Setup::new("User-agent: *\nDisallow: /a\nCrawl-delay: 3600").site("hosts = ['example.org', '*.example.org']");
+    setup.write("other.txt", "User-agent: *\nDisallow: /b\nCrawl-delay: 3600");
+    setup.write_site("shop", "hosts = ['shop.example.org']\nrobots = '../other.txt'");
+    setup.write_site("rest", "hosts = '*'\nrobots = '../other.txt'");
+    let gate = setup.start();
+    let hosts = ["example.org", "deep.www.example.org", "shop.example.org", "badexample.org"];
+    assert_eq!(hosts.map(|host| gate.on(host, GPTBOT, "/a")), [403, 403, 200, 200]);
+    assert_eq!(hosts.map(|host| gate.on(host, GPTBOT, "/c")), [200, 429, 429, 429]);
+}
+
+#[test]
+fn flags_serve_one_site_without_a_file() {
+    let setup = Setup::new("User-agent: *\nDisallow: /private");
+    let flags = ["--listen", "127.0.0.1:0", "--admin", "127.0.0.1:0", "--wildcard", "all", "--threads", "1"];
+    let mut command = std::process::Command::new(BINARY);
+    let gate = setup.start_with(
+        command.args(["run", "--upstream", &setup.origin.url(), "--robots", &setup.arg("robots.txt")]).args(flags),
+    );
+    assert_eq!([gate.status(FIREFOX, "/private"), gate.on("any.test", FIREFOX, "/")], [403, 200]);
+    assert_eq!(Client::connect(gate.proxy).send("GET / HTTP/1.0\r\n\r\n").response().status, 200);
+    assert_eq!(
+        [gate.admin("/healthz").status, gate.admin("/readyz").status, gate.admin("/nothing").status],
+        [200, 200, 404]
+    );
+}

@@ -1,0 +1,95 @@
+use std::io::Write;
+use std::net::TcpStream;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::support::*;
+use crate::tls::secure;
+
+fn header_of(size: usize) -> String {
+    let frame = "GET / HTTP/1.1\r\nHost: example.org\r\nCookie: \r\n\r\n";
+    frame.replace("Cookie: ", &format!("Cookie: {}", "x".repeat(size - frame.len())))
+}
+
+#[test]
+fn a_header_may_be_64_kib_and_no_more() {
+    let (setup, authority) = secure("", "");
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    assert_eq!([65_536, 65_536, 65_537].map(|size| client.send(header_of(size)).response().status), [200, 200, 431]);
+    assert_eq!(Client::connect(gate.proxy).send(header_of(5 << 20)).response().status, 431);
+    let h2 = authority.http2(gate.listeners[1]);
+    assert_eq!(
+        [60_000, 70_000].map(|size| h2.request("GET", "/", &[("cookie", &"x".repeat(size))], &[]).unwrap().status),
+        [200, 431]
+    );
+}
+
+#[test]
+fn a_thousand_dribblers_do_not_stop_a_client_and_are_closed_at_the_deadline() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).unwrap();
+    let setup = Setup::new("").main("", "[limits]\nheader_timeout = '5s'\nidle_timeout = '1h'");
+    let gate = setup.start();
+    let mut dribblers: Vec<TcpStream> = (0..1000).map(|_| Client::socket(gate.proxy)).collect();
+    for (socket, number) in dribblers.iter_mut().zip(0..) {
+        // Half of them dribble their second request.
+        let first = if number % 2 == 0 { "GET /robots.txt HTTP/1.1\r\nHost: example.org\r\n\r\n" } else { "" };
+        socket.write_all(format!("{first}GET / HTTP/1.1\r\nX: ").as_bytes()).unwrap();
+    }
+    assert_eq!(gate.status(FIREFOX, "/"), 200);
+    assert!(gate.metric("connections", &[]) >= 1000.0);
+    eventually("all are closed", || {
+        std::thread::sleep(std::time::Duration::from_millis(200));
+        dribblers.retain_mut(|socket| socket.write_all(b"x").is_ok());
+        assert_eq!(gate.status(FIREFOX, "/"), 200);
+        dribblers.is_empty()
+    });
+    assert_eq!(gate.metric("rejected_total", &["timeout"]), 1000.0);
+}
+
+#[test]
+fn idle_connections_and_unfinished_handshakes_are_closed() {
+    let (setup, authority) = secure("", "[limits]\nheader_timeout = '2s'\nidle_timeout = '300ms'");
+    let gate = setup.start();
+    let (mut http1, mut no_handshake) = (Client::connect(gate.proxy), Client::connect(gate.listeners[1]));
+    assert_eq!(http1.get(FIREFOX, "/", "").status, 200);
+    let h2 = authority.http2(gate.listeners[1]);
+    assert_eq!(h2.request("GET", "/", &[], &[]).unwrap().status, 200);
+    assert_eq!([http1.rest(), no_handshake.rest()], ["", ""]);
+    gate.wait_for_metric("connections", &[], 0.0);
+    assert_eq!(gate.metric("rejected_total", &["timeout"]), 1.0);
+}
+
+#[test]
+fn a_client_that_stops_sending_or_reading_is_dropped() {
+    let (setup, authority) =
+        secure("", "[limits]\nwrite_timeout = '300ms'\nbody_timeout = '300ms'\nidle_timeout = '300ms'");
+    let gate = setup.start();
+    let stalled = "POST / HTTP/1.1\r\nHost: example.org\r\nContent-Length: 9\r\n\r\nhalf";
+    assert_eq!(Client::connect(gate.proxy).send(stalled).response().status, 408);
+    let mut http1 = Client::connect(gate.proxy);
+    http1.send("GET /bytes/1000000000 HTTP/1.1\r\nHost: example.org\r\n\r\n").head();
+    let mut h2 = authority.http2(gate.listeners[1]);
+    let request = http::Request::get("https://example.org/bytes/1000000000").body(()).unwrap();
+    let unread = h2.runtime.block_on(h2.sender.send_request(request, true).unwrap().0).unwrap();
+    assert_eq!(unread.status(), 200);
+    gate.wait_for_metric("connections", &[], 0.0);
+}
+
+#[test]
+fn past_the_cap_a_connection_gets_503_and_monitoring_goes_on() {
+    let setup = Setup::new("").main("", "[limits]\nconnections = 5");
+    let gate = setup.start();
+    let mut open: Vec<Client> = (0..5).map(|_| Client::connect(gate.proxy)).collect();
+    assert!(open.iter_mut().all(|client| client.get(FIREFOX, "/", "").status == 200));
+    let turned_away = Client::connect(gate.proxy).response();
+    assert_eq!(
+        (turned_away.status, turned_away.retry_after(), &*turned_away.text()),
+        (503, 1, "Too many connections.\n")
+    );
+    assert_eq!(gate.metric("rejected_total", &["connection-limit"]), 1.0);
+    open.pop();
+    gate.wait_for_metric("connections", &[], 4.0);
+    assert_eq!(gate.status(FIREFOX, "/"), 200);
+}

@@ -1,0 +1,69 @@
+use crate::support::*;
+
+/// Each finding as `LINE code`.
+fn findings(robots: &str) -> Vec<String> {
+    let outcome = robotgate(&["check", "--json", "--robots", "/dev/stdin"], robots.as_bytes()).json();
+    let problems = outcome["problems"].as_array().unwrap().iter().filter(|problem| problem["severity"] != "note");
+    problems.map(|problem| format!("{} {}", problem["line"], problem["code"].as_str().unwrap())).collect()
+}
+
+fn check(robots: &str, flags: &[&str]) -> Outcome {
+    robotgate(&[&["check", "--robots", "/dev/stdin"], flags].concat(), robots.as_bytes())
+}
+
+#[test]
+fn an_ordinary_file_is_quiet() {
+    let robots = "# Hello\nUser-agent: *\nDisallow: /admin/\nAllow: /admin/public\nContent-Signal: ai-train=no\n\n\
+                  User-agent: GPTBot\nUser-agent: Yandex\nDisallow: /\n\nUser-agent: Googlebot\nDisallow:\n\n\
+                  User-agent: AhrefsBot\nDisallow: /admin/\nCrawl-delay: 10\n\nSitemap: https://example.org/sitemap.xml\n";
+    assert_eq!(check(robots, &["--strict"]).success(), "ok: 4 rules\n");
+}
+
+#[test]
+fn each_kind_of_mistake_is_found_on_its_line() {
+    for (robots, expected) in [
+        ("User-agent: *\nDisallow everything please", "2 not-understood"),
+        ("Disallow: /a\nUser-agent: *", "1 outside-group"),
+        ("User-agent: *\nDisallow: admin", "2 missing-slash"),
+        ("User-agent: *\nDisallow: https://example.org/a", "2 full-url"),
+        ("<!doctype html>\n<title>404</title>", "null html"),
+        ("User-agent: CCBot\nCrawl-delay: 5\nUser-agent: GPTBot\nDisallow: /", "1 grouping"),
+        ("User-agent: Google-Extended\nDisallow: /", "1 unenforceable-name"),
+        ("User-agent: Mozilla/4.0 (compatible; Grabber)\nDisallow: /", "1 unenforceable-name"),
+        ("User-agent: Goglebot\nDisallow: /", "1 misspelt-name"),
+        ("User-agent: GPT-Bot\nDisallow: /", "1 misspelt-name"),
+        ("User-agent: *\nDisallow: /admin\nUser-agent: AhrefsBot\nCrawl-delay: 5", "3 drops-wildcard"),
+        ("User-agent: *\nCrawl-delay: 10", "2 slows-search"),
+    ] {
+        assert_eq!(findings(robots), [expected], "{robots}");
+    }
+}
+
+#[test]
+fn timing_lines_are_told_in_figures_unless_search_engines_are_spared() {
+    assert!(check("User-agent: *\nCrawl-delay: 10", &[]).success().contains("Googlebot: at most 8,640 pages a day"));
+    let setup = Setup::new("User-agent: *\nVisit-time: 0000-0459\nRequest-rate: 1/1m");
+    let said = setup.command(&["check"]).success();
+    for words in ["Googlebot: closed for 19 hours a day", "at most 300 pages a day", "can spend its budget"] {
+        assert!(said.contains(words), "{said}");
+    }
+    setup.site("spare_search_engines = true").command(&["check", "--strict"]).success();
+}
+
+#[test]
+fn errors_fail_and_warnings_only_when_strict() {
+    let warned = "User-agent: *\n\x1b[2Jjunk\nmore\nmore\nmore\nmore";
+    assert_eq!(
+        [check(warned, &[]).code, check(warned, &["--strict"]).code, check("<html>", &[]).code],
+        [Some(0), Some(1), Some(1)]
+    );
+    let said = check(warned, &[]).stdout;
+    assert!(said.contains("2 | \\u{1b}[2Jjunk") && said.contains("2 more of this kind"), "{said}");
+}
+
+#[test]
+fn settings_that_cannot_work_together_are_pointed_out() {
+    let setup = Setup::new("").site("#follow\nhosts = ['*.example.org']\ndeny_impostors = true");
+    let said = setup.command(&["check"]).success();
+    assert!(said.contains("wildcard hosts") && said.contains("deny_impostors does nothing"), "{said}");
+}

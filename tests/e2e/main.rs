@@ -1,0 +1,19 @@
+//! The built binary, driven over sockets, files and pipes.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod bans;
+mod commands;
+mod enforcing;
+mod following;
+mod identity;
+mod lifecycle;
+mod limits;
+mod linting;
+mod reloading;
+mod replaying;
+mod tls;
+mod transparency;
+mod upstreams;
+mod watching;

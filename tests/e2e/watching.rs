@@ -1,0 +1,147 @@
+use serde_json::Value;
+
+use crate::support::*;
+
+const RULES: &str = "User-agent: *\nDisallow: /no\nAllow: /no/yes\n";
+
+fn lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+#[test]
+fn metrics_say_who_came_what_they_got_and_which_line_refused() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    for (who, path) in [
+        (GPTBOT, "/robots.txt"),
+        (GPTBOT, "/no"),
+        (GPTBOT, "/no/2"),
+        (GOOGLEBOT, "/bytes/5000"),
+        (FIREFOX, "/no"),
+        ("", "/robots.txt"),
+    ] {
+        client.get(who, path, "");
+    }
+    for (name, labels, value) in [
+        ("requests_total", &["class=\"ai\"", "outcome=\"disallow\""][..], 2.0),
+        ("crawler_requests_total", &["GPTBot"], 3.0),
+        ("robots_fetches_total", &["GPTBot"], 1.0),
+        ("crawler_response_bytes_total", &["Googlebot"], 5000.0),
+        ("rule_refusals_total", &["line=\"2\"", "Disallow: /no"], 2.0),
+        ("upstream_response_seconds_count", &[], 2.0),
+        ("rules", &[], 2.0),
+    ] {
+        assert_eq!(gate.metric(name, labels), value, "{name}");
+    }
+    setup.write("robots.txt", format!("# moved\n{RULES}"));
+    gate.wait_for_metric("rule_refusals_total", &["line=\"3\""], 2.0);
+}
+
+#[test]
+fn no_request_adds_a_label_value() {
+    let setup = Setup::new(RULES).site("hosts = ['*.example.org']");
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    let mut series_after = |numbers: std::ops::Range<u32>| {
+        for number in numbers {
+            client.get(
+                &format!("Made{number}Bot"),
+                &format!("/no/{number}"),
+                &format!("Host: {number}.example.org\r\n"),
+            );
+            client.get(GPTBOT, "/", &format!("Host: {number}.test\r\n"));
+        }
+        gate.admin("/metrics")
+            .text()
+            .lines()
+            .filter_map(|line| Some(line.rsplit_once(' ')?.0.to_owned()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(series_after(0..1), series_after(1..400));
+    assert_eq!(gate.metric("crawler_requests_total", &["\"other\""]), 400.0);
+    let report: Value = serde_json::from_slice(&gate.admin("/status.json").body).unwrap();
+    assert_eq!(
+        (report["sites"][0]["crawlers"].as_array().unwrap().len(), &report["refused"]["403"]),
+        (200, &400.into())
+    );
+}
+
+#[test]
+fn the_decision_log_has_refusals_or_all_and_follows_rotation() {
+    let setup = Setup::new(RULES).main("", "[log]\nfile = 'decisions.jsonl'");
+    let mut gate = setup.start();
+    gate.get(GPTBOT, "/passes");
+    gate.from("192.0.2.1", GPTBOT, "/no?a");
+    eventually("it is written", || setup.read("decisions.jsonl").ends_with('\n'));
+    let line = lines(&setup.read("decisions.jsonl")).remove(0);
+    let fields =
+        ["site", "address", "crawler", "class", "reason", "rule", "line", "path"].map(|field| line[field].to_string());
+    assert_eq!(fields.join(" "), r#""example" "192.0.2.1" "GPTBot" "ai" "disallow" "Disallow: /no" 2 "/no?a""#);
+
+    std::fs::rename(setup.path("decisions.jsonl"), setup.path("decisions.1")).unwrap();
+    setup.write_main("", "[log]\nfile = 'decisions.jsonl'\ndecisions = 'all'");
+    gate.wait_for_metric("reloads_total", &["success"], 2.0);
+    gate.get(FIREFOX, "/passes");
+    gate.process.stop();
+    assert_eq!([lines(&setup.read("decisions.1")).len(), lines(&setup.read("decisions.jsonl")).len()], [1, 1]);
+}
+
+#[test]
+fn a_full_or_stalled_log_blocks_no_request_and_counts_its_losses() {
+    let full = Setup::new(RULES).main("", "[log]\nfile = '/dev/full'");
+    let gate = full.start();
+    assert_eq!([gate.status(GPTBOT, "/no"), gate.status(GPTBOT, "/no")], [403; 2]);
+    gate.wait_for_metric("decision_log_dropped_total", &[], 2.0);
+    gate.process.wait_for_log("No space left on device");
+
+    let stalled = Setup::new(RULES).main("", "[log]\nfile = 'pipe'");
+    run(std::process::Command::new("mkfifo").arg(stalled.path("pipe")), b"").success();
+    let _never_read = std::fs::File::options().read(true).write(true).open(stalled.path("pipe")).unwrap();
+    let mut gate = stalled.start();
+    let (mut client, long) = (Client::connect(gate.proxy), format!("/no/{}", "x".repeat(2000)));
+    assert!((0..4500).all(|_| client.get(GPTBOT, &long, "").status == 403));
+    assert!(gate.metric("decision_log_dropped_total", &[]) > 0.0);
+    drop(client);
+    assert!(gate.process.stop().success());
+}
+
+#[test]
+fn a_clients_text_stays_text_on_the_page_and_in_the_log() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    gate.get("<script>alert(1)</script> \u{9b}2J \"EvilBot\"", "/no?'script'\u{202e}");
+    gate.process.wait_for_log("EvilBot");
+    let page = gate.admin("/");
+    assert!(page.header("content-security-policy").unwrap().starts_with("default-src 'none'"));
+    for output in [page.text(), gate.admin("/status.json").text(), gate.process.log()] {
+        assert!(output.contains("EvilBot") && !output.contains(['\u{9b}', '\u{202e}']), "{output}");
+    }
+    assert!(!page.text().contains("<script"));
+}
+
+#[test]
+fn the_status_page_and_its_json_tell_the_same() {
+    let setup = Setup::new(RULES);
+    (1..4).for_each(|number| setup.write_site(&format!("more{number}"), ""));
+    let gate = setup.start();
+    for path in ["/robots.txt", "/no", "/no/yes"] {
+        gate.get(GOOGLEBOT, path);
+    }
+    let (overview, page) = (gate.admin("/").text(), gate.admin("/?site=example").text());
+    assert!(overview.contains("href=\"?site=example\"") && !overview.contains("Googlebot"));
+    assert!(page.contains("Googlebot (search): 1 request, most by <code>line 2: Disallow: /no</code>"), "{page}");
+    let report: Value = serde_json::from_slice(&gate.admin("/status.json?site=example").body).unwrap();
+    let site = &report["sites"][0];
+    let figures = [
+        &site["requests"],
+        &site["crawlers"][0]["robots_fetches"],
+        &site["lines"][1]["refused"],
+        &site["lines"][2]["passed"],
+    ];
+    assert_eq!(figures.map(Value::to_string), ["3", "1", "1", "1"]);
+    assert_eq!(
+        site["chart"]["bars"].as_array().unwrap().iter().map(|bar| bar["robots_passed"].as_u64().unwrap()).sum::<u64>(),
+        2
+    );
+}

@@ -1,0 +1,69 @@
+//! Real parts for the tests: the built binary, an origin, a client, a DNS server and certificates.
+
+// Each test program uses its own share of these.
+#![allow(dead_code, unused_imports)]
+
+mod client;
+mod dns;
+mod origin;
+mod process;
+mod robotgate;
+mod tls;
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+pub use client::{Client, Response, get};
+pub use dns::{DnsServer, Mood};
+pub use origin::{Origin, Page, Seen};
+pub use process::{Outcome, Process, free_port, run};
+pub use robotgate::{BINARY, Robotgate, Setup, robotgate};
+pub use tls::{Authority, H2};
+
+pub const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+pub const GOOGLEBOT: &str = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
+pub const GPTBOT: &str =
+    "Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko); compatible; GPTBot/1.2; +https://openai.com/gptbot";
+
+/// Far longer than anything should take: it ends a hung test, and measures nothing.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < PATIENCE, "never came true: {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Other people's files, which are not part of the project. Says so where they are absent.
+pub fn corpus(part: &str) -> Option<PathBuf> {
+    let root =
+        std::env::var_os("ROBOTGATE_CORPUS").map_or_else(|| repository().join("../shared/corpus"), PathBuf::from);
+    let path = root.join(part);
+    if !path.exists() {
+        say(&format!("SKIPPED: no {part} in a corpus; set ROBOTGATE_CORPUS to run this test"));
+    }
+    path.exists().then_some(path)
+}
+
+/// Past the test harness's capture.
+pub fn say(line: &str) {
+    std::io::Write::write_all(&mut std::io::stderr(), format!("{line}\n").as_bytes()).unwrap();
+}
+
+/// A Visit-time value that is closed now and for hours to come.
+pub fn closed_hours() -> String {
+    let hour = (jiff::Timestamp::now().as_second() / 3600 + 6) % 24;
+    format!("{hour:02}00-{hour:02}59")
+}
+
+#[track_caller]
+pub fn trap_link(page: &Response) -> String {
+    page.text().split("href=\"").nth(1).and_then(|rest| rest.split('"').next()).expect("a link").into()
+}

@@ -1,0 +1,154 @@
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::{Origin, Outcome, Process, Response, eventually, get, run};
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_robotgate");
+
+/// Runs a command of the built binary to its end.
+pub fn robotgate(arguments: &[&str], input: &[u8]) -> Outcome {
+    run(Command::new(BINARY).args(arguments), input)
+}
+
+/// A folder with a configuration, one site called `example`, its robots.txt, and its origin.
+pub struct Setup {
+    pub folder: TempDir,
+    pub origin: Origin,
+}
+
+pub struct Robotgate {
+    pub process: Process,
+    /// In the order of the configuration, without Unix sockets.
+    pub listeners: Vec<SocketAddr>,
+    pub proxy: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+impl Setup {
+    pub fn new(robots: &str) -> Self {
+        let setup = Self { folder: tempfile::tempdir().unwrap(), origin: Origin::start() };
+        setup.write("robots.txt", robots);
+        setup.main("", "").site("")
+    }
+
+    /// Rewrites robotgate.toml with more keys at its top, and more tables at its end.
+    pub fn main(self, keys: &str, tables: &str) -> Self {
+        self.write_main(keys, tables);
+        self
+    }
+
+    pub fn write_main(&self, keys: &str, tables: &str) {
+        let trusted = if keys.contains("trusted_proxies") { "" } else { "trusted_proxies = ['127.0.0.1']" };
+        let fixed = "[[listen]]\naddress = '127.0.0.1:0'\n[admin]\naddress = '127.0.0.1:0'";
+        self.write("robotgate.toml", format!("state_dir = 'state'\n{trusted}\n{keys}\n{fixed}\n{tables}\n"));
+    }
+
+    /// Rewrites the site's file with more lines, which may replace its hosts, upstream and robots.
+    pub fn site(self, more: &str) -> Self {
+        self.write_site("example", more);
+        self
+    }
+
+    /// A line `#follow` leaves out `robots`.
+    pub fn write_site(&self, name: &str, more: &str) {
+        let usual = [
+            format!("hosts = ['{name}.org']"),
+            format!("upstream = '{}'", self.origin.url()),
+            "robots = '../robots.txt'".into(),
+        ];
+        let replaced = |line: &&String| {
+            more.contains(&line[..line.find('=').unwrap() + 1])
+                || line.starts_with("robots") && more.contains("#follow")
+        };
+        let usual: Vec<&str> = usual.iter().filter(|line| !replaced(line)).map(String::as_str).collect();
+        self.write(&format!("sites.d/{name}.toml"), format!("{}\n{more}\n", usual.join("\n")));
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn arg(&self, name: &str) -> String {
+        self.path(name).to_str().unwrap().into()
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Runs a command with this configuration, such as `["bans", "list"]`.
+    pub fn command(&self, arguments: &[&str]) -> Outcome {
+        robotgate(&[arguments, &["--config", &self.arg("robotgate.toml")]].concat(), b"")
+    }
+
+    pub fn start(&self) -> Robotgate {
+        self.start_with(Command::new(BINARY).args(["run", "--config", &self.arg("robotgate.toml")]))
+    }
+
+    pub fn start_with(&self, command: &mut Command) -> Robotgate {
+        let mut process = Process::start(command, &self.path("robotgate.log"));
+        eventually("robotgate is ready", || {
+            assert_eq!(process.exited(), None, "{}", process.log());
+            process.log().contains("is ready")
+        });
+        let log = process.log();
+        let addresses =
+            log.lines().filter_map(|line| line.split_once("listening on http")?.1.rsplit('/').next()?.parse().ok());
+        let listeners: Vec<SocketAddr> = addresses.collect();
+        Robotgate { process, proxy: listeners[0], admin: listeners[listeners.len() - 1], listeners }
+    }
+}
+
+impl Robotgate {
+    pub fn get(&self, user_agent: &str, path: &str) -> Response {
+        get(self.proxy, user_agent, path, "")
+    }
+
+    pub fn status(&self, user_agent: &str, path: &str) -> u16 {
+        self.get(user_agent, path).status
+    }
+
+    /// As forwarded by a trusted proxy for a client at `address`.
+    pub fn from(&self, address: &str, user_agent: &str, path: &str) -> Response {
+        get(self.proxy, user_agent, path, &format!("X-Forwarded-For: {address}\r\n"))
+    }
+
+    pub fn on(&self, host: &str, user_agent: &str, path: &str) -> u16 {
+        get(self.proxy, user_agent, path, &format!("Host: {host}\r\n")).status
+    }
+
+    #[track_caller]
+    pub fn wait_for_status(&self, user_agent: &str, path: &str, status: u16) {
+        eventually(&format!("{path} gets {status}"), || self.status(user_agent, path) == status);
+    }
+
+    pub fn admin(&self, path: &str) -> Response {
+        get(self.admin, "test", path, "")
+    }
+
+    /// The sum of the series of `robotgate_NAME` whose labels hold all of these texts.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let page = self.admin("/metrics").text();
+        let series = page
+            .lines()
+            .filter_map(|line| line.strip_prefix("robotgate_")?.strip_prefix(name))
+            .filter(|rest| rest.starts_with([' ', '{']));
+        series
+            .filter(|rest| labels.iter().all(|label| rest.contains(label)))
+            .map(|rest| rest.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    #[track_caller]
+    pub fn wait_for_metric(&self, name: &str, labels: &[&str], value: f64) {
+        eventually(&format!("{name} {labels:?} is {value}"), || self.metric(name, labels) == value);
+    }
+}
