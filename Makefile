@@ -1,4 +1,7 @@
-.PHONY: run build test tools
+# nginx and HAProxy live in sbin; what `make` fetches for itself lives in target/tools.
+export PATH := $(PATH):/usr/sbin:$(CURDIR)/target/tools/bin:$(CURDIR)/target/tools/traefik/bin
+
+.PHONY: run build test test-interop test-systemd deb bench bench-engine soak fuzz tools
 
 # Builds robotgate and starts the demo.
 run: build
@@ -10,6 +13,48 @@ build: tools
 # Needs no server but the ones it starts itself, on loopback.
 test: tools
 	cargo test --locked
+
+# With the real nginx, Caddy, Traefik, Redis, Prometheus and clients, on loopback.
+test-interop: tools
+	@scripts/need nginx=nginx-light caddy=caddy redis-server=redis-server prometheus=prometheus \
+		h2load=nghttp2-client fail2ban-regex=fail2ban curl=curl git=git wget=wget
+	@if ! command -v traefik >/dev/null && command -v micromamba >/dev/null; then \
+		echo "Installing traefik from conda-forge"; \
+		micromamba create -q -y -p $(CURDIR)/target/tools/traefik -c conda-forge traefik >/dev/null; \
+	fi
+	cargo test --locked --test interop
+
+# Leaves the package in target/debian.
+deb: build
+	@scripts/need dpkg-shlibdeps=dpkg-dev
+	@command -v cargo-deb >/dev/null || cargo install --locked --root target/tools cargo-deb
+	target/release/robotgate generate target/generated
+	cargo deb --no-build --no-strip
+
+# Installs the package under a real systemd, in a container. Needs root.
+test-systemd: deb
+	@scripts/need systemd-nspawn=systemd-container debootstrap=debootstrap
+	scripts/test-systemd target/debian/robotgate_*.deb
+
+# robotgate beside nginx, HAProxy and pingora with no rules. Needs two cores to itself.
+bench: build
+	@scripts/need nginx=nginx-light haproxy=haproxy wrk=wrk h2load=nghttp2-client taskset=util-linux
+	cargo bench --locked --bench proxies
+
+# Parsing, one decision, replay and the shared store.
+bench-engine: tools
+	@scripts/need redis-server=redis-server
+	cargo bench --locked --bench engine --bench capacity
+
+# Load and faults, bounded and on loopback. Prints what held.
+soak: tools
+	@scripts/need faketime=faketime prlimit=util-linux
+	cargo test --locked --release --test soak -- --test-threads 1
+
+FUZZ_SECONDS ?= 300
+fuzz: tools
+	@command -v cargo-fuzz >/dev/null || cargo install --locked --root target/tools cargo-fuzz
+	scripts/fuzz $(FUZZ_SECONDS)
 
 # pingora builds C libraries, one of them with cmake.
 tools:

@@ -94,8 +94,9 @@ fn verdict(site: &Site, request: &Request, decision: &Decision, ban: Option<&Ban
     Some(match refusal.reason {
         Reason::Disallow => {
             let target = Target::new(request.target, site.policy.case);
-            let as_sent = decision.binding?.group.longest_match(target.sent()).is_some_and(|hit| !hit.allows());
-            match target.resolved().filter(|_| !as_sent) {
+            let group = decision.binding?.group;
+            let culprit = target.resolved().find(|path| group.disallows(path));
+            match culprit.filter(|_| !group.disallows(target.sent())) {
                 Some(resolved) => {
                     format!("{line} disallows {}, which is what an origin makes of the path.", printable(resolved, 200))
                 }

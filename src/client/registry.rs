@@ -134,6 +134,10 @@ impl Registry {
         self.by_name.get(&name.to_ascii_lowercase()).map(|id| &self.entries[*id])
     }
 
+    pub fn is_fallback(&self, name: &str) -> bool {
+        self.entries.iter().flat_map(|entry| &entry.fallback).any(|fallback| fallback.eq_ignore_ascii_case(name))
+    }
+
     pub fn verifiers(&self) -> &[Verifier] {
         &self.verifiers
     }

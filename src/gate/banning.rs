@@ -120,7 +120,7 @@ fn trap_query<'a>(config: &'a BanConfig, target: &'a Target) -> Option<(&'a str,
 fn is_disallowed_in_every_copy(site: &Site, request: &Request, target: &Target, decision: &Decision) -> bool {
     let disallows = |rules: &Rulebook| {
         let binding = rules.bind(&decision.identity, &Class::ALL);
-        binding.and_then(|binding| binding.group.longest_match(target.sent())).is_some_and(|hit| !hit.allows())
+        binding.is_some_and(|binding| binding.group.disallows(target.sent()))
     };
     decision.rules.is_some_and(disallows) && site.policy.cached_rules(request.time.wall).all(disallows)
 }

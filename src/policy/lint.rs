@@ -41,7 +41,7 @@ pub fn group_allowing<'a>(trap: &str, rules: &'a Rulebook, registry: &Registry) 
 }
 
 fn disallows(group: &Group, path: &[u8], rules: &Rulebook) -> bool {
-    group.longest_match(Target::new(path, rules.robots.case()).sent()).is_some_and(|hit| !hit.allows())
+    group.disallows(Target::new(path, rules.robots.case()).sent())
 }
 
 fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
@@ -75,9 +75,7 @@ fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
 }
 
 fn likely_meant<'a>(name: &str, registry: &'a Registry) -> Option<&'a Entry> {
-    let is_fallback =
-        registry.entries().iter().flat_map(|entry| &entry.fallback).any(|fallback| fallback.eq_ignore_ascii_case(name));
-    if is_fallback || registry.entry(name).is_some() {
+    if registry.is_fallback(name) || registry.entry(name).is_some() {
         return None;
     }
     let letters = |name: &str| -> String {
@@ -103,8 +101,7 @@ fn dropped_wildcard_rules(rules: &Rulebook, registry: &Registry, bound: &[Class]
     let blocks = rules.robots.blocks();
     let of_wildcard =
         blocks.iter().filter(|block| block.names.iter().any(|(name, _)| name == "*")).flat_map(|block| &block.rules);
-    let refuses =
-        |group: &Group, rule: &Rule| group.longest_match(&rule.pattern.example()).is_some_and(|hit| !hit.allows());
+    let refuses = |group: &Group, rule: &Rule| group.disallows(&rule.pattern.example());
     let general: Vec<&Rule> =
         of_wildcard.filter(|rule| !rule.allow).take(RULES_COMPARED).filter(|rule| refuses(wildcard, rule)).collect();
     let Some(first) = general.first() else { return Vec::new() };

@@ -69,11 +69,11 @@ impl Policy {
             path.strip_prefix(b"/robots.txt")
                 .is_some_and(|rest| rest.is_empty() || self.serves_robots && rest[0] == b'?')
         };
-        if target.both(is_robots_txt) {
+        if target.always(is_robots_txt) {
             Some(Passage::RobotsTxt)
         } else if is_acme_challenge(target) {
             Some(Passage::AcmeChallenge)
-        } else if target.both(|path| self.exempt_paths.longest_match(path).is_some()) {
+        } else if target.always(|path| self.exempt_paths.longest_match(path).is_some()) {
             Some(Passage::ExemptPath)
         } else {
             address.filter(|address| self.exempt_addresses.contains(*address)).map(|_| Passage::ExemptAddress)
@@ -125,7 +125,7 @@ impl Policy {
         if let Some((line, wait)) = schedule.closed(now) {
             return bound(Verdict::refuse(Reason::VisitTime, Some(line), Some(wait)), None);
         }
-        if target.both(|path| self.uncharged.longest_match(path).is_some()) {
+        if target.always(|path| self.uncharged.longest_match(path).is_some()) {
             return bound(Verdict::Pass(Passage::Uncharged), None);
         }
         bound(allowed, Some(schedule))
@@ -156,5 +156,5 @@ pub fn is_acme_challenge(target: &Target) -> bool {
     let is_token = |token: &[u8]| {
         !token.is_empty() && token.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte))
     };
-    target.both(|path| path.strip_prefix(b"/.well-known/acme-challenge/").is_some_and(is_token))
+    target.always(|path| path.strip_prefix(b"/.well-known/acme-challenge/").is_some_and(is_token))
 }

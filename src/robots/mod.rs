@@ -122,14 +122,18 @@ impl Robots {
 }
 
 impl Group {
-    /// The rule that decides a request: a Disallow of either form of its path, else an Allow.
+    /// The rule that decides a request: a Disallow of any form of its path, else an Allow.
     pub fn judge(&self, target: &Target) -> Option<Hit> {
         let sent = self.longest_match(target.sent());
         if sent.is_some_and(|hit| !hit.allows()) {
             return sent;
         }
-        let resolved = target.resolved().and_then(|path| self.longest_match(path));
-        resolved.filter(|hit| !hit.allows()).or(sent)
+        target.resolved().filter_map(|path| self.longest_match(path)).find(|hit| !hit.allows()).or(sent)
+    }
+
+    /// For one form of a path.
+    pub fn disallows(&self, path: &[u8]) -> bool {
+        self.longest_match(path).is_some_and(|hit| !hit.allows())
     }
 
     pub fn longest_match(&self, path: &[u8]) -> Option<Hit> {

@@ -10,34 +10,42 @@ use super::Case;
 /// Holds nearly every real path without touching the heap.
 pub type PathBytes = SmallVec<[u8; 192]>;
 
-/// The two forms in which a request is judged.
+/// Origins differ in whether `%2F` and a backslash part segments: nginx, IIS, and most frameworks' routers.
+const READINGS: [(&[u8], &[u8]); 4] = [(b"/&=", b"/"), (b"/&=", b"/\\"), (b"&=", b"/"), (b"&=", b"/\\")];
+
+/// The forms in which a request is judged: as sent, and as origins resolve it.
 #[derive(Debug)]
 pub struct Target<'a> {
     raw: &'a [u8],
     /// Empty where `raw` is in normal form already.
     normal: PathBytes,
-    /// Empty where an origin would resolve the path to itself.
-    resolved: PathBytes,
+    /// Those that differ from what was sent, which nearly always is none.
+    resolved: Vec<PathBytes>,
 }
 
 impl<'a> Target<'a> {
     /// `raw` is the path with its query, as the client sent it.
     pub fn new(raw: &'a [u8], case: Case) -> Self {
-        let mut target = Self { raw, normal: PathBytes::new(), resolved: PathBytes::new() };
+        let mut target = Self { raw, normal: PathBytes::new(), resolved: Vec::new() };
         if case == Case::Insensitive || memchr::memchr(b'%', raw).is_some() {
             normalise(raw, case, |byte| target.normal.push(byte));
         }
         let sent = target.sent();
         let (path, query) = sent.split_at(memchr::memchr(b'?', sent).unwrap_or(sent.len()));
         let suspect = |pair: &[u8]| (pair[0] == b'/') & ((pair[1] == b'/') | (pair[1] == b'.'));
-        if memchr::memchr2(b'%', b'\\', path).is_some() || path.windows(2).fold(false, |any, pair| any | suspect(pair))
+        if memchr::memchr2(b'%', b'\\', path).is_none() && !path.windows(2).fold(false, |any, pair| any | suspect(pair))
         {
-            let mut resolved = resolve(path);
-            if resolved.as_slice() != path {
-                resolved.extend_from_slice(query);
-                target.resolved = resolved;
+            return target;
+        }
+        let mut forms = Vec::new();
+        for (decoded, separators) in READINGS {
+            let mut form = resolve(&decode_delimiters(path, decoded), separators);
+            form.extend_from_slice(query);
+            if form.as_slice() != sent && !forms.contains(&form) {
+                forms.push(form);
             }
         }
+        target.resolved = forms;
         target
     }
 
@@ -45,14 +53,14 @@ impl<'a> Target<'a> {
         if self.normal.is_empty() { self.raw } else { &self.normal }
     }
 
-    /// What an origin would make of the path, where that differs from what was sent.
-    pub fn resolved(&self) -> Option<&[u8]> {
-        (!self.resolved.is_empty()).then_some(&self.resolved)
+    /// What origins would make of the path, where that differs from what was sent.
+    pub fn resolved(&self) -> impl Iterator<Item = &[u8]> {
+        self.resolved.iter().map(PathBytes::as_slice)
     }
 
-    /// Whether both forms pass a test, as they must for an exemption.
-    pub fn both(&self, test: impl Fn(&[u8]) -> bool) -> bool {
-        test(self.sent()) && self.resolved().is_none_or(test)
+    /// Whether every form passes a test, as they must for an exemption.
+    pub fn always(&self, test: impl Fn(&[u8]) -> bool) -> bool {
+        test(self.sent()) && self.resolved().all(test)
     }
 }
 
@@ -88,11 +96,11 @@ pub fn decode_delimiters(normal: &[u8], delimiters: &[u8]) -> PathBytes {
     decoded
 }
 
-/// Merges slashes and removes dot segments, in nginx's order, taking a backslash as IIS does.
-fn resolve(path: &[u8]) -> PathBytes {
+/// Merges slashes and removes dot segments, in that order, as nginx does.
+fn resolve(path: &[u8], separators: &[u8]) -> PathBytes {
     let mut resolved = PathBytes::new();
     let mut is_directory = true;
-    for segment in decode_delimiters(path, b"/&=").split(|byte| b"/\\".contains(byte)) {
+    for segment in path.split(|byte| separators.contains(byte)) {
         is_directory = matches!(segment, b"" | b"." | b"..");
         if segment == b".." {
             resolved.truncate(memchr::memrchr(b'/', &resolved).unwrap_or(0));

@@ -147,7 +147,7 @@ mod extensions {
             "/../hidden",
         ];
         check("Disallow: /hidden", &spellings, &["/a?b=/../hidden", "/.hidden"]);
-        check("Disallow: /hidden", &["/hidden/../open"], &[]);
+        check("Disallow: /hidden", &["/hidden/../open", "/a%5Cb/../hidden", "/a%2Fb/../hidden"], &[]);
         check("Disallow: /dir/$", &["/dir/x/..", "/dir/."], &["/dir"]);
     }
 

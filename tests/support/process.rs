@@ -84,6 +84,17 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Returns once every thread has stopped, which the signal alone does not promise.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        let threads = || std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
+        eventually("it has stopped", || {
+            threads().all(|thread| {
+                std::fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T "))
+            })
+        });
+    }
+
     pub fn exited(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().unwrap()
     }

@@ -1,0 +1,90 @@
+groups:
+  - name: robotgate
+    rules:
+      - alert: RobotgateDown
+        expr: up{job="robotgate"} == 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "robotgate on {{ $labels.instance }} does not answer."
+
+      - alert: RobotgateReloadFailing
+        expr: >-
+          robotgate_config_ok == 0 or (robotgate_site_config_ok == 0 and robotgate_site_loaded == 1)
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A change is not in force on {{ $labels.instance }}. `robotgate check` says why."
+
+      - alert: RobotgateSiteNotLoaded
+        expr: robotgate_site_loaded == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.site }} failed to load and is not being served."
+
+      - alert: RobotgateRulesStale
+        expr: robotgate_rules_ok == 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The robots.txt of {{ $labels.site }} cannot be read, so an old copy or none is enforced."
+
+      - alert: RobotgateSearchEngineThrottled
+        expr: >-
+          sum by (site, crawler) (increase(robotgate_crawler_requests_total{class="search",applied="true",outcome=~"rate|visit-time"}[20m])) > 0
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. Consider spare_search_engines."
+
+      - alert: RobotgateSearchEngineForbiddenJump
+        expr: >-
+          sum by (site) (increase(robotgate_requests_total{class="search",applied="true",outcome="disallow"}[1h]))
+          > 20 + 5 * sum by (site) (increase(robotgate_requests_total{class="search",applied="true",outcome="disallow"}[1d] offset 1h)) / 24
+          or sum by (site) (increase(robotgate_requests_total{class="search",applied="true",outcome="disallow"}[1h])) > 20
+          unless sum by (site) (increase(robotgate_requests_total{class="search",applied="true",outcome="disallow"}[1d] offset 1h))
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Search engines get far more 403s on {{ $labels.site }} than before, and a 403 removes a page from the index."
+
+      - alert: RobotgateOriginErrors
+        expr: >-
+          sum by (site) (rate(robotgate_upstream_errors_total[5m]))
+          > 0.05 * sum by (site) (rate(robotgate_upstream_responses_total[5m]))
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The origin of {{ $labels.site }} fails to answer more than one request in twenty."
+
+      - alert: RobotgateCertificateExpiring
+        expr: robotgate_certificate_expiry_timestamp_seconds - time() < 10 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The certificate of {{ $labels.site }} ends within ten days."
+
+      - alert: RobotgateStoreDown
+        expr: robotgate_store_up == 0
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot use the shared store and keeps its own budgets."
+
+      - alert: RobotgateAddressListFailing
+        expr: robotgate_address_list_ok == 0
+        for: 12h
+        labels:
+          severity: warning
+        annotations:
+          summary: "The address list {{ $labels.list }} cannot be read."

@@ -1,0 +1,127 @@
+# For `promtool test rules`.
+rule_files: [../../conf/prometheus/robotgate-alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: RobotgateDown fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'up{instance="bad",job="robotgate"}', values: '0x800'}
+      - {series: 'up{instance="good",job="robotgate"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count by (instance) (ALERTS{alertname="RobotgateDown",alertstate="firing"})'}
+      - eval_time: 3m
+        expr: 'count by (instance) (ALERTS{alertname="RobotgateDown",alertstate="firing"})'
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - name: RobotgateReloadFailing fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_config_ok{instance="bad"}', values: '0x800'}
+      - {series: 'robotgate_config_ok{instance="good"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count by (instance) (ALERTS{alertname="RobotgateReloadFailing",alertstate="firing"})'}
+      - eval_time: 6m
+        expr: 'count by (instance) (ALERTS{alertname="RobotgateReloadFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - name: RobotgateReloadFailing fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_site_config_ok{site="bad"}', values: '0x800'}
+      - {series: 'robotgate_site_config_ok{site="good"}', values: '1x800'}
+      - {series: 'robotgate_site_loaded{site="bad"}', values: '1x9'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count by (site) (ALERTS{alertname="RobotgateReloadFailing",alertstate="firing"})'}
+      - eval_time: 6m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateReloadFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateSiteNotLoaded fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_site_loaded{site="bad"}', values: '0x800'}
+      - {series: 'robotgate_site_loaded{site="good"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 0m, expr: 'count by (site) (ALERTS{alertname="RobotgateSiteNotLoaded",alertstate="firing"})'}
+      - eval_time: 2m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateSiteNotLoaded",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateRulesStale fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_rules_ok{site="bad"}', values: '0x800'}
+      - {series: 'robotgate_rules_ok{site="good"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 29m, expr: 'count by (site) (ALERTS{alertname="RobotgateRulesStale",alertstate="firing"})'}
+      - eval_time: 31m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateRulesStale",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateSearchEngineThrottled fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_crawler_requests_total{site="bad",crawler="Googlebot",class="search",applied="true",outcome="rate"}', values: '0+1x70'}
+      - {series: 'robotgate_crawler_requests_total{site="good",crawler="Googlebot",class="search",applied="false",outcome="rate"}', values: '0+1x70'}
+    promql_expr_test:
+      - {eval_time: 55m, expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineThrottled",alertstate="firing"})'}
+      - eval_time: 65m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineThrottled",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateSearchEngineForbiddenJump fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_requests_total{site="bad",class="search",applied="true",outcome="disallow"}', values: '0+1x1500 1500+20x60'}
+      - {series: 'robotgate_requests_total{site="good",class="search",applied="true",outcome="disallow"}', values: '0+20x1560'}
+    promql_expr_test:
+      - {eval_time: 25h, expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineForbiddenJump",alertstate="firing"})'}
+      - eval_time: 26h
+        expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineForbiddenJump",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateOriginErrors fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_upstream_errors_total{site="bad"}', values: '0+10x9'}
+      - {series: 'robotgate_upstream_responses_total{site="bad"}', values: '0x9'}
+      - {series: 'robotgate_upstream_errors_total{site="good"}', values: '0+1x9'}
+      - {series: 'robotgate_upstream_responses_total{site="good"}', values: '0+100x9'}
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count by (site) (ALERTS{alertname="RobotgateOriginErrors",alertstate="firing"})'}
+      - eval_time: 8m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateOriginErrors",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateCertificateExpiring fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_certificate_expiry_timestamp_seconds{site="bad"}', values: '800000x20'}
+      - {series: 'robotgate_certificate_expiry_timestamp_seconds{site="good"}', values: '900000x20'}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateCertificateExpiring",alertstate="firing"})'}
+      - eval_time: 16m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateCertificateExpiring",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateStoreDown fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_store_up{instance="bad"}', values: '0x800'}
+      - {series: 'robotgate_store_up{instance="good"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 1m, expr: 'count by (instance) (ALERTS{alertname="RobotgateStoreDown",alertstate="firing"})'}
+      - eval_time: 3m
+        expr: 'count by (instance) (ALERTS{alertname="RobotgateStoreDown",alertstate="firing"})'
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - name: RobotgateAddressListFailing fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_address_list_ok{list="bad"}', values: '0x800'}
+      - {series: 'robotgate_address_list_ok{list="good"}', values: '1x800'}
+    promql_expr_test:
+      - {eval_time: 11h, expr: 'count by (list) (ALERTS{alertname="RobotgateAddressListFailing",alertstate="firing"})'}
+      - eval_time: 13h
+        expr: 'count by (list) (ALERTS{alertname="RobotgateAddressListFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{list="bad"}', value: 1}]

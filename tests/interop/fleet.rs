@@ -1,0 +1,134 @@
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use rustix::process::Signal;
+
+use crate::programs::redis;
+use crate::support::*;
+
+/// For tests of exactness: on a busy machine the usual deadline would send charges to the fallback.
+const PATIENT: &str = "timeout = '10s'";
+
+fn node(robots: &str, port: u16, settings: &str) -> (Setup, Robotgate) {
+    let setup = Setup::new(robots)
+        .main("", &format!("[store]\nurl = 'redis://127.0.0.1:{port}'\n{settings}\n[log]\ndecisions = 'off'"));
+    let setup = setup.site("[bans]\ntrap = '/trap'");
+    let gate = setup.start();
+    (setup, gate)
+}
+
+fn fleet<const N: usize>(robots: &str, port: u16, settings: &str) -> [(Setup, Robotgate); N] {
+    [(); N].map(|()| node(robots, port, settings)).map(|node| {
+        node.1.wait_for_metric("store_up", &[], 1.0);
+        node
+    })
+}
+
+#[test]
+fn three_nodes_under_load_pass_exactly_the_budget() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let _redis = redis(&folder, port, &[]);
+    let nodes = fleet::<3>("User-agent: *\nRequest-rate: 50/1d", port, PATIENT);
+    std::thread::scope(|scope| {
+        for (_, gate) in nodes.iter().cycle().take(12) {
+            scope.spawn(|| {
+                let mut client = Client::connect(gate.proxy);
+                assert!((0..100).all(|_| matches!(client.get(GPTBOT, "/", "").status, 200 | 429)));
+            });
+        }
+    });
+    assert_eq!(nodes.iter().map(|(setup, _)| setup.origin.count()).sum::<u64>(), 50);
+    let asked = || nodes.iter().map(|(_, gate)| gate.metric("store_charges_total", &["\"shared\""])).sum::<f64>();
+    let so_far = asked();
+    assert!(so_far <= 62.0, "a crawler known to be over its budget is refused locally: {so_far}");
+    assert_eq!([nodes[0].1.status(FIREFOX, "/"), nodes[0].1.status(GPTBOT, "/robots.txt")], [200; 2]);
+    assert_eq!(asked(), so_far);
+}
+
+#[test]
+fn no_request_fails_while_the_store_is_killed_frozen_and_restarted() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let mut store = redis(&folder, port, &[]);
+    let robots = "User-agent: *\nRequest-rate: 1/1d\nUser-agent: GPTBot\nRequest-rate: 1000000/1s";
+    let nodes = fleet::<2>(robots, port, "timeout = '500ms'");
+    let all_say = |up: f64| nodes.iter().for_each(|(_, gate)| gate.wait_for_metric("store_up", &[], up));
+    let shares = |who: &str| assert_eq!(nodes.each_ref().map(|(_, gate)| gate.status(who, "/")), [200, 429], "{who}");
+    let running = AtomicBool::new(true);
+    std::thread::scope(|scope| {
+        for ((_, gate), who) in nodes.iter().flat_map(|node| [(node, GPTBOT), (node, FIREFOX)]) {
+            let (running, mut client) = (&running, Client::connect(gate.proxy));
+            scope.spawn(move || {
+                (0..200_000)
+                    .take_while(|_| running.load(Relaxed))
+                    .for_each(|_| assert_eq!(client.get(who, "/", "").status, 200))
+            });
+        }
+        shares("CCBot");
+        store.process.freeze();
+        all_say(0.0);
+        assert_eq!(
+            nodes.each_ref().map(|(_, gate)| gate.status("CCBot", "/")),
+            [429; 2],
+            "the fallback does not start fresh"
+        );
+        store.process.signal(Signal::CONT);
+        all_say(1.0);
+        shares("ClaudeBot");
+        store.process.signal(Signal::KILL);
+        all_say(0.0);
+        store = redis(&folder, port, &[]);
+        all_say(1.0);
+        shares("Amazonbot");
+        running.store(false, Relaxed);
+    });
+    assert!(nodes[0].1.metric("store_charges_total", &["fallback"]) > 0.0);
+}
+
+#[test]
+fn bans_and_trap_links_reach_every_node_and_outlive_the_store() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let store = redis(&folder, port, &[]);
+    let robots = "User-agent: *\nDisallow: /trap";
+    let [(first_setup, first), (second_setup, second)] = fleet(robots, port, PATIENT);
+    let becomes = |gate: &Robotgate, address: &str, status: u16| {
+        eventually(address, || gate.from(address, FIREFOX, "/").status == status)
+    };
+    first_setup.command(&["bans", "add", "192.0.2.2"]).success();
+    becomes(&second, "192.0.2.2", 403);
+    let link = trap_link(&first.from("192.0.2.1", FIREFOX, "/trap"));
+    assert_eq!(second.from("192.0.2.1", FIREFOX, &link).status, 403);
+    becomes(&first, "192.0.2.1", 403);
+    second_setup.command(&["bans", "remove", "192.0.2.2"]).success();
+    becomes(&first, "192.0.2.2", 200);
+
+    drop(store);
+    let _empty_store = redis(&folder, port, &[]);
+    let (_setup, newcomer) = node(robots, port, PATIENT);
+    becomes(&newcomer, "192.0.2.1", 403);
+    assert_eq!(newcomer.from("192.0.2.2", FIREFOX, "/").status, 200);
+}
+
+#[test]
+fn the_store_is_reached_with_a_password_over_tls_or_a_unix_socket() {
+    let (setup, authority, tls_port) = (Setup::new("User-agent: *\nCrawl-delay: 3600"), Authority::new(), free_port());
+    let (certificate, key) = authority.issue("127.0.0.1", 2100);
+    [("ca.pem", authority.pem()), ("redis.crt", certificate), ("redis.key", key), ("password", "s3cret\r\n".into())]
+        .into_iter()
+        .for_each(|(name, text)| setup.write(name, text));
+    let flags = format!(
+        "--requirepass s3cret --unixsocket redis.sock --tls-port {tls_port} --tls-cert-file redis.crt --tls-key-file redis.key --tls-auth-clients no"
+    );
+    let store = redis(&setup, free_port(), &flags.split(' ').collect::<Vec<_>>());
+    for (url, status) in [
+        (format!("'rediss://127.0.0.1:{tls_port}'\nca = 'ca.pem'"), 200),
+        (format!("'unix://{}'", setup.arg("redis.sock")), 429),
+    ] {
+        setup.write_main("", &format!("[store]\nurl = {url}\npassword_file = 'password'\n{PATIENT}"));
+        let gate = setup.start();
+        gate.wait_for_metric("store_up", &[], 1.0);
+        assert_eq!(gate.status(GPTBOT, "/"), status);
+    }
+    setup.write_main("", &format!("[store]\nurl = 'redis://:wrong-word@{}'", store.address));
+    let gate = setup.start();
+    gate.process.wait_for_log("cannot use the store");
+    assert!(!gate.process.log().contains("wrong-word") && gate.status(GPTBOT, "/") == 200);
+}

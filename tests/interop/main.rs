@@ -1,0 +1,12 @@
+//! robotgate with the real programs that it is used with. `make test-interop` installs them and runs this.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clients;
+mod fleet;
+mod front_ends;
+mod monitoring;
+mod programs;
+mod replaying;
+mod store_contract;

@@ -1,0 +1,90 @@
+//! Starts the other programs, on loopback and with all of their files in the test's folder.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use crate::support::*;
+
+pub struct Server {
+    pub process: Process,
+    pub address: SocketAddr,
+}
+
+fn start(setup: &Setup, name: &str, port: u16, command: &mut Command) -> Server {
+    let process = Process::start(command, &setup.path(&format!("{name}-{port}.out"))).wait_for_port(port);
+    Server { process, address: ([127, 0, 0, 1], port).into() }
+}
+
+/// A shipped file, unchanged but for its ports.
+pub fn shipped(name: &str, ports: &[(u16, u16)]) -> String {
+    let text = std::fs::read_to_string(repository().join("conf").join(name)).unwrap();
+    ports.iter().fold(text, |text, (from, to)| text.replace(&format!(":{from}"), &format!(":{to}")))
+}
+
+/// `server` is the inside of its one `server` block. It serves `www` and logs to `nginx.log`.
+pub fn nginx(setup: &Setup, server: &str) -> Server {
+    let (port, folder) = (free_port(), setup.arg(""));
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {folder}{kind};"))
+        .concat();
+    let config = format!(
+        "daemon off; master_process off; pid {folder}nginx.pid; error_log stderr; events {{}}
+         http {{ {temporary} access_log {folder}nginx.log; server {{ listen 127.0.0.1:{port}; root {folder}www; {server} }} }}"
+    );
+    setup.write("nginx.conf", config);
+    start(setup, "nginx", port, Command::new("nginx").args(["-e", "stderr", "-c", &setup.arg("nginx.conf")]))
+}
+
+/// `site` is the inside of its one site block. It logs to `caddy.log`.
+pub fn caddy(setup: &Setup, imports: &str, site: &str) -> Server {
+    let (port, log) = (free_port(), setup.arg("caddy.log"));
+    setup.write("Caddyfile", format!("{{\nadmin off\nauto_https off\n}}\n{imports}\nhttp://:{port} {{\nbind 127.0.0.1\nlog {{\noutput file {log}\n}}\n{site}\n}}\n"));
+    let mut command = Command::new("caddy");
+    command
+        .args(["run", "--config", &setup.arg("Caddyfile")])
+        .envs(["HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"].map(|name| (name, setup.path(""))));
+    start(setup, "caddy", port, &mut command)
+}
+
+/// Reads the folder `traefik` and logs to `traefik.log`. `None` where it is not installed.
+pub fn traefik(setup: &Setup, flags: &[&str]) -> Option<Server> {
+    if Command::new("traefik").arg("version").output().is_err() {
+        say("SKIPPED: traefik is not installed; `make test-interop` fetches it where micromamba is present");
+        return None;
+    }
+    let port = free_port();
+    let own = [
+        format!("--entryPoints.web.address=127.0.0.1:{port}"),
+        format!("--providers.file.directory={}", setup.arg("traefik")),
+        format!("--accessLog.filePath={}", setup.arg("traefik.log")),
+    ];
+    let fixed = [
+        "--global.checkNewVersion=false",
+        "--global.sendAnonymousUsage=false",
+        "--accessLog.format=json",
+        "--accessLog.fields.headers.names.User-Agent=keep",
+    ];
+    Some(start(setup, "traefik", port, Command::new("traefik").args(own).args(fixed).args(flags)))
+}
+
+pub fn redis(setup: &Setup, port: u16, flags: &[&str]) -> Server {
+    let program = std::env::var("ROBOTGATE_TEST_STORE").unwrap_or_else(|_| "redis-server".into());
+    start(
+        setup,
+        "redis",
+        port,
+        Command::new(program)
+            .args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--save", "", "--dir", &setup.arg("")])
+            .args(flags),
+    )
+}
+
+pub fn prometheus(setup: &Setup) -> Server {
+    let port = free_port();
+    let flags = [
+        format!("--config.file={}", setup.arg("prometheus.yml")),
+        format!("--storage.tsdb.path={}", setup.arg("tsdb")),
+        format!("--web.listen-address=127.0.0.1:{port}"),
+    ];
+    start(setup, "prometheus", port, Command::new("prometheus").args(flags))
+}

@@ -1,0 +1,89 @@
+//! What any store of budgets must do. The shared one keeps its own clock, so no case waits for time to pass.
+
+use std::sync::Arc;
+
+use robotgate::client::Verification;
+use robotgate::config::{Span, StoreConfig};
+use robotgate::policy::SECOND;
+use robotgate::robots::Limit;
+use robotgate::store::{Bans, Budgets, Charge, Overdrawn, Payer, Shared, TrapKey};
+
+use crate::programs;
+use crate::support::*;
+
+const HOUR: i64 = 3600 * SECOND;
+const GPT: Payer = Payer::Listed("GPTBot", Verification::Verified);
+
+fn contract(store: impl Fn(&Charge) -> Result<(), Overdrawn>) {
+    // Limits are bursts and intervals in hours; an answer is the line and the wait in minutes.
+    let charge = |site, payers: &[Payer], limits: &[(u32, i64)]| {
+        let limits =
+            limits.iter().zip(1..).map(|((burst, hours), line)| Limit { interval: hours * HOUR, burst: *burst, line });
+        let outcome = store(&Charge { site, payers: payers.into(), limits: limits.collect(), memory: 100 * HOUR });
+        outcome.err().map(|over| (over.line, (over.wait + 30 * SECOND) / (60 * SECOND)))
+    };
+    let burst = [(); 5].map(|()| charge("burst", &[GPT], &[(3, 1)]));
+    assert_eq!(
+        burst,
+        [None, None, None, Some((1, 60)), Some((1, 60))],
+        "a burst, then a wait that refusals do not lengthen"
+    );
+
+    let others = [
+        Payer::Listed("CCBot", Verification::Verified),
+        Payer::Listed("GPTBot", Verification::Impostor),
+        Payer::Listed("GPTBot", Verification::Unknown),
+    ];
+    assert_eq!(others.map(|payer| charge("burst", &[payer], &[(1, 1)])), [None; 3], "other payers have their own");
+    assert_eq!(charge("other site", &[GPT], &[(3, 1)]), None);
+    assert_eq!(
+        charge("burst", &[Payer::Stranger("gptbot")], &[(3, 1)]),
+        Some((1, 60)),
+        "letter case and listing make no new budget"
+    );
+
+    assert_eq!(
+        [(); 3].map(|()| charge("two", &[GPT], &[(9, 5), (2, 2), (2, 1)])),
+        [None, None, Some((2, 120))],
+        "every limit holds"
+    );
+
+    let address = |last: u8| Payer::Address(std::net::IpAddr::from([192, 0, 2, last]).into());
+    let pairs = [("A", 1), ("B", 1), ("A", 2), ("B", 2)]
+        .map(|(name, last)| charge("pairs", &[Payer::Stranger(name), address(last)], &[(1, 1)]));
+    assert_eq!(pairs, [None, Some((1, 60)), Some((1, 60)), None], "all pay or none does");
+
+    let changed = [24, 2, 48].map(|hours| charge("changed", &[GPT], &[(1, hours)]));
+    assert_eq!(changed, [None, Some((1, 120)), Some((1, 2880))], "a new limit counts from the last request");
+}
+
+#[test]
+fn in_process() {
+    let budgets = Budgets::new(1000);
+    contract(|charge| budgets.charge(charge, 0, 0));
+}
+
+#[test]
+fn shared() {
+    let setup = Setup::new("");
+    let redis = programs::redis(&setup, free_port(), &[]);
+    let url = format!("redis://{}", redis.address);
+    let shared = Arc::new(
+        Shared::new(&StoreConfig { timeout: Some(Span::seconds(20)), ..StoreConfig::new(url.parse().unwrap()) })
+            .unwrap(),
+    );
+    let (runtime, tending) = (robotgate::source::background_runtime().unwrap(), Arc::clone(&shared));
+    runtime.spawn(async move { tending.tend(&Bans::default(), &TrapKey::default(), || ()).await });
+    eventually("the store is up", || shared.is_up());
+
+    // A new node for each charge, so that only the store can know the answer.
+    contract(|charge| runtime.block_on(shared.charge(&Budgets::new(1000), charge, 0)));
+    assert_eq!(shared.charges[2].load(std::sync::atomic::Ordering::Relaxed), 0);
+
+    let mut connection = redis::Client::open(url).unwrap().get_connection().unwrap();
+    let keys: Vec<String> = redis::cmd("KEYS").arg("*").query(&mut connection).unwrap();
+    assert!(keys.contains(&"robotgate:v1:budget:burst:name:gptbot".into()), "{keys:?}");
+    for key in keys {
+        assert!(redis::cmd("TTL").arg(&key).query::<i64>(&mut connection).unwrap() > 0, "{key} never expires");
+    }
+}
