@@ -43,7 +43,7 @@ bench: build
 
 # Parsing, one decision, replay and the shared store.
 bench-engine: tools
-	@scripts/need redis-server=redis-server
+	@scripts/need redis-server=redis-server wrk=wrk taskset=util-linux
 	cargo bench --locked --bench engine --bench capacity
 
 # Load and faults, bounded and on loopback. Prints what held.

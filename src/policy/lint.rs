@@ -115,9 +115,10 @@ fn dropped_wildcard_rules(rules: &Rulebook, registry: &Registry, bound: &[Class]
         .flat_map(|block| &block.names)
         .map(|(name, _)| name.to_ascii_lowercase())
         .collect();
-    let is_bound = |group: &&Group| {
-        registry.entry(&group.name).is_none_or(|entry| bound.contains(&entry.class))
-            && unenforceable(&group.name, registry).is_none()
+    // Groups for names that nobody knows are mostly jokes and old lists, unless they set a pace.
+    let is_bound = |group: &&Group| match registry.entry(&group.name) {
+        Some(entry) => bound.contains(&entry.class),
+        None => registry.is_fallback(&group.name) || !group.timing.is_empty(),
     };
     let dropping = rules.robots.named().iter().take(NAMES_COMPARED).filter(is_bound).filter(|group| {
         !opened.contains(&group.name.to_ascii_lowercase()) && !general.iter().any(|rule| refuses(group, rule))

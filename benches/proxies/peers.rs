@@ -1,0 +1,174 @@
+//! The four proxies, each given the same rules in the form that suits it best.
+//!
+//! None logs requests. All but the floor know crawlers by name, charge them a rate, and tell the
+//! origin about the client.
+
+use std::net::SocketAddr;
+use std::process::Command;
+
+use crate::floor;
+use crate::support::{Authority, BINARY, Process, Setup, free_port};
+use crate::workload::Rules;
+
+pub const NAMES: [&str; 4] = ["robotgate", "pingora, no rules", "nginx", "HAProxy"];
+
+pub const REFUSAL: &str = "robots.txt does not allow you this path (line 167: Disallow: /).";
+
+pub struct Stage<'a> {
+    pub setup: Setup,
+    pub authority: Authority,
+    rules: &'a Rules,
+    origin: u16,
+    _origin: Process,
+}
+
+pub struct Peer {
+    pub name: &'static str,
+    pub process: Process,
+    pub plain: SocketAddr,
+    pub tls: SocketAddr,
+}
+
+pub fn on_core(core: u8, program: &str) -> Command {
+    let mut command = Command::new("taskset");
+    command.args(["-c", &core.to_string(), program]);
+    command
+}
+
+fn nginx(setup: &Setup, name: &str, core: u8, http: &str) -> Command {
+    let folder = setup.arg("");
+    let temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path {folder}{kind};"))
+        .concat();
+    let main = format!(
+        "daemon off; master_process off; pcre_jit on; pid {folder}{name}.pid; events {{ worker_connections 1024; }}"
+    );
+    setup.write(name, format!("{main} http {{ {temporary} access_log off; keepalive_requests 100000000; {http} }}"));
+    let mut command = on_core(core, "nginx");
+    command.args(["-e", "stderr", "-c", &setup.arg(name)]);
+    command
+}
+
+fn pattern(text: &str) -> String {
+    text.replace('.', "\\.").replace('?', "\\?").replace('*', ".*").replace(' ', "\\s")
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(rules: &'a Rules) -> Self {
+        let (setup, authority, origin) = (Setup::new(&rules.robots_txt()), Authority::new(), free_port());
+        let server = format!("server {{ listen 127.0.0.1:{origin}; return 200 {}; }}", "x".repeat(1024));
+        let process = Process::start(&mut nginx(&setup, "origin.conf", 1, &server), &setup.path("origin.out"))
+            .wait_for_port(origin);
+        setup.write_site(
+            "example",
+            &format!("upstream = 'http://127.0.0.1:{origin}'\n{}", authority.install(&setup, "example", 2100)),
+        );
+        Self { setup, authority, rules, origin, _origin: process }
+    }
+
+    pub fn start_peers(&self) -> Vec<Peer> {
+        let commands = [Self::robotgate, Self::floor, Self::nginx, Self::haproxy];
+        let peers = NAMES.into_iter().zip(commands).map(|(name, command)| {
+            let [plain, tls] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
+            let process =
+                Process::start(&mut command(self, plain, tls), &self.setup.path(name)).wait_for_port(tls.port());
+            Peer { name, process, plain, tls }
+        });
+        peers.collect()
+    }
+
+    fn robotgate(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
+        let listeners = format!("[[listen]]\naddress = '{plain}'\n[[listen]]\naddress = '{tls}'\ntls = true");
+        self.setup.write_main("threads = 1\ntrusted_proxies = []", &format!("{listeners}\n[log]\ndecisions = 'off'"));
+        let mut command = on_core(0, &std::env::var("BENCH_BINARY").unwrap_or_else(|_| BINARY.into()));
+        command.args(["run", "--config", &self.setup.arg("robotgate.toml")]);
+        command
+    }
+
+    fn floor(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
+        let mut command = on_core(0, std::env::current_exe().unwrap().to_str().unwrap());
+        command.env(floor::VARIABLE, format!("{plain} {tls} 127.0.0.1:{} {}", self.origin, self.setup.arg("example")));
+        command
+    }
+
+    /// One expression for the names, and one for the rules that have a star.
+    fn expressions(&self) -> (String, String) {
+        let starred = self
+            .rules
+            .paths
+            .iter()
+            .filter(|path| path.contains('*'))
+            .map(|path| pattern(path.trim_start_matches("/*")));
+        (
+            self.rules.names.iter().map(|name| pattern(name)).collect::<Vec<_>>().join("|"),
+            starred.collect::<Vec<_>>().join("|"),
+        )
+    }
+
+    fn prefixes(&self) -> impl Iterator<Item = &String> {
+        self.rules.paths.iter().filter(|path| !path.contains('*'))
+    }
+
+    /// Plain rules are locations, which nginx keeps in a tree. Maps are evaluated only when needed.
+    fn nginx(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
+        let ((names, starred), key) = (self.expressions(), self.setup.arg("example"));
+        let refuse = format!("return 403 '{REFUSAL}';");
+        let locations: String = self
+            .prefixes()
+            .map(|path| format!("location {path} {{ if ($crawler) {{ {refuse} }} proxy_pass http://origin; }}\n"))
+            .collect();
+        let http = format!(
+            r#"upstream origin {{ server 127.0.0.1:{}; keepalive 128; keepalive_requests 100000000; }}
+            map $http_user_agent $kind {{ "~*\b(?:{names})\b" named; "~*bot|crawl|spider" crawler; }}
+            map $request_uri $starred {{ "~{starred}" 1; }}
+            map $kind $refused {{ named 1; crawler $starred; }}
+            map $kind $crawler {{ crawler all; }}
+            limit_req_zone $crawler zone=crawlers:1m rate=1000000r/s;
+            server {{
+                listen {plain}; listen {tls} ssl http2;
+                ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
+                proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $host;
+                proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme; proxy_set_header X-Forwarded-Host $host;
+                limit_req zone=crawlers burst=1000000 nodelay;
+                if ($refused) {{ {refuse} }}
+                location / {{ proxy_pass http://origin; }}
+                {locations}
+            }}"#,
+            self.origin
+        );
+        nginx(&self.setup, "nginx.conf", 0, &http)
+    }
+
+    /// HAProxy keeps `path_beg` patterns in a tree, and caches what its expressions have matched.
+    fn haproxy(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
+        let ((names, starred), setup) = (self.expressions(), &self.setup);
+        setup.write("names", format!("\\b(?:{names})\\b\n"));
+        setup.write("starred", starred + "\n");
+        setup.write("prefixes", self.prefixes().map(|path| format!("{path}\n")).collect::<String>());
+        setup.write("haproxy.pem", setup.read("example.crt") + &setup.read("example.key"));
+        let (folder, refuse) =
+            (setup.arg(""), format!("http-request return status 403 content-type text/plain string \"{REFUSAL}\" if"));
+        let config = format!(
+            "global\n nbthread 1\n maxconn 1000
+            defaults\n mode http\n timeout client 30s\n timeout server 30s\n timeout connect 5s
+            frontend site\n bind {plain}\n bind {tls} ssl crt {folder}haproxy.pem alpn h2,http/1.1
+             stick-table type string size 1k store http_req_rate(1s)
+             {refuse} {{ req.fhdr(user-agent) -m reg -i -f {folder}names }}
+             use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
+             option forwardfor
+             http-request set-header X-Forwarded-Proto http
+             http-request set-header X-Forwarded-Host %[req.hdr(host)]
+             default_backend people
+            backend people\n http-reuse always\n server origin 127.0.0.1:{origin}
+            backend crawlers\n http-reuse always\n server origin 127.0.0.1:{origin}
+             {refuse} {{ path_beg -f {folder}prefixes }} || {{ url_reg -f {folder}starred }}
+             http-request track-sc0 str(all) table site
+             http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt 1000000 }}\n",
+            origin = self.origin
+        );
+        setup.write("haproxy.cfg", config);
+        let mut command = on_core(0, "haproxy");
+        command.args(["-db", "-f", &setup.arg("haproxy.cfg")]);
+        command
+    }
+}
