@@ -29,7 +29,7 @@ deb: build
 	@scripts/need dpkg-shlibdeps=dpkg-dev
 	@command -v cargo-deb >/dev/null || cargo install --locked --root target/tools cargo-deb
 	target/release/robotgate generate target/generated
-	cargo deb --no-build --no-strip
+	cargo deb --no-build
 
 # Installs the package under a real systemd, in a container. Needs root.
 test-systemd: deb

@@ -116,6 +116,7 @@ fn reworded(message: &str) -> String {
                     expected.replace("a nonzero usize", "a number from 1").replace("a nonzero u32", "a number from 1")
                 )
             }
+            _ if message.contains("carriage return") => format!("{message}; save the file with LF or CRLF line ends"),
             _ => format!("{message}; write each setting once, as key = \"value\""),
         },
     }

@@ -94,7 +94,7 @@ impl Worker {
         for health in &snapshot.sites {
             let name = &health.name;
             let has_rules = health.site.as_ref().is_some_and(|site| site.policy.rules.is_some());
-            let of_config = if health.site.is_some() { "keeps what it had" } else { "is NOT SERVED" };
+            let of_config = if health.site.is_some() { "runs without this change" } else { "is NOT SERVED" };
             let of_rules =
                 if has_rules { "keeps its last good rules" } else { "has NO RULES and lets everything pass" };
             let problems = health.config_problems.iter().map(|problem| (problem, of_config));

@@ -1,0 +1,124 @@
+//! Rules about the project itself: its layers, its dependencies and its manual.
+
+use std::path::{Path, PathBuf};
+
+use robotgate::config::{Config, Document, SiteConfig};
+
+/// A module imports only from its own row and those above it.
+const ROWS: [&[&str]; 8] = [
+    &["text"],
+    &["robots"],
+    &["client"],
+    &["policy"],
+    &["config", "source", "store", "verify", "upstream", "telemetry", "logs"],
+    &["gate"],
+    &["server"],
+    &["cli"],
+];
+
+/// So many rows, from the top, have no I/O and no clock.
+const PURE_ROWS: usize = 4;
+
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+}
+
+fn read(path: impl AsRef<Path>) -> String {
+    std::fs::read_to_string(root().join(path)).unwrap()
+}
+
+fn files(path: PathBuf, extension: &str) -> Vec<PathBuf> {
+    match std::fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| files(entry.unwrap().path(), extension)).collect(),
+        Err(_) => path.extension().is_some_and(|found| found == extension).then_some(path).into_iter().collect(),
+    }
+}
+
+fn first_word(text: &str) -> &str {
+    text.split(|character: char| !character.is_alphanumeric() && character != '_').next().unwrap()
+}
+
+#[test]
+fn modules_keep_to_their_layers() {
+    let row = |module: &str| ROWS.iter().position(|row| row.contains(&module));
+    for file in files(root().join("src"), "rs") {
+        let module = first_word(file.strip_prefix(root().join("src")).unwrap().to_str().unwrap());
+        if matches!(module, "lib" | "main") {
+            continue;
+        }
+        let (own, code) = (row(module).unwrap_or_else(|| panic!("{module} has no row")), read(&file));
+        for imported in code.split("crate::").skip(1).map(first_word) {
+            assert!(row(imported).is_some_and(|row| row <= own), "{} imports {imported:?}", file.display());
+        }
+        let impure = ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora::", "redis::", "tracing::"];
+        let of_server = ["pingora::proxy", "pingora::server", "pingora::apps", "ServerSession"];
+        let forbidden = impure.iter().filter(|_| own < PURE_ROWS).chain(of_server.iter().filter(|_| module != "server"));
+        forbidden.for_each(|word| assert!(!code.contains(word), "{} uses {word}", file.display()));
+    }
+}
+
+#[test]
+fn every_dependency_is_used() {
+    let manifest: toml::Table = read("Cargo.toml").parse().unwrap();
+    for (table, folders) in [("dependencies", &["src"][..]), ("dev-dependencies", &["src", "tests", "benches"])] {
+        let code: String = folders.iter().flat_map(|folder| files(root().join(folder), "rs")).map(read).collect();
+        for name in manifest[table].as_table().unwrap().keys() {
+            assert!(code.contains(&format!("{}::", name.replace('-', "_"))), "{name} is not used");
+        }
+    }
+}
+
+/// Asks the parser itself, by giving each table a key that it does not know.
+#[test]
+fn every_configuration_key_is_in_the_manual() {
+    fn keys(table: &str, parse: fn(&Document) -> Option<String>) -> Vec<String> {
+        let header = match table {
+            "" => String::new(),
+            "listen" => "[[listen]]\n".into(),
+            _ => format!("[{table}]\n"),
+        };
+        let help = parse(&Document::new(Path::new(""), format!("{header}zzzz = 1").as_bytes()).unwrap()).unwrap_or_default();
+        let known = help.strip_prefix("the keys here are ").and_then(|rest| rest.split(" (").next());
+        known.into_iter().flat_map(|known| known.split(", ")).map(String::from).collect()
+    }
+    let manual = read("docs/configuration.md") + &read("docs/limits.md");
+    let parsers: [fn(&Document) -> Option<String>; 2] =
+        [|file| Config::parse(file).err().map(|problem| problem.help.into()), |file| SiteConfig::parse(file).err().map(|problem| problem.help.into())];
+    let mut all = Vec::new();
+    for (key, parse) in parsers.into_iter().flat_map(|parse| keys("", parse).into_iter().map(move |key| (key, parse))) {
+        let inner = keys(&key, parse);
+        all.extend(inner.iter().map(|inner| format!("{key}.{inner}")).chain(inner.is_empty().then(|| key.clone())));
+    }
+    assert!(all.len() > 50, "{all:?}");
+    all.retain(|key| !manual.contains(&format!("`{key}`")));
+    assert_eq!(all, [""; 0]);
+}
+
+#[test]
+fn the_manual_has_every_metric_and_no_other() {
+    let mut defined: Vec<String> = read("src/telemetry/metrics.rs")
+        .split("const HELP")
+        .nth(1)
+        .and_then(|rest| rest.split("\n];").next())
+        .map(|table| table.split('"').skip(1).step_by(4).map(String::from).collect())
+        .unwrap();
+    defined.push("upstream_response_seconds".into());
+    defined.sort();
+    let manual = read("docs/monitoring.md");
+    let mut documented: Vec<&str> = manual.split("`robotgate_").skip(1).map(first_word).filter(|name| !name.starts_with("process_")).collect();
+    documented.sort_unstable();
+    assert_eq!(documented, defined);
+}
+
+#[test]
+fn the_manuals_links_lead_somewhere() {
+    for page in files(root().join("docs"), "md").into_iter().chain(["README.md", "SECURITY.md"].map(|name| root().join(name))) {
+        for link in read(&page).split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://")) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let slug = |heading: &str| heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', '.', '/'], "");
+            let found = target.exists() && (anchor.is_empty() || read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor));
+            assert!(found, "{link} in {}", page.display());
+        }
+    }
+}
