@@ -50,9 +50,11 @@ fn modules_keep_to_their_layers() {
         for imported in code.split("crate::").skip(1).map(first_word) {
             assert!(row(imported).is_some_and(|row| row <= own), "{} imports {imported:?}", file.display());
         }
-        let impure = ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora::", "redis::", "tracing::"];
+        let impure =
+            ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora::", "redis::", "tracing::"];
         let of_server = ["pingora::proxy", "pingora::server", "pingora::apps", "ServerSession"];
-        let forbidden = impure.iter().filter(|_| own < PURE_ROWS).chain(of_server.iter().filter(|_| module != "server"));
+        let forbidden =
+            impure.iter().filter(|_| own < PURE_ROWS).chain(of_server.iter().filter(|_| module != "server"));
         forbidden.for_each(|word| assert!(!code.contains(word), "{} uses {word}", file.display()));
     }
 }
@@ -77,13 +79,16 @@ fn every_configuration_key_is_in_the_manual() {
             "listen" => "[[listen]]\n".into(),
             _ => format!("[{table}]\n"),
         };
-        let help = parse(&Document::new(Path::new(""), format!("{header}zzzz = 1").as_bytes()).unwrap()).unwrap_or_default();
+        let help =
+            parse(&Document::new(Path::new(""), format!("{header}zzzz = 1").as_bytes()).unwrap()).unwrap_or_default();
         let known = help.strip_prefix("the keys here are ").and_then(|rest| rest.split(" (").next());
         known.into_iter().flat_map(|known| known.split(", ")).map(String::from).collect()
     }
     let manual = read("docs/configuration.md") + &read("docs/limits.md");
-    let parsers: [fn(&Document) -> Option<String>; 2] =
-        [|file| Config::parse(file).err().map(|problem| problem.help.into()), |file| SiteConfig::parse(file).err().map(|problem| problem.help.into())];
+    let parsers: [fn(&Document) -> Option<String>; 2] = [
+        |file| Config::parse(file).err().map(|problem| problem.help.into()),
+        |file| SiteConfig::parse(file).err().map(|problem| problem.help.into()),
+    ];
     let mut all = Vec::new();
     for (key, parse) in parsers.into_iter().flat_map(|parse| keys("", parse).into_iter().map(move |key| (key, parse))) {
         let inner = keys(&key, parse);
@@ -105,19 +110,31 @@ fn the_manual_has_every_metric_and_no_other() {
     defined.push("upstream_response_seconds".into());
     defined.sort();
     let manual = read("docs/monitoring.md");
-    let mut documented: Vec<&str> = manual.split("`robotgate_").skip(1).map(first_word).filter(|name| !name.starts_with("process_")).collect();
+    let mut documented: Vec<&str> =
+        manual.split("`robotgate_").skip(1).map(first_word).filter(|name| !name.starts_with("process_")).collect();
     documented.sort_unstable();
     assert_eq!(documented, defined);
 }
 
 #[test]
 fn the_manuals_links_lead_somewhere() {
-    for page in files(root().join("docs"), "md").into_iter().chain(["README.md", "SECURITY.md"].map(|name| root().join(name))) {
-        for link in read(&page).split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://")) {
+    for page in
+        files(root().join("docs"), "md").into_iter().chain(["README.md", "SECURITY.md"].map(|name| root().join(name)))
+    {
+        for link in read(&page)
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
+        {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug = |heading: &str| heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', '.', '/'], "");
-            let found = target.exists() && (anchor.is_empty() || read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor));
+            let slug = |heading: &str| {
+                heading.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', '.', '/'], "")
+            };
+            let found = target.exists()
+                && (anchor.is_empty()
+                    || read(&target).lines().any(|line| line.starts_with('#') && slug(line) == anchor));
             assert!(found, "{link} in {}", page.display());
         }
     }

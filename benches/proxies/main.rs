@@ -45,7 +45,7 @@ fn main() {
     println!("| Load | robotgate | {} |\n|---|---|---|---|---|", NAMES[1..].join(" | "));
     for (rules, load) in loads.iter().filter(|(_, load)| load.name.contains(&only)) {
         let stage = Stage::new(rules);
-        let peers = stage.start_peers();
+        let mut peers = stage.start_peers();
         peers.iter().for_each(|peer| load.check_answers(peer, &stage));
         let mut runs: [Vec<Run>; NAMES.len()] = Default::default();
         for round in 0..rounds as usize {
@@ -64,6 +64,8 @@ fn main() {
             1e6 / rate,
             ratios.collect::<Vec<_>>().join(" | ")
         );
+        // A build that records its profile writes it only on a clean exit.
+        peers[0].process.stop();
     }
 }
 

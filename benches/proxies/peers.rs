@@ -154,10 +154,10 @@ impl<'a> Stage<'a> {
             frontend site\n bind {plain}\n bind {tls} ssl crt {folder}haproxy.pem alpn h2,http/1.1
              stick-table type string size 1k store http_req_rate(1s)
              {refuse} {{ req.fhdr(user-agent) -m reg -i -f {folder}names }}
-             use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
              option forwardfor
              http-request set-header X-Forwarded-Proto http
              http-request set-header X-Forwarded-Host %[req.hdr(host)]
+             use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
              default_backend people
             backend people\n http-reuse always\n server origin 127.0.0.1:{origin}
             backend crawlers\n http-reuse always\n server origin 127.0.0.1:{origin}

@@ -28,7 +28,10 @@ impl Rules {
         let listed = [Class::Ai, Class::Crawler]
             .into_iter()
             .flat_map(|class| registry.entries().iter().filter(move |entry| entry.class == class));
-        let names = listed.map(|entry| entry.name.to_string()).filter(|name| name.len() > 6).take(names);
+        let names = listed
+            .map(|entry| entry.name.to_string())
+            .filter(|name| name.len() > 5 && !registry.is_sent_by_people(name))
+            .take(names);
         let path = |number: usize| match (number, WORDS[number % WORDS.len()]) {
             (0..54, word) if number % 6 == 5 => format!("/*?{word}{number}="),
             (0..54, word) => format!("/{word}{number}/"),

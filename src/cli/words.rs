@@ -30,7 +30,10 @@ fn class(decision: &Decision) -> String {
             Some(operator) => format!("the registry lists it, as run by {operator}"),
             None => "the registry lists it".into(),
         },
-        Basis::Word(word) => format!("the registry does not list it, and its header says `{}`", printable(word, 64)),
+        Basis::Word(from, to) => format!(
+            "the registry does not list it, and its header says `{}`",
+            printable(&identity.header[from..to], 64)
+        ),
         Basis::Contact => {
             "the registry does not list it, and its header gives a URL or a mail address, as robots do".into()
         }

@@ -1,9 +1,11 @@
 //! From the evidence in a header to a class and a name. In doubt, a client is not a crawler.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::evidence::{Evidence, Hint, Scanner};
 use super::header::{Header, holds};
+use super::memo::remembered;
 use super::{Class, Entry};
 
 #[derive(Clone, Copy, Debug)]
@@ -13,17 +15,17 @@ pub struct Identity<'a> {
     /// The registry's spelling, else the client's own. Browsers and unknown scripts have none.
     pub name: Option<&'a str>,
     pub entry: Option<&'a Entry>,
-    pub basis: Basis<'a>,
+    pub basis: Basis,
     /// It names a browser engine or a person's device, whatever else it says.
     pub has_browser_header: bool,
 }
 
 /// Why a client got its class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Basis<'a> {
+pub enum Basis {
     Registry,
-    /// This word in the header.
-    Word(&'a [u8]),
+    /// The word between these places in the header.
+    Word(usize, usize),
     /// It gives a URL or a mail address, as robots do.
     Contact,
     /// It says `compatible;` and then a name that is no browser's.
@@ -36,16 +38,25 @@ pub enum Basis<'a> {
 }
 
 #[derive(Debug)]
-pub struct Classifier(Scanner);
+pub struct Classifier {
+    scanner: Scanner,
+    /// Unique in the process, so that nothing remembered outlives a reload of the registry.
+    serial: u64,
+}
 
 impl Classifier {
     pub fn new(entries: &[Entry]) -> Self {
-        Self(Scanner::new(entries))
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        Self { scanner: Scanner::new(entries), serial: SERIALS.fetch_add(1, Relaxed) }
     }
 
     pub fn identify<'a>(&self, user_agent: &'a [u8], entries: &'a [Entry]) -> Identity<'a> {
         let header = Header::new(user_agent);
-        let evidence = self.0.scan(header, entries);
+        remembered(self.serial, entries, header.0, || self.work_out(header, entries))
+    }
+
+    fn work_out<'a>(&self, header: Header<'a>, entries: &'a [Entry]) -> Identity<'a> {
+        let evidence = self.scanner.scan(header, entries);
         let has_browser_header = [Hint::Platform, Hint::Handset, Hint::App].into_iter().any(|hint| evidence.has(hint));
         let known = |entry: &'a Entry| Identity {
             header: header.0,
@@ -63,7 +74,9 @@ impl Classifier {
         let own_name = evidence.shared.filter(|(_, start)| class != Class::Browser && introduces(*start));
         // A library's own header often has its home page in it, which makes it no crawler.
         let only_a_library = |(entry, start): &(&Entry, usize)| match basis {
-            Basis::Word(word) => class == Class::Script || holds(entry.name.as_bytes(), &String::from_utf8_lossy(word)),
+            Basis::Word(from, to) => {
+                class == Class::Script || holds(entry.name.as_bytes(), &String::from_utf8_lossy(&header.0[from..to]))
+            }
             Basis::Contact | Basis::Compatible => introduces(*start) && !evidence.has(Hint::RobotPage),
             _ => *start == 0 || !evidence.has(Hint::App) && header.comment(*start).is_none(),
         };
@@ -76,11 +89,13 @@ impl Classifier {
     }
 }
 
-fn by_general_rules<'a>(header: Header<'a>, evidence: &Evidence) -> (Class, Basis<'a>, Option<Range<usize>>) {
+fn by_general_rules(header: Header, evidence: &Evidence) -> (Class, Basis, Option<Range<usize>>) {
     let by_word = |hint: Hint, class: Class| {
-        evidence.word(hint).map(|word| (class, Basis::Word(&header.0[header.word(&word)]), Some(word)))
+        evidence
+            .word(hint)
+            .map(|word| (class, Basis::Word(header.word(&word).start, header.word(&word).end), Some(word)))
     };
-    let by_shape = |holds: bool, class: Class, basis: Basis<'a>| holds.then_some((class, basis, None));
+    let by_shape = |holds: bool, class: Class, basis: Basis| holds.then_some((class, basis, None));
     let platform = evidence.has(Hint::Platform) || evidence.has(Hint::Handset);
     let contact = evidence.has(Hint::Url) || evidence.has(Hint::Mail);
     let compatible = evidence.has(Hint::Compatible) && compatible_name(header, evidence).is_some();

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::Anchored;
+use aho_corasick::automaton::Automaton;
+use aho_corasick::dfa::DFA;
+use smallvec::SmallVec;
 
 use super::header::{Header, holds};
 use super::{Class, Entry};
@@ -78,7 +81,7 @@ const WORDS: &[(Hint, &[&str])] = &[
 
 #[derive(Debug)]
 pub struct Scanner {
-    automaton: AhoCorasick,
+    automaton: DFA,
     /// The hint of each pattern. Those after them are the registry's names.
     hints: Vec<Hint>,
 }
@@ -100,9 +103,8 @@ pub struct Evidence<'a> {
 impl Scanner {
     pub fn new(entries: &[Entry]) -> Self {
         let words = WORDS.iter().flat_map(|(hint, words)| words.iter().map(move |word| (*hint, *word)));
-        let automaton = AhoCorasick::builder()
+        let automaton = DFA::builder()
             .ascii_case_insensitive(true)
-            .kind(Some(AhoCorasickKind::DFA))
             .prefilter(false)
             .build(words.clone().map(|(_, word)| word).chain(entries.iter().map(|entry| &*entry.name)))
             .expect("the limit on a file's size keeps the automaton far below its own");
@@ -110,14 +112,27 @@ impl Scanner {
     }
 
     pub fn scan<'a>(&self, header: Header, entries: &'a [Entry]) -> Evidence<'a> {
-        let mut evidence = Evidence::default();
-        for found in self.automaton.find_overlapping_iter(header.0) {
-            match self.hints.get(found.pattern().as_usize()) {
-                Some(hint) => evidence.note_word(header, *hint, found.range()),
-                None => {
-                    evidence.note_name(header, &entries[found.pattern().as_usize() - self.hints.len()], found.range())
+        let (automaton, mut evidence) = (&self.automaton, Evidence::default());
+        let mut words = SmallVec::<[(Hint, Range<usize>); 12]>::new();
+        let Ok(mut state) = automaton.start_state(Anchored::No) else { return evidence };
+        // Stepped by hand, since the library's overlapping search starts afresh for each match.
+        for (byte, end) in header.0.iter().zip(1..) {
+            state = automaton.next_state(Anchored::No, state, *byte);
+            if !automaton.is_match(state) {
+                continue;
+            }
+            for pattern in (0..automaton.match_len(state)).map(|place| automaton.match_pattern(state, place)) {
+                let found = end - automaton.pattern_len(pattern)..end;
+                match self.hints.get(pattern.as_usize()) {
+                    Some(hint) => words.push((*hint, found)),
+                    None => evidence.note_name(header, &entries[pattern.as_usize() - self.hints.len()], found),
                 }
             }
+        }
+        // Once a client is known by name, its words decide nothing.
+        let is_known = evidence.known.is_some();
+        for (hint, found) in words.into_iter().filter(|(hint, _)| !is_known || *hint == Hint::Platform) {
+            evidence.note_word(header, hint, found);
         }
         evidence
     }
@@ -151,8 +166,7 @@ impl<'a> Evidence<'a> {
     }
 
     fn note_word(&mut self, header: Header, hint: Hint, found: Range<usize>) {
-        // Once a client is known by name, its words decide nothing.
-        if self.has(hint) || self.known.is_some() && hint != Hint::Platform {
+        if self.has(hint) {
             return;
         }
         let (before, after) = (&header.0[..found.start], &header.0[found.end..]);

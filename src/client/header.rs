@@ -16,6 +16,14 @@ impl<'a> Header<'a> {
         Self(&bytes[..bytes.len().min(MAX_READ_BYTES)])
     }
 
+    pub fn word_starts(self) -> impl Iterator<Item = usize> {
+        let mut after_word = false;
+        self.0.iter().enumerate().filter_map(move |(at, byte)| {
+            let was_inside = std::mem::replace(&mut after_word, is_word(*byte));
+            (!was_inside && *byte != b' ').then_some(at)
+        })
+    }
+
     /// Whether these bytes stand as a whole name, outside URLs and mail addresses.
     pub fn is_name(self, found: &Range<usize>) -> bool {
         let ends = match &self.0[found.end..] {

@@ -5,6 +5,7 @@ mod class;
 mod classify;
 mod evidence;
 mod header;
+mod memo;
 mod names;
 mod registry;
 #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Finds which of a list of names, such as a robots.txt's groups, stands in a header.
 
-use std::cmp::Reverse;
-
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use aho_corasick::Anchored;
+use aho_corasick::automaton::Automaton;
+use aho_corasick::nfa::contiguous::NFA;
 
 use super::header::Header;
 use super::{Class, Identity, Registry};
@@ -47,7 +47,7 @@ pub fn unenforceable(name: &str, registry: &Registry) -> Option<Unenforceable> {
 #[derive(Debug, Default)]
 pub struct NameIndex {
     /// Absent where there are no names, so that such a site pays nothing.
-    automaton: Option<AhoCorasick>,
+    automaton: Option<NFA>,
     /// For each pattern, its place in the caller's list and whether it may bind a browser.
     names: Vec<(usize, bool)>,
 }
@@ -61,9 +61,9 @@ impl NameIndex {
         // Very short names and bare numbers turn up in locales, handsets and build numbers.
         let distinctive = |name: &str| name.bytes().filter(u8::is_ascii_alphabetic).count() > 3;
         let names = usable.iter().map(|(at, name)| (*at, distinctive(name) && !registry.is_sent_by_people(name)));
-        let automaton = AhoCorasick::builder()
+        let automaton = NFA::builder()
             .ascii_case_insensitive(true)
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .prefilter(false)
             .build(usable.iter().map(|(_, name)| name))
             .expect("the limit on a file's size keeps the automaton far below its own");
         Self { automaton: Some(automaton), names: names.collect() }
@@ -71,12 +71,27 @@ impl NameIndex {
 
     /// The place of the earliest name in the header; of two that start together, the longer.
     pub fn find(&self, identity: &Identity) -> Option<usize> {
-        let header = Header::new(identity.header);
+        let (automaton, header) = (self.automaton.as_ref()?, Header::new(identity.header));
         let person = identity.class == Class::Browser || identity.has_browser_header && !identity.class.is_robot();
-        let whole = self.automaton.as_ref()?.find_overlapping_iter(header.0).filter(|found| {
-            let binds_people = self.names[found.pattern()].1;
-            header.is_name(&found.range()) && (!person || binds_people && !header.in_platform_comment(found.start()))
-        });
-        whole.min_by_key(|found| (found.start(), Reverse(found.end()))).map(|found| self.names[found.pattern()].0)
+        let first = automaton.start_state(Anchored::Yes).ok()?;
+        // A name starts where a word does, and most words are ruled out by a letter or two.
+        header.word_starts().find_map(|start| {
+            let (mut state, mut longest) = (first, None);
+            for (byte, end) in header.0[start..].iter().zip(start + 1..) {
+                state = automaton.next_state(Anchored::Yes, state, *byte);
+                if automaton.is_dead(state) {
+                    break;
+                }
+                let Some(pattern) = automaton.is_match(state).then(|| automaton.match_pattern(state, 0)) else {
+                    continue;
+                };
+                let (place, binds_people) = self.names[pattern];
+                let whole = automaton.pattern_len(pattern) == end - start && header.is_name(&(start..end));
+                if whole && (!person || binds_people && !header.in_platform_comment(start)) {
+                    longest = Some(place);
+                }
+            }
+            longest
+        })
     }
 }

@@ -30,7 +30,11 @@ struct Node {
 
 impl Trie {
     pub fn new(mut literals: Vec<Literal>) -> Self {
-        literals.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        // By their first bytes first, which needs no pointer followed and nearly always decides.
+        literals.sort_by_cached_key(|literal| head(&literal.path));
+        for alike in literals.chunk_by_mut(|a, b| head(&a.path) == head(&b.path)) {
+            alike.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        }
         let mut trie = Self::default();
         let mut queue = VecDeque::from([(literals.as_slice(), 0)]);
         while let Some((members @ ([first, .., last] | [first @ last]), depth)) = queue.pop_front() {
@@ -68,6 +72,10 @@ impl Trie {
         }
         best
     }
+}
+
+fn head(path: &[u8]) -> u128 {
+    u128::from_be_bytes(std::array::from_fn(|at| path.get(at).copied().unwrap_or(0)))
 }
 
 fn widen(range: &Range<u32>) -> Range<usize> {

@@ -10,7 +10,7 @@ use pingora::http::ResponseHeader;
 use pingora::protocols::http::ServerSession;
 
 use super::connection::Connection;
-use crate::policy::{Decision, Refusal};
+use crate::policy::{Decision, Reason, Refusal};
 
 pub const TEXT: &str = "text/plain; charset=utf-8";
 pub const HTML: &str = "text/html; charset=utf-8";
@@ -28,7 +28,7 @@ pub struct Reply {
 
 impl Reply {
     pub fn new(status: u16, content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        let header = ResponseHeader::build_no_case(status, Some(8)).expect("our statuses are valid");
+        let header = ResponseHeader::build_no_case(status, Some(4)).expect("our statuses are valid");
         let reply = Self { header: Box::new(header), body: body.into() };
         reply
             .with(CONTENT_TYPE, HeaderValue::from_static(content_type))
@@ -48,8 +48,13 @@ impl Reply {
     }
 
     fn refusal(refusal: Refusal, message: String) -> Self {
-        let reply = Self::new(refusal.reason.status(), TEXT, message)
-            .with(&REASON, HeaderValue::from_static(refusal.reason.as_str()));
+        thread_local! {
+            /// Copying a header is cheaper than building one. Each thread counts its own references.
+            static PREBUILT: [Box<ResponseHeader>; Reason::ALL.len()] = Reason::ALL
+                .map(|reason| Reply::text(reason.status(), "").with(&REASON, HeaderValue::from_static(reason.as_str())).header);
+        }
+        let reply =
+            Self { header: PREBUILT.with(|headers| headers[refusal.reason as usize].clone()), body: message.into() };
         match refusal.retry_after {
             Some(seconds) => reply.with(RETRY_AFTER, seconds.into()),
             None => reply,

@@ -20,7 +20,7 @@ use crate::config::Limits;
 const MAX_HEADER_BYTES: usize = 64 << 10;
 
 /// Holds a header and a small page, so that they leave in one write.
-const WRITE_BUFFER_BYTES: usize = 8 << 10;
+const WRITE_BUFFER_BYTES: usize = 16 << 10;
 
 /// How long a client that is still sending is heard out, so that a reset does not cost it our answer.
 const LINGER: Duration = Duration::from_secs(2);
@@ -110,6 +110,8 @@ impl Deadlines {
 pub struct Wire {
     stream: BufWriter<Watched>,
     is_h2: bool,
+    /// Something has been written and not flushed.
+    unsent: bool,
     lingering: Option<Pin<Box<Sleep>>>,
 }
 
@@ -122,12 +124,13 @@ struct Watched {
 impl Wire {
     pub fn new(stream: Duplex, is_h2: bool, deadlines: Arc<Deadlines>) -> Self {
         if is_h2 {
-            // HTTP/2 bounds its own headers, and gathers its own writes.
+            // HTTP/2 bounds its own headers.
             deadlines.header_bytes.store(NOT_IN_HEADER, Relaxed);
         }
         Self {
-            stream: BufWriter::with_capacity(if is_h2 { 0 } else { WRITE_BUFFER_BYTES }, Watched { stream, deadlines }),
+            stream: BufWriter::with_capacity(WRITE_BUFFER_BYTES, Watched { stream, deadlines }),
             is_h2,
+            unsent: false,
             lingering: None,
         }
     }
@@ -139,11 +142,10 @@ impl AsyncRead for Wire {
         context: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        // pingora flushes a response of known length only at its end; it reads whenever it has nothing to write.
-        if !self.stream.buffer().is_empty()
-            && let Poll::Ready(Err(error)) = Pin::new(&mut self.stream).poll_flush(context)
-        {
-            return Poll::Ready(Err(error));
+        // Both protocols read whenever they have nothing to write, so this is the moment to send.
+        // pingora itself flushes a response of known length only at its end.
+        if self.unsent {
+            self.unsent = Pin::new(&mut self.stream).poll_flush(context)?.is_pending();
         }
         let Watched { stream, deadlines } = self.stream.get_mut();
         let so_far = deadlines.header_bytes.load(Relaxed);
@@ -176,11 +178,19 @@ impl AsyncRead for Wire {
 
 impl AsyncWrite for Wire {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if !std::mem::replace(&mut self.unsent, true) && self.is_h2 {
+            context.waker().wake_by_ref();
+        }
         Pin::new(&mut self.stream).poll_write(context, bytes)
     }
 
+    /// HTTP/2 flushes after each frame. Leaving it to the read of its next turn sends many in one write.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(context)
+        if !self.is_h2 {
+            ready!(Pin::new(&mut self.stream).poll_flush(context))?;
+            self.unsent = false;
+        }
+        Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {

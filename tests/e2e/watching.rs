@@ -35,7 +35,8 @@ fn metrics_say_who_came_what_they_got_and_which_line_refused() {
         assert_eq!(gate.metric(name, labels), value, "{name}");
     }
     let manual = std::fs::read_to_string(repository().join("docs/monitoring.md")).unwrap();
-    for name in gate.admin("/metrics").text().lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
+    for name in gate.admin("/metrics").text().lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next())
+    {
         assert!(manual.contains(&format!("`{name}`")), "{name} is not in the manual");
     }
     setup.write("robots.txt", format!("# moved\n{RULES}"));

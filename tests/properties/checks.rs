@@ -64,6 +64,12 @@ pub fn user_agent(bytes: &[u8]) {
     static NAMES: LazyLock<NameIndex> =
         LazyLock::new(|| NameIndex::new(["a", "Foo Bar", "008", "Code"].into_iter(), &REGISTRY));
     let identity = REGISTRY.identify(bytes);
+    let again = REGISTRY.identify(bytes);
+    assert_eq!(
+        (again.class, again.name, again.basis),
+        (identity.class, identity.name, identity.basis),
+        "the memo is exact"
+    );
     // Names go into headers, and into robots.txt lines that are ready to paste.
     assert!(
         identity.name.is_none_or(|name| name.len() <= 64
