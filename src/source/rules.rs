@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::Timestamp;
 use url::Url;
 
@@ -25,6 +24,8 @@ const MAX_EARLIER: usize = 4;
 #[derive(Default)]
 pub struct Rules {
     pub source: String,
+    /// The source that the copy in the state directory names. A restart trusts a copy from no other.
+    saved_source: String,
     remote: Option<Remote>,
     current: LastGood<Rulebook>,
     pub earlier: Vec<(Timestamp, Arc<Rulebook>)>,
@@ -86,6 +87,7 @@ impl Rules {
             let mut copies = Saved::copies(&path, &self.source).into_iter().map(compile);
             (self.changed, self.current.value) = copies.next().unzip();
             (self.confirmed, self.earlier) = (self.changed, copies.collect());
+            self.saved_source.clone_from(&self.source);
         }
     }
 
@@ -105,7 +107,7 @@ impl Rules {
         };
         let before = self.current();
         let labelled_html = reading.as_ref().is_some_and(|reading| reading.labelled_html);
-        self.current.refresh([reading.as_ref()], |[bytes]| {
+        let was_read = self.current.refresh([reading.as_ref()], |[bytes]| {
             let rules = Rulebook::new(bytes, config.case(), registry);
             // Many origins send a true robots.txt as text/html, so the label alone does not decide.
             if rules.robots.is_html() || labelled_html && rules.robots.groups().next().is_none() {
@@ -120,12 +122,15 @@ impl Rules {
         let now = Timestamp::now();
         let held = self.earlier.len();
         self.earlier.retain(|(replaced, _)| now.duration_since(*replaced) < CACHE_LIFE);
-        let bytes = |rules: &Option<Arc<Rulebook>>| rules.as_ref().map(|rules| rules.bytes.clone());
+
         let same = |a: &Arc<Rulebook>, b: &Arc<Rulebook>| Arc::ptr_eq(a, b) || a.bytes == b.bytes;
         let Some(current) =
             self.current().filter(|current| !before.as_ref().is_some_and(|before| same(before, current)))
         else {
             self.current.value = before;
+            if was_read && self.saved_source != self.source {
+                self.save(site, inputs);
+            }
             return self.earlier.len() != held;
         };
 
@@ -135,13 +140,16 @@ impl Rules {
         }
         self.earlier.extend(before.map(|before| (now, before)));
         self.announce(site, &current);
-        if let Some(path) = inputs.state_path("robots", site) {
-            let earlier = self.earlier.iter().map(|(replaced, rules)| (*replaced, rules.bytes.clone()));
-            let copies: Vec<(Timestamp, Bytes)> =
-                bytes(&self.current.value).map(|bytes| (now, bytes)).into_iter().chain(earlier).collect();
-            inputs.to_save.push(Saved { path, source: self.source.clone(), copies });
-        }
+        self.save(site, inputs);
         true
+    }
+
+    fn save(&mut self, site: &str, inputs: &mut Inputs) {
+        let Some(path) = inputs.state_path("robots", site) else { return };
+        let current = self.changed.zip(self.current());
+        let copies = current.iter().chain(&self.earlier).map(|(time, rules)| (*time, rules.bytes.clone())).collect();
+        inputs.to_save.push(Saved { path, source: self.source.clone(), copies });
+        self.saved_source.clone_from(&self.source);
     }
 
     fn announce(&self, site: &str, rules: &Rulebook) {

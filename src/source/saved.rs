@@ -16,7 +16,7 @@ const FORMAT: u32 = 1;
 pub struct Saved {
     pub path: PathBuf,
     pub source: String,
-    /// The current copy with when it was last seen, then earlier ones with when they were replaced.
+    /// The current copy with when it was read, then earlier ones with when they were replaced.
     pub copies: Vec<(Timestamp, Bytes)>,
 }
 

@@ -84,6 +84,19 @@ fn a_restart_during_an_outage_still_enforces() {
 }
 
 #[test]
+fn the_saved_copy_follows_a_new_upstream_that_serves_the_same_file() {
+    let (setup, moved) = (following(), Origin::start());
+    moved.serve("/robots.txt", 200, "", RULES);
+    let mut gate = setup.start();
+    eventually("the copy is saved", || setup.read("state/robots/example.copy").ends_with(RULES));
+    setup.write_site("example", &format!("#follow\nupstream = '{}'", moved.url()));
+    eventually("it names the new source", || setup.read("state/robots/example.copy").contains(&moved.url()));
+    gate.process.stop();
+    moved.stop();
+    assert_eq!(setup.start().status(GPTBOT, "/private"), 403);
+}
+
+#[test]
 fn with_no_good_copy_the_site_stays_up_and_says_so() {
     let setup = following();
     setup.origin.serve("/robots.txt", 503, "", "");
