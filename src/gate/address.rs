@@ -43,3 +43,8 @@ pub fn split_url(url: &[u8]) -> Option<UrlParts<'_>> {
     let (authority, target) = rest.split_at(memchr::memchr2(b'/', b'?', rest).unwrap_or(rest.len()));
     Some((Some(authority), if target.starts_with(b"/") { target.into() } else { [b"/", target].concat().into() }))
 }
+
+/// The target of a request line: as `split_url`, and `*` is judged as the root.
+pub fn split_target(target: &[u8]) -> Option<UrlParts<'_>> {
+    split_url(if target == b"*" { b"/" } else { target })
+}

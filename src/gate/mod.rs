@@ -13,7 +13,7 @@ use arc_swap::ArcSwap;
 use jiff::Timestamp;
 use smallvec::smallvec;
 
-pub use address::{normal_host, split_url};
+pub use address::{normal_host, split_target, split_url};
 
 use crate::client::{Class, Verification, network_of};
 use crate::policy::{BoundAs, Crawler, Decision, Mode, Moment, Reason, Request, Schedule, Verdict};

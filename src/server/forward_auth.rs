@@ -9,7 +9,7 @@ use super::connection::Connection;
 use super::forwarding::{FORWARDED_HOST, Findings};
 use super::incoming::Asked;
 use super::reply::Reply;
-use crate::gate::{normal_host, now, split_url};
+use crate::gate::{normal_host, now, split_target};
 use crate::telemetry::Rejection;
 use crate::telemetry::logging::Throttle;
 
@@ -49,10 +49,9 @@ async fn decide(service: &Service, header: &RequestHeader, connection: &Connecti
     };
     let method = value(&FORWARDED_METHOD).and_then(|method| str::from_utf8(method).ok()).unwrap_or("GET");
     let host = value(&FORWARDED_HOST).or(value(&HOST)).and_then(|hosts| hosts.split(|byte| *byte == b',').next());
-    let target = split_url(if uri == b"*" { b"/" } else { uri });
-    let Some((host, (_, target))) = normal_host(host.unwrap_or_default().trim_ascii()).zip(target) else {
-        service.counts.reject(Rejection::Malformed);
-        return Err(Reply::text(400, "The request's target or Host is malformed.\n"));
+
+    let Some((host, (_, target))) = normal_host(host.unwrap_or_default().trim_ascii()).zip(split_target(uri)) else {
+        return Err(service.malformed());
     };
     let asked = Asked { method, host, target };
     let snapshot = service.gate.current.load_full();

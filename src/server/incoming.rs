@@ -8,7 +8,7 @@ use pingora::http::RequestHeader;
 
 use super::connection::Connection;
 use crate::client::client_address;
-use crate::gate::{normal_host, now, split_url};
+use crate::gate::{normal_host, now, split_target};
 use crate::policy::Request;
 use crate::source::Snapshot;
 use crate::telemetry::logging::Throttle;
@@ -25,10 +25,8 @@ pub struct Asked<'a> {
 impl<'a> Asked<'a> {
     /// `None` for a malformed target or Host. pingora would judge `GET private/x` as `/` and forward it as sent.
     pub fn of(header: &'a RequestHeader) -> Option<Self> {
-        let (in_target, target) = match header.raw_path() {
-            b"*" if header.method == Method::OPTIONS => (None, Cow::Borrowed(&b"/"[..])),
-            raw => split_url(raw)?,
-        };
+        let raw = Some(header.raw_path()).filter(|raw| *raw != b"*" || header.method == Method::OPTIONS)?;
+        let (in_target, target) = split_target(raw)?;
         let authority = header.uri.authority().map(|authority| authority.as_str().as_bytes());
         let authority = authority.or_else(|| header.headers.get(HOST).map(HeaderValue::as_bytes)).or(in_target);
         let authority = authority.or((header.version == Version::HTTP_10).then_some(b""))?;

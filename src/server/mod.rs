@@ -52,4 +52,9 @@ impl Service {
         self.decision_log.record(snapshot.config.log.decisions, &site.name, request, decision);
         site.record(request, decision)
     }
+
+    fn malformed(&self) -> reply::Reply {
+        self.counts.reject(Rejection::Malformed);
+        reply::Reply::text(400, "The request's target or Host is malformed.\n")
+    }
 }

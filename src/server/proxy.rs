@@ -53,8 +53,7 @@ impl Proxy {
     async fn judge(&self, header: &RequestHeader, exchange: &mut Exchange) -> Option<Reply> {
         let (service, connection) = (&self.0, &exchange.connection);
         let Some(asked) = Asked::of(header) else {
-            service.counts.reject(Rejection::Malformed);
-            return Some(Reply::text(400, "The request's target or Host is malformed.\n"));
+            return Some(service.malformed());
         };
         let snapshot = service.gate.current.load_full();
         let Some(site) = snapshot.route(&asked.host).filter(|site| site.origin.is_some()) else {

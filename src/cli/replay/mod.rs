@@ -18,7 +18,7 @@ use super::offline::Offline;
 use super::{say, say_json};
 use crate::client::Class;
 use crate::config::{Config, Location, SiteConfig};
-use crate::gate::{normal_host, split_url};
+use crate::gate::{normal_host, split_target};
 use crate::logs::{LogFile, Record, merge};
 use crate::policy::{Decision, Moment, Request, SECOND};
 use crate::source::{Purpose, Setup, Site};
@@ -117,8 +117,7 @@ fn open(paths: &[PathBuf], progress: &ProgressBar) -> Result<Vec<LogFile>> {
 
 impl Run<'_> {
     fn judge(&mut self, record: &Record) -> Result<()> {
-        let parts = split_url(if record.target == b"*" { b"/" } else { &record.target });
-        let Some((in_target, target)) = parts else {
+        let Some((in_target, target)) = split_target(&record.target) else {
             self.totals.skipped += 1;
             return Ok(());
         };
