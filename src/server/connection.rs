@@ -43,8 +43,8 @@ pub struct Connection {
 /// Marks a connection as carrying a WebSocket or an event stream, until it is dropped.
 pub struct Streaming(Arc<Connection>, Arc<Service>);
 
-/// pingora's proxy, seen from one connection.
-struct App {
+/// pingora's proxy, seen from one HTTP/2 connection, whose streams are tasks of their own.
+struct Http2 {
     proxy: Arc<HttpProxy<Proxy>>,
     connection: Arc<Connection>,
     options: HttpServerOptions,
@@ -65,10 +65,14 @@ pub async fn serve(
         let (role, is_tls, streams) = (listener.role, listener.tls.is_some(), AtomicUsize::new(0));
         let connection =
             Arc::new(Connection { role, is_tls, peer, peer_text, deadlines: Arc::clone(&deadlines), streams });
-        let mut options = HttpServerOptions::default();
-        options.h2_idle_timeout = Some(service.limits.idle_timeout.0);
-        let app = Arc::new(App { proxy: Arc::clone(proxy), connection, options });
-        app.process_new(Box::new(Wire::new(stream, is_h2, Arc::clone(&deadlines))), shutdown).await;
+        let wire = Box::new(Wire::new(stream, is_h2, Arc::clone(&deadlines)));
+        if is_h2 {
+            let mut options = HttpServerOptions::default();
+            options.h2_idle_timeout = Some(service.limits.idle_timeout.0);
+            Arc::new(Http2 { proxy: Arc::clone(proxy), connection, options }).process_new(wire, shutdown).await;
+        } else {
+            CURRENT.scope(connection, serve_http1(proxy, wire, &deadlines, shutdown)).await;
+        }
         if deadlines.header_was_too_large() { Err(Some(Rejection::HeaderTooLarge)) } else { Ok(()) }
     };
     let outcome = tokio::select! {
@@ -78,6 +82,20 @@ pub async fn serve(
     };
     if let Err(Some(rejection)) = outcome {
         service.counts.reject(rejection);
+    }
+}
+
+async fn serve_http1(proxy: &Arc<HttpProxy<Proxy>>, wire: Box<Wire>, deadlines: &Deadlines, shutdown: &ShutdownWatch) {
+    let mut session = ServerSession::new_http1(wire);
+    // Zero is no timeout: the connection's own deadlines do that job, for a whole header at once.
+    session.set_keepalive(Some(0));
+    session.set_pipelining_enabled(true);
+    while let Some((wire, settings)) = proxy.process_new_http(session, shutdown).await.map(ReusedHttpStream::consume) {
+        deadlines.expect_next_header();
+        session = ServerSession::new_http1(wire);
+        if let Some(settings) = settings {
+            settings.apply_to_session(&mut session);
+        }
     }
 }
 
@@ -138,17 +156,13 @@ impl Drop for Streaming {
 }
 
 #[async_trait]
-impl HttpServerApp for App {
+impl HttpServerApp for Http2 {
     async fn process_new_http(
         self: &Arc<Self>,
-        mut session: ServerSession,
+        session: ServerSession,
         shutdown: &ShutdownWatch,
     ) -> Option<ReusedHttpStream> {
-        // Zero is no timeout: the connection's own deadlines do that job, for a whole header at once.
-        session.set_keepalive(Some(0));
-        session.set_pipelining_enabled(true);
-        let reused = CURRENT.scope(Arc::clone(&self.connection), self.proxy.process_new_http(session, shutdown)).await;
-        reused.inspect(|_| self.connection.deadlines.expect_next_header())
+        CURRENT.scope(Arc::clone(&self.connection), self.proxy.process_new_http(session, shutdown)).await
     }
 
     fn server_options(&self) -> Option<&HttpServerOptions> {

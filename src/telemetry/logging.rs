@@ -31,6 +31,7 @@ pub fn start(level: LogLevel, timestamps: bool) {
         .with(filter)
         .with(output.with_writer(std::io::stderr).log_internal_errors(false))
         .try_init();
+    log::set_max_level(if level == LogLevel::Debug { log::LevelFilter::Info } else { log::LevelFilter::Off });
 }
 
 /// systemd.exec(5): the variable is inherited, so it counts only if it names this very stream.
