@@ -49,7 +49,6 @@ async fn decide(service: &Service, header: &RequestHeader, connection: &Connecti
     };
     let method = value(&FORWARDED_METHOD).and_then(|method| str::from_utf8(method).ok()).unwrap_or("GET");
     let host = value(&FORWARDED_HOST).or(value(&HOST)).and_then(|hosts| hosts.split(|byte| *byte == b',').next());
-
     let Some((host, (_, target))) = normal_host(host.unwrap_or_default().trim_ascii()).zip(split_target(uri)) else {
         return Err(service.malformed());
     };

@@ -30,7 +30,7 @@ use crate::config::Limits;
 use crate::gate::Gate;
 use crate::policy::{Decision, Request};
 use crate::source::{Reloads, Site, Snapshot};
-use crate::telemetry::{DecisionLog, ServerCounts, Visitor};
+use crate::telemetry::{DecisionLog, Rejection, ServerCounts, Visitor};
 
 /// What every worker shares.
 struct Service {

@@ -122,7 +122,6 @@ impl Rules {
         let now = Timestamp::now();
         let held = self.earlier.len();
         self.earlier.retain(|(replaced, _)| now.duration_since(*replaced) < CACHE_LIFE);
-
         let same = |a: &Arc<Rulebook>, b: &Arc<Rulebook>| Arc::ptr_eq(a, b) || a.bytes == b.bytes;
         let Some(current) =
             self.current().filter(|current| !before.as_ref().is_some_and(|before| same(before, current)))
