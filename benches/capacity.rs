@@ -11,10 +11,13 @@ use std::time::{Duration, Instant};
 use support::*;
 use workload::{Rules, cpu_seconds, median};
 
+const CLIENTS: usize = 5000;
+
 fn main() {
     sites(1);
     sites(1000);
-    replay();
+    replay("in visits", visits());
+    replay("each with a new header", (0..CLIENTS).cycle());
     store();
 }
 
@@ -46,16 +49,30 @@ fn sites(count: usize) {
     );
 }
 
-fn replay() {
+/// Who sends each request, as on a site: 50 visits at once, of 1 to 20 requests, by clients in Zipf's proportions.
+fn visits() -> impl Iterator<Item = usize> {
+    let (mut random, mut under_way) = (fastrand::Rng::with_seed(8), [(0, 0); 50]);
+    std::iter::repeat_with(move || {
+        let (client, left) = &mut under_way[random.usize(..50)];
+        if *left == 0 {
+            (*client, *left) = ((CLIENTS as f64).powf(random.f64()) as usize - 1, random.u8(1..=20));
+        }
+        *left -= 1;
+        *client
+    })
+}
+
+fn replay(shape: &str, clients: impl Iterator<Item = usize>) {
     const LINES: usize = 10_000_000;
     let rules = Rules::new(166, 54);
-    let (setup, requests) = (Setup::new(&rules.robots_txt()), rules.mix(5000));
+    let (setup, requests) = (Setup::new(&rules.robots_txt()), rules.mix(CLIENTS));
     let mut log = BufWriter::new(std::fs::File::create(setup.path("access.log")).unwrap());
-    for (number, (user_agent, path, _)) in requests.iter().cycle().take(LINES).enumerate() {
+    for (number, client) in clients.take(LINES).enumerate() {
+        let (user_agent, path) = (&requests[client].0, &requests[number % CLIENTS].1);
         let time = jiff::Timestamp::from_second(1_767_571_200 + number as i64 / 20)
             .unwrap()
             .strftime("%d/%b/%Y:%H:%M:%S +0000");
-        writeln!(log, "192.0.2.{} - - [{time}] \"GET {path} HTTP/1.1\" 200 5120 \"-\" \"{user_agent}\"", number % 250)
+        writeln!(log, "192.0.2.{} - - [{time}] \"GET {path} HTTP/1.1\" 200 5120 \"-\" \"{user_agent}\"", client % 250)
             .unwrap();
     }
     log.into_inner().unwrap().sync_all().unwrap();
@@ -73,7 +90,7 @@ fn replay() {
     });
     let peak = runs.iter().map(|(_, peak)| *peak).max().unwrap();
     println!(
-        "replay of {LINES} lines on one core: {:.0} lines a second, {peak} MiB at most",
+        "replay of {LINES} lines, {shape}, on one core: {:.0} lines a second, {peak} MiB at most",
         median(runs.map(|(rate, _)| rate).into())
     );
 }

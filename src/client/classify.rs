@@ -1,11 +1,10 @@
 //! From the evidence in a header to a class and a name. In doubt, a client is not a crawler.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::evidence::{Evidence, Hint, Scanner};
 use super::header::{Header, holds};
-use super::memo::remembered;
+use super::memo::{Serial, remembered};
 use super::{Class, Entry};
 
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +17,8 @@ pub struct Identity<'a> {
     pub basis: Basis,
     /// It names a browser engine or a person's device, whatever else it says.
     pub has_browser_header: bool,
+    /// Shared only with identities that are the same in every way.
+    pub(super) serial: Serial,
 }
 
 /// Why a client got its class.
@@ -40,14 +41,12 @@ pub enum Basis {
 #[derive(Debug)]
 pub struct Classifier {
     scanner: Scanner,
-    /// Unique in the process, so that nothing remembered outlives a reload of the registry.
-    serial: u64,
+    serial: Serial,
 }
 
 impl Classifier {
     pub fn new(entries: &[Entry]) -> Self {
-        static SERIALS: AtomicU64 = AtomicU64::new(0);
-        Self { scanner: Scanner::new(entries), serial: SERIALS.fetch_add(1, Relaxed) }
+        Self { scanner: Scanner::new(entries), serial: Serial::default() }
     }
 
     pub fn identify<'a>(&self, user_agent: &'a [u8], entries: &'a [Entry]) -> Identity<'a> {
@@ -56,7 +55,7 @@ impl Classifier {
     }
 
     fn work_out<'a>(&self, header: Header<'a>, entries: &'a [Entry]) -> Identity<'a> {
-        let evidence = self.scanner.scan(header, entries);
+        let (evidence, serial) = (self.scanner.scan(header, entries), Serial::default());
         let has_browser_header = [Hint::Platform, Hint::Handset, Hint::App].into_iter().any(|hint| evidence.has(hint));
         let known = |entry: &'a Entry| Identity {
             header: header.0,
@@ -65,6 +64,7 @@ impl Classifier {
             entry: Some(entry),
             basis: Basis::Registry,
             has_browser_header,
+            serial,
         };
         if let Some((entry, _)) = evidence.known {
             return known(entry);
@@ -85,7 +85,7 @@ impl Classifier {
         }
         let name =
             matches!(class, Class::Crawler | Class::Fetcher).then(|| own_words(header, &evidence, word)).flatten();
-        Identity { header: header.0, class, name, entry: None, basis, has_browser_header }
+        Identity { header: header.0, class, name, entry: None, basis, has_browser_header, serial }
     }
 }
 

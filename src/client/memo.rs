@@ -1,22 +1,32 @@
 //! Remembers what recent headers were found to be. Most requests repeat a header seen just before.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Basis, Class, Entry, Identity};
 
 /// For each thread. A header whose slot is taken replaces what is there.
-const SLOTS: usize = 256;
+const SLOTS: usize = 1024;
 
 thread_local! {
     static RECENT: RefCell<Vec<Option<Memo>>> = RefCell::new(vec![None; SLOTS]);
+    static NAMES_FOUND: RefCell<Vec<Option<NameFound>>> = RefCell::new(vec![None; SLOTS]);
 }
+
+/// Each is new in the process, so that nothing remembered outlives what it was worked out from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Serial(u64);
+
+/// A list of names and an identity, and the place in that list of the name that its header holds.
+type NameFound = ([Serial; 2], Option<usize>);
 
 /// An [`Identity`] with places for its references.
 #[derive(Clone)]
 struct Memo {
-    registry: u64,
+    registry: Serial,
+    serial: Serial,
     header: Vec<u8>,
     class: Class,
     entry: Option<usize>,
@@ -25,15 +35,14 @@ struct Memo {
     has_browser_header: bool,
 }
 
-/// `registry` tells one registry's `entries` from every other's.
 pub fn remembered<'a>(
-    registry: u64,
+    registry: Serial,
     entries: &'a [Entry],
     header: &'a [u8],
     identify: impl FnOnce() -> Identity<'a>,
 ) -> Identity<'a> {
     RECENT.with_borrow_mut(|recent| {
-        let slot = &mut recent[foldhash::fast::FixedState::default().hash_one(header) as usize % SLOTS];
+        let slot = &mut recent[slot_of(header)];
         if let Some(memo) = slot.as_ref().filter(|memo| memo.registry == registry && memo.header == header) {
             return memo.identity(entries, header);
         }
@@ -46,6 +55,7 @@ pub fn remembered<'a>(
         };
         *slot = Some(Memo {
             registry,
+            serial: identity.serial,
             header: copy,
             class: identity.class,
             entry: identity.entry.map(|entry| entry.id),
@@ -55,6 +65,25 @@ pub fn remembered<'a>(
         });
         identity
     })
+}
+
+pub fn remembered_name(names: Serial, identity: &Identity, find: impl FnOnce() -> Option<usize>) -> Option<usize> {
+    let key = [names, identity.serial];
+    NAMES_FOUND.with_borrow_mut(|found| match &mut found[slot_of(key)] {
+        Some((known, place)) if *known == key => *place,
+        slot => slot.insert((key, find())).1,
+    })
+}
+
+fn slot_of(key: impl Hash) -> usize {
+    foldhash::fast::FixedState::default().hash_one(key) as usize % SLOTS
+}
+
+impl Default for Serial {
+    fn default() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
 }
 
 impl Memo {
@@ -68,6 +97,7 @@ impl Memo {
             entry,
             basis: self.basis,
             has_browser_header: self.has_browser_header,
+            serial: self.serial,
         }
     }
 }

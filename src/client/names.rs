@@ -5,6 +5,7 @@ use aho_corasick::automaton::Automaton;
 use aho_corasick::nfa::contiguous::NFA;
 
 use super::header::Header;
+use super::memo::{Serial, remembered_name};
 use super::{Class, Identity, Registry};
 
 /// Words that crawlers copy from browsers: as a name, one would bind nearly everybody.
@@ -50,6 +51,9 @@ pub struct NameIndex {
     automaton: Option<NFA>,
     /// For each pattern, its place in the caller's list and whether it may bind a browser.
     names: Vec<(usize, bool)>,
+    /// A row for each first letter of a name, with a bit for each second.
+    openings: Vec<u64>,
+    serial: Serial,
 }
 
 impl NameIndex {
@@ -66,16 +70,29 @@ impl NameIndex {
             .prefilter(false)
             .build(usable.iter().map(|(_, name)| name))
             .expect("the limit on a file's size keeps the automaton far below its own");
-        Self { automaton: Some(automaton), names: names.collect() }
+        let mut openings = vec![0; 64];
+        for name in usable.iter().map(|(_, name)| name.as_bytes()).filter(|name| !name.is_empty()) {
+            openings[letter(name[0])] |= name.get(1).map_or(u64::MAX, |second| 1 << letter(*second));
+        }
+        Self { automaton: Some(automaton), names: names.collect(), openings, serial: Serial::default() }
     }
 
     /// The place of the earliest name in the header; of two that start together, the longer.
     pub fn find(&self, identity: &Identity) -> Option<usize> {
-        let (automaton, header) = (self.automaton.as_ref()?, Header::new(identity.header));
+        let automaton = self.automaton.as_ref()?;
+        remembered_name(self.serial, identity, || self.search(automaton, identity))
+    }
+
+    fn search(&self, automaton: &NFA, identity: &Identity) -> Option<usize> {
+        let header = Header::new(identity.header);
         let person = identity.class == Class::Browser || identity.has_browser_header && !identity.class.is_robot();
         let first = automaton.start_state(Anchored::Yes).ok()?;
-        // A name starts where a word does, and most words are ruled out by a letter or two.
-        header.word_starts().find_map(|start| {
+        // A name starts where a word does, and most words are ruled out by two letters.
+        let opens_a_name = |start: &usize| {
+            let second = header.0.get(start + 1).copied().unwrap_or(0);
+            self.openings[letter(header.0[*start])] >> letter(second) & 1 == 1
+        };
+        header.word_starts().filter(opens_a_name).find_map(|start| {
             let (mut state, mut longest) = (first, None);
             for (byte, end) in header.0[start..].iter().zip(start + 1..) {
                 state = automaton.next_state(Anchored::Yes, state, *byte);
@@ -94,4 +111,9 @@ impl NameIndex {
             longest
         })
     }
+}
+
+/// One of 64 places, the same for both cases of a letter.
+fn letter(byte: u8) -> usize {
+    usize::from(byte & 31 | byte >> 1 & 32)
 }

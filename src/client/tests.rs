@@ -19,6 +19,17 @@ fn bound_by<'a>(names: &[&'a str], header: &str) -> Option<&'a str> {
 }
 
 #[test]
+fn what_is_remembered_of_a_header_is_never_told_of_another_header_or_list() {
+    let lists = [["Even", "Odd"], ["Odd", "Even"]].map(|names| NameIndex::new(names.into_iter(), &REGISTRY));
+    for number in (0..5000).flat_map(|number| [number, number / 2]) {
+        let header = format!("Tool{number}Bot/1 {}", ["Even", "Odd"][number % 2]);
+        let identity = REGISTRY.identify(header.as_bytes());
+        assert_eq!(identity.name, Some(&*format!("Tool{number}Bot")));
+        assert_eq!(lists.each_ref().map(|list| list.find(&identity)), [Some(number % 2), Some(1 - number % 2)]);
+    }
+}
+
+#[test]
 fn known_clients_get_the_registrys_class_and_spelling() {
     check("Mozilla/5.0 (compatible; GOOGLEBOT/2.1; +http://www.google.com/bot.html)", Class::Search, Some("Googlebot"));
     check("Googlebot-Image/1.0", Class::Search, Some("Googlebot-Image"));

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use jiff::Timestamp;
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memrchr};
 
 use super::{Parsed, Record};
 
@@ -11,6 +11,11 @@ use super::{Parsed, Record};
 pub struct Parser {
     /// Neighbouring lines mostly share their second.
     last_time: (Vec<u8>, Timestamp),
+}
+
+struct Field<'a> {
+    text: &'a [u8],
+    has_escapes: bool,
 }
 
 impl Parser {
@@ -22,7 +27,7 @@ impl Parser {
         } else {
             (head, rest)
         };
-        let (who, time) = head.split_at(memchr::memrchr(b'[', head)?);
+        let (who, time) = head.split_at(memrchr(b'[', head)?);
         record.time = self.time(time[1..].trim_ascii_end().strip_suffix(b"]")?)?;
         record.coarse = record.time.subsec_nanosecond() == 0;
 
@@ -35,16 +40,17 @@ impl Parser {
         }
 
         let (request, rest) = quoted(rest)?;
-        let target = &request[memchr(b' ', request)? + 1..];
-        let version = memchr::memrchr(b' ', target).filter(|space| target[space + 1..].starts_with(b"HTTP/"));
-        unescape(&target[..version.unwrap_or(target.len())], &mut record.target);
+        let target = &request.text[nearby(b' ', request.text)? + 1..];
+        let last_space = target.iter().rposition(|byte| *byte == b' ');
+        let version = last_space.filter(|space| target[space + 1..].starts_with(b"HTTP/"));
+        Field { text: &target[..version.unwrap_or(target.len())], ..request }.unescape(&mut record.target);
         if !record.target.starts_with(b"/") && !record.target.starts_with(b"http") && record.target != b"*" {
             return None;
         }
 
-        let (numbers, rest) = rest.split_at(memchr(b'"', rest).unwrap_or(rest.len()));
+        let (numbers, rest) = rest.split_at(nearby(b'"', rest).unwrap_or(rest.len()));
         let size = numbers.trim_ascii().split(|byte| *byte == b' ').nth(1)?;
-        record.bytes = str::from_utf8(size).ok()?.parse().unwrap_or(0);
+        record.bytes = number(size).unwrap_or(0);
         if rest.is_empty() {
             return Some(Parsed::NoAgentField);
         }
@@ -53,7 +59,9 @@ impl Parser {
             return Some(Parsed::NoAgentField);
         }
         let (user_agent, _) = quoted(rest.trim_ascii_start())?;
-        unescape(if user_agent == b"-" { b"" } else { user_agent }, &mut record.user_agent);
+        if user_agent.text != b"-" {
+            user_agent.unescape(&mut record.user_agent);
+        }
         Some(Parsed::Request)
     }
 
@@ -71,32 +79,47 @@ fn address(word: &[u8]) -> Option<IpAddr> {
     if word == b"-" { None } else { str::from_utf8(word).ok()?.parse().ok() }
 }
 
+fn number(digits: &[u8]) -> Option<u64> {
+    digits.iter().try_fold(0u64, |sum, digit| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into()))
+}
+
+/// Within a few bytes, a plain loop is done before `memchr` has started.
+fn nearby(wanted: u8, text: &[u8]) -> Option<usize> {
+    text.iter().position(|byte| *byte == wanted)
+}
+
 /// The text inside the quotes that `text` starts with, and what follows them.
-fn quoted(text: &[u8]) -> Option<(&[u8], &[u8])> {
+fn quoted(text: &[u8]) -> Option<(Field<'_>, &[u8])> {
     let text = text.strip_prefix(b"\"")?;
-    let mut at = 0;
+    let (mut at, mut has_escapes) = (0, false);
     loop {
         at += memchr2(b'"', b'\\', text.get(at..)?)?;
         if text[at] == b'"' {
-            return Some((&text[..at], &text[at + 1..]));
+            return Some((Field { text: &text[..at], has_escapes }, &text[at + 1..]));
         }
-        at += 2;
+        (at, has_escapes) = (at + 2, true);
     }
 }
 
-/// nginx writes `\x22`; Apache that, `\"` and `\t`.
-fn unescape(mut text: &[u8], out: &mut Vec<u8>) {
-    while let Some(at) = memchr(b'\\', text) {
-        out.extend_from_slice(&text[..at]);
-        let hex = text.get(at + 2..at + 4).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
-        let (byte, length) = match (text.get(at + 1), hex) {
-            (Some(b'x'), Some(byte)) => (byte, 4),
-            (Some(b't'), _) => (b'\t', 2),
-            (Some(byte), _) => (*byte, 2),
-            (None, _) => (b'\\', 1),
-        };
-        out.push(byte);
-        text = &text[at + length..];
+impl Field<'_> {
+    /// nginx writes `\x22`; Apache that, `\"` and `\t`.
+    fn unescape(self, out: &mut Vec<u8>) {
+        let mut text = self.text;
+        while self.has_escapes
+            && let Some(at) = memchr(b'\\', text)
+        {
+            out.extend_from_slice(&text[..at]);
+            let hex =
+                text.get(at + 2..at + 4).and_then(|digits| u8::from_str_radix(str::from_utf8(digits).ok()?, 16).ok());
+            let (byte, length) = match (text.get(at + 1), hex) {
+                (Some(b'x'), Some(byte)) => (byte, 4),
+                (Some(b't'), _) => (b'\t', 2),
+                (Some(byte), _) => (*byte, 2),
+                (None, _) => (b'\\', 1),
+            };
+            out.push(byte);
+            text = &text[at + length..];
+        }
+        out.extend_from_slice(text);
     }
-    out.extend_from_slice(text);
 }

@@ -35,8 +35,8 @@ impl Hit {
     }
 }
 
-/// Best first.
-type Starred = Vec<(Hit, Pattern)>;
+/// Best first, each with the [`letters`] that a path needs to match it.
+type Starred = Vec<(Hit, u64, Pattern)>;
 
 #[derive(Debug, Default)]
 pub struct Matcher {
@@ -57,21 +57,22 @@ impl Matcher {
                 if pattern.pieces.is_empty() {
                     literals.push(Literal { path: pattern.prefix, anchored: pattern.anchored, hit });
                 } else {
-                    starred.push((hit, pattern));
+                    let needed = pattern.pieces.iter().fold(0, |needed, piece| needed | letters(piece));
+                    starred.push((hit, needed, pattern));
                 }
             }
         }
-        starred.sort_by_key(|(hit, _)| Reverse(*hit));
+        starred.sort_by_key(|(hit, ..)| Reverse(*hit));
         let literal = Trie::new(literals);
         if starred.len() <= FEW_STARRED {
             return Self { literal, few: starred, indexed: None };
         }
         let mut by_word: BTreeMap<Vec<u8>, Starred> = BTreeMap::new();
-        for (hit, pattern) in starred {
+        for (hit, needed, pattern) in starred {
             let longest = pattern.pieces.iter().fold(&pattern.prefix, |a, b| if b.len() >= a.len() { b } else { a });
             // Rules tend to share their beginnings, so the end of a piece tells them apart best.
             let word = longest[longest.len().saturating_sub(MAX_WORD_BYTES)..].to_vec();
-            by_word.entry(word).or_default().push((hit, pattern));
+            by_word.entry(word).or_default().push((hit, needed, pattern));
         }
         let words = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::ContiguousNFA))
@@ -87,7 +88,17 @@ impl Matcher {
     }
 
     pub fn longest_match(&self, path: &[u8]) -> Option<Hit> {
-        let mut best = improve(self.literal.longest_match(path), &self.few, path);
+        let mut best = self.literal.longest_match(path);
+        if self.few.is_empty() && self.indexed.is_none() {
+            return best;
+        }
+        let present = letters(path);
+        let improve = |best: Option<Hit>, rules: &Starred| {
+            let mut better = rules.iter().take_while(|(hit, ..)| Some(*hit) > best);
+            let found = better.find(|(_, needed, pattern)| needed & !present == 0 && pattern.matches(path));
+            found.map(|(hit, ..)| *hit).or(best)
+        };
+        best = improve(best, &self.few);
         if let Some((words, rules)) = &self.indexed {
             let mut tried: SmallVec<[u64; 32]> = smallvec![0; rules.len().div_ceil(64)];
             for found in words.find_overlapping_iter(path) {
@@ -95,7 +106,7 @@ impl Matcher {
                 let (cell, bit) = (&mut tried[word / 64], 1 << (word % 64));
                 if *cell & bit == 0 {
                     *cell |= bit;
-                    best = improve(best, &rules[word], path);
+                    best = improve(best, &rules[word]);
                 }
             }
         }
@@ -103,7 +114,7 @@ impl Matcher {
     }
 }
 
-fn improve(best: Option<Hit>, rules: &Starred, path: &[u8]) -> Option<Hit> {
-    let mut better = rules.iter().take_while(|(hit, _)| Some(*hit) > best);
-    better.find(|(_, pattern)| pattern.matches(path)).map(|(hit, _)| *hit).or(best)
+/// Roughly which bytes a text has. Most starred rules need one, such as `?`, that most paths lack.
+fn letters(text: &[u8]) -> u64 {
+    text.iter().fold(0, |letters, byte| letters | 1 << (byte & 31 | byte >> 1 & 32))
 }

@@ -27,14 +27,13 @@ impl<'a> Target<'a> {
     /// `raw` is the path with its query, as the client sent it.
     pub fn new(raw: &'a [u8], case: Case) -> Self {
         let mut target = Self { raw, normal: PathBytes::new(), resolved: Vec::new() };
-        if case == Case::Insensitive || memchr::memchr(b'%', raw).is_some() {
-            normalise(raw, case, |byte| target.normal.push(byte));
+        if case == Case::Sensitive && is_plain(raw) {
+            return target;
         }
+        normalise(raw, case, |byte| target.normal.push(byte));
         let sent = target.sent();
         let (path, query) = sent.split_at(memchr::memchr(b'?', sent).unwrap_or(sent.len()));
-        let suspect = |pair: &[u8]| (pair[0] == b'/') & ((pair[1] == b'/') | (pair[1] == b'.'));
-        if memchr::memchr2(b'%', b'\\', path).is_none() && !path.windows(2).fold(false, |any, pair| any | suspect(pair))
-        {
+        if is_plain(path) {
             return target;
         }
         let mut forms = Vec::new();
@@ -61,6 +60,20 @@ impl<'a> Target<'a> {
     /// Whether every form passes a test, as they must for an exemption.
     pub fn always(&self, test: impl Fn(&[u8]) -> bool) -> bool {
         test(self.sent()) && self.resolved().all(test)
+    }
+}
+
+/// Whether there is no escape, backslash, empty segment or segment that starts with a dot.
+fn is_plain(text: &[u8]) -> bool {
+    let odd = |byte: u8| (byte == b'%') | (byte == b'\\');
+    let suspect = |block: &[u8]| {
+        let pairs = block.iter().zip(&block[1..]);
+        pairs.fold(odd(block[0]), |any, (a, b)| any | odd(*b) | (*a == b'/') & ((*b == b'/') | (*b == b'.')))
+    };
+    // Blocks of a fixed size compile to a few vector instructions each.
+    match text.len().checked_sub(17) {
+        Some(last) => !(0..last).step_by(16).chain([last]).any(|start| suspect(&text[start..start + 17])),
+        None => text.is_empty() || !suspect(text),
     }
 }
 

@@ -63,7 +63,7 @@ impl Trie {
     pub fn longest_match(&self, mut path: &[u8]) -> Option<Hit> {
         let mut best = None;
         let mut node = self.nodes.first()?;
-        while let Some(rest) = path.strip_prefix(&self.labels[widen(&node.label)]) {
+        while let Some(rest) = after(&self.labels[widen(&node.label)], path) {
             best = best.max(node.prefix);
             let Some(next) = rest.first() else { return best.max(node.exact) };
             let children = widen(&node.children);
@@ -72,6 +72,12 @@ impl Trie {
         }
         best
     }
+}
+
+/// `strip_prefix` without its call to `memcmp`, which costs more than a label of a few bytes.
+fn after<'a>(label: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
+    let (start, rest) = path.split_at_checked(label.len())?;
+    start.iter().zip(label).all(|(a, b)| a == b).then_some(rest)
 }
 
 fn head(path: &[u8]) -> u128 {
