@@ -26,7 +26,7 @@ fn main() {
     }
     let setting = |name: &str, usual: u32| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
     let (rounds, seconds, only) =
-        (setting("BENCH_ROUNDS", 5), setting("BENCH_SECONDS", 2), std::env::var("BENCH_LOAD").unwrap_or_default());
+        (setting("BENCH_ROUNDS", 11), setting("BENCH_SECONDS", 1), std::env::var("BENCH_LOAD").unwrap_or_default());
     let (usual, large) = (Rules::new(166, 54), Rules::new(166, LARGE));
     let one =
         |user_agent: &str, refused| vec![(user_agent.to_owned(), "/articles/2026/a-page.html".to_owned(), refused)];

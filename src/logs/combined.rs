@@ -41,8 +41,9 @@ impl Parser {
 
         let (request, rest) = quoted(rest)?;
         let target = &request.text[nearby(b' ', request.text)? + 1..];
-        let last_space = target.iter().rposition(|byte| *byte == b' ');
-        let version = last_space.filter(|space| target[space + 1..].starts_with(b"HTTP/"));
+        // Servers write `HTTP/1.1` or `HTTP/2`.
+        let mut places = [9, 7].into_iter().filter_map(|length| target.len().checked_sub(length));
+        let version = places.find(|space| target[*space..].starts_with(b" HTTP/"));
         Field { text: &target[..version.unwrap_or(target.len())], ..request }.unescape(&mut record.target);
         if !record.target.starts_with(b"/") && !record.target.starts_with(b"http") && record.target != b"*" {
             return None;

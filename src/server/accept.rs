@@ -15,6 +15,7 @@ use tokio::net::{TcpListener, UnixListener};
 use tokio::runtime::Handle;
 
 use super::Service;
+use super::batching::EVENT_INTERVAL;
 use super::connection::serve;
 use super::proxy::Proxy;
 use crate::gate::now;
@@ -77,7 +78,8 @@ struct Seat {
 
 impl Worker {
     pub fn start(service: &Arc<Service>) -> io::Result<Arc<Self>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().event_interval(EVENT_INTERVAL).enable_all().build()?;
         let conf = ServerConf {
             upstream_keepalive_pool_size: UPSTREAM_POOL,
             max_retries: MAX_ATTEMPTS,

@@ -5,6 +5,7 @@
 
 mod accept;
 mod admin;
+mod batching;
 mod connection;
 pub mod control;
 pub mod demo_origin;

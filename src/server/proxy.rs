@@ -16,6 +16,7 @@ use pingora::upstreams::peer::HttpPeer;
 use pingora::{Error, ErrorSource, ErrorType, Result};
 
 use super::accept::Role;
+use super::batching::Turn;
 use super::connection::{Connection, Streaming};
 use super::forwarding::{FORWARDED_PROTO, Findings, Forwarding};
 use super::incoming::Asked;
@@ -199,7 +200,9 @@ impl ProxyHttp for Proxy {
     ) -> Result<()> {
         exchange.sent = Some(Instant::now());
         let Judged { site, forwarding, .. } = exchange.judged()?;
-        forwarding.rewrite(request, session.req_header().version, &exchange.connection, site)
+        forwarding.rewrite(request, session.req_header().version, &exchange.connection, site)?;
+        Turn::default().wait().await;
+        Ok(())
     }
 
     async fn request_body_filter(

@@ -15,6 +15,7 @@ use pingora::protocols::{
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter, ReadBuf};
 use tokio::time::{Instant, Sleep};
 
+use super::batching::Turn;
 use crate::config::Limits;
 
 const MAX_HEADER_BYTES: usize = 64 << 10;
@@ -112,6 +113,7 @@ pub struct Wire {
     is_h2: bool,
     /// Something has been written and not flushed.
     unsent: bool,
+    turn: Turn,
     lingering: Option<Pin<Box<Sleep>>>,
 }
 
@@ -131,6 +133,7 @@ impl Wire {
             stream: BufWriter::with_capacity(WRITE_BUFFER_BYTES, Watched { stream, deadlines }),
             is_h2,
             unsent: false,
+            turn: Turn::default(),
             lingering: None,
         }
     }
@@ -186,9 +189,10 @@ impl AsyncWrite for Wire {
 
     /// HTTP/2 flushes after each frame. Leaving it to the read of its next turn sends many in one write.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        if !self.is_h2 {
+        if !self.is_h2 && self.unsent {
+            ready!(self.turn.poll(context));
             ready!(Pin::new(&mut self.stream).poll_flush(context))?;
-            self.unsent = false;
+            (self.unsent, self.turn) = (false, Turn::default());
         }
         Poll::Ready(Ok(()))
     }
