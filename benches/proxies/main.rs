@@ -53,15 +53,21 @@ fn main() {
                 runs[place].push(load.run(&peers[place], &stage, seconds));
             }
         }
-        let figures: Vec<[f64; 3]> = peers.iter().zip(runs).map(|(peer, runs)| summary(peer, &runs)).collect();
-        let [rate, latency, memory] = figures[0];
-        let ratios = figures[1..]
-            .iter()
-            .map(|peer| format!("**{:.2}** / {:.2} / {:.2}", rate / peer[0], latency / peer[1], memory / peer[2]));
+        let ours = &runs[0];
+        let ratios = peers.iter().zip(&runs).skip(1).map(|(peer, theirs)| {
+            // Round by round, since a shared machine's speed drifts.
+            let ratio = |figure: fn(&Run) -> f64| {
+                median(ours.iter().zip(theirs).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect())
+            };
+            let (rate, latency) = (ratio(|run| run.per_cpu_second), ratio(|run| run.p99_milliseconds));
+            format!("**{rate:.2}** / {latency:.2} / {:.2}", mebibytes(&peers[0]) / mebibytes(peer))
+        });
         println!(
-            "| {} | {:.1} µs / {latency:.1} ms / {memory:.0} MiB | {} |",
+            "| {} | {:.1} µs / {:.1} ms / {:.0} MiB | {} |",
             load.name,
-            1e6 / rate,
+            median(ours.iter().map(|run| 1e6 / run.per_cpu_second).collect()),
+            median(ours.iter().map(|run| run.p99_milliseconds).collect()),
+            mebibytes(&peers[0]),
             ratios.collect::<Vec<_>>().join(" | ")
         );
         // A build that records its profile writes it only on a clean exit.
@@ -69,7 +75,6 @@ fn main() {
     }
 }
 
-fn summary(peer: &Peer, runs: &[Run]) -> [f64; 3] {
-    let middle = |figure: fn(&Run) -> f64| median(runs.iter().map(figure).collect());
-    [middle(|run| run.per_cpu_second), middle(|run| run.p99_milliseconds), peer.process.memory("VmHWM") as f64 / 1024.0]
+fn mebibytes(peer: &Peer) -> f64 {
+    peer.process.memory("VmHWM") as f64 / 1024.0
 }

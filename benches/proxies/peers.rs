@@ -3,6 +3,7 @@
 //! None logs requests. All but the floor know crawlers by name, charge them a rate, and tell the
 //! origin about the client.
 
+use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::process::Command;
 
@@ -105,8 +106,9 @@ impl<'a> Stage<'a> {
         )
     }
 
+    /// In order, since nginx is very slow to sort 31,843 locations that are not.
     fn prefixes(&self) -> impl Iterator<Item = &String> {
-        self.rules.paths.iter().filter(|path| !path.contains('*'))
+        self.rules.paths.iter().filter(|path| !path.contains('*')).collect::<BTreeSet<_>>().into_iter()
     }
 
     /// Plain rules are locations, which nginx keeps in a tree. Maps are evaluated only when needed.
