@@ -2,9 +2,10 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::fmt;
 use std::num::NonZeroU64;
 
-use aho_corasick::{AhoCorasick, AhoCorasickKind};
+use daachorse::{DoubleArrayAhoCorasick, DoubleArrayAhoCorasickBuilder};
 use smallvec::{SmallVec, smallvec};
 
 use super::trie::{Literal, Trie};
@@ -38,13 +39,19 @@ impl Hit {
 /// Best first, each with the [`letters`] that a path needs to match it.
 type Starred = Vec<(Hit, u64, Pattern)>;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Matcher {
     literal: Trie,
     /// Starred rules that are tried on every path.
     few: Starred,
     /// Starred rules filed under a word of theirs, and tried only on paths that hold it.
-    indexed: Option<(AhoCorasick, Vec<Starred>)>,
+    indexed: Option<Box<(DoubleArrayAhoCorasick<usize>, Vec<Starred>)>>,
+}
+
+impl fmt::Debug for Matcher {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_struct("Matcher").finish_non_exhaustive()
+    }
 }
 
 impl Matcher {
@@ -74,12 +81,12 @@ impl Matcher {
             let word = longest[longest.len().saturating_sub(MAX_WORD_BYTES)..].to_vec();
             by_word.entry(word).or_default().push((hit, needed, pattern));
         }
-        let words = AhoCorasick::builder()
-            .kind(Some(AhoCorasickKind::ContiguousNFA))
-            .prefilter(false)
+        // Not the aho-corasick crate, which takes quadratic time to build from numbered words.
+        let words = DoubleArrayAhoCorasickBuilder::new()
+            .use_prefilter(false)
             .build(by_word.keys())
             .expect("the limit on a file's size keeps the automaton far below its own");
-        Self { literal, few: Starred::new(), indexed: Some((words, by_word.into_values().collect())) }
+        Self { literal, few: Starred::new(), indexed: Some(Box::new((words, by_word.into_values().collect()))) }
     }
 
     /// A matcher for a plain list of patterns, such as a site's exempt paths.
@@ -99,10 +106,10 @@ impl Matcher {
             found.map(|(hit, ..)| *hit).or(best)
         };
         best = improve(best, &self.few);
-        if let Some((words, rules)) = &self.indexed {
+        if let Some((words, rules)) = self.indexed.as_deref() {
             let mut tried: SmallVec<[u64; 32]> = smallvec![0; rules.len().div_ceil(64)];
             for found in words.find_overlapping_iter(path) {
-                let word = found.pattern().as_usize();
+                let word = found.value();
                 let (cell, bit) = (&mut tried[word / 64], 1 << (word % 64));
                 if *cell & bit == 0 {
                     *cell |= bit;

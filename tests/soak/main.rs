@@ -284,9 +284,10 @@ fn files_at_their_limits_under_a_cap_on_memory_and_time() {
     const LIMIT: usize = 16 << 20;
     let setup = Setup::new("");
     let numbered = |line: fn(usize) -> String| (0..).map(line).flat_map(String::into_bytes);
-    let shapes: [(&str, Box<dyn Iterator<Item = u8>>); 7] = [
+    let shapes: [(&str, Box<dyn Iterator<Item = u8>>); 8] = [
         ("plain rules", Box::new(numbered(|number| format!("Disallow: /{number}\n")))),
         ("starred rules", Box::new(numbered(|number| format!("Disallow: /*{number}*x\n")))),
+        ("starred hashes", Box::new(numbered(|_| format!("Disallow: /*{:x}\n", fastrand::u128(..1 << 96))))),
         ("names", Box::new(numbered(|number| format!("User-agent: N{number}\n")))),
         (
             "groups",
@@ -305,7 +306,8 @@ fn files_at_their_limits_under_a_cap_on_memory_and_time() {
     for (shape, bytes) in shapes {
         setup.write("robots.txt", b"User-agent: *\n".iter().copied().chain(bytes).take(LIMIT).collect::<Vec<u8>>());
         let start = Instant::now();
-        check("--robots", "robots.txt").success();
+        let outcome = check("--robots", "robots.txt");
+        assert!(outcome.stdout.contains("ok: "), "16 MiB of {shape} failed, or passed the cap on memory or time");
         say(&format!("held: 16 MiB of {shape} checks in {:.1?}", start.elapsed()));
     }
     for (option, name, size) in [
