@@ -14,7 +14,10 @@ use super::{Line, Pattern, Rule};
 /// Up to this many starred rules, trying each is quicker than searching for their words.
 const FEW_STARRED: usize = 12;
 
-/// A rule is looked for by at most this much of its text, which bounds the search automaton.
+/// A rule is looked for by a word of its text. The words shorten as they near this total, which
+/// bounds the search automaton.
+const ALL_WORDS_BYTES: usize = 1 << 20;
+const MIN_WORD_BYTES: usize = 6;
 const MAX_WORD_BYTES: usize = 24;
 
 /// A rule that matched. The greater hit wins: the longer rule, then Allow, then the earlier line.
@@ -74,11 +77,12 @@ impl Matcher {
         if starred.len() <= FEW_STARRED {
             return Self { literal, few: starred, indexed: None };
         }
+        let word_bytes = (ALL_WORDS_BYTES / starred.len()).clamp(MIN_WORD_BYTES, MAX_WORD_BYTES);
         let mut by_word: BTreeMap<Vec<u8>, Starred> = BTreeMap::new();
         for (hit, needed, pattern) in starred {
             let longest = pattern.pieces.iter().fold(&pattern.prefix, |a, b| if b.len() >= a.len() { b } else { a });
             // Rules tend to share their beginnings, so the end of a piece tells them apart best.
-            let word = longest[longest.len().saturating_sub(MAX_WORD_BYTES)..].to_vec();
+            let word = longest[longest.len().saturating_sub(word_bytes)..].to_vec();
             by_word.entry(word).or_default().push((hit, needed, pattern));
         }
         // Not the aho-corasick crate, which takes quadratic time to build from numbered words.
