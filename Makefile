@@ -1,7 +1,10 @@
 # nginx and HAProxy live in sbin; what `make` fetches for itself lives in target/tools.
 export PATH := $(PATH):/usr/sbin:$(CURDIR)/target/tools/bin:$(CURDIR)/target/tools/traefik/bin
 
-.PHONY: run build test test-interop test-systemd deb bench bench-engine soak fuzz tools
+BUILD := $(if $(PROFILE_GUIDED),profile-guided,build)
+BINARY := $(CURDIR)/target/$(if $(PROFILE_GUIDED),profile-guided,release)/robotgate
+
+.PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine soak fuzz tools bench-tools
 
 # Builds robotgate and starts the demo.
 run: build
@@ -9,6 +12,10 @@ run: build
 
 build: tools
 	cargo build --release --locked
+
+# A faster binary, in half an hour. With PROFILE_GUIDED=1, `deb` and `bench` use it.
+profile-guided: tools bench-tools
+	scripts/profile-guided
 
 # Needs no server but the ones it starts itself, on loopback.
 test: tools
@@ -25,9 +32,10 @@ test-interop: tools
 	cargo test --locked --test interop
 
 # Leaves the package in target/debian.
-deb: build
+deb: $(BUILD)
 	@scripts/need dpkg-shlibdeps=dpkg-dev
 	@command -v cargo-deb >/dev/null || cargo install --locked --root target/tools cargo-deb
+	$(if $(PROFILE_GUIDED),install $(BINARY) target/release)
 	target/release/robotgate generate target/generated
 	cargo deb --no-build
 
@@ -37,9 +45,8 @@ test-systemd: deb
 	scripts/test-systemd target/debian/robotgate_*.deb
 
 # robotgate beside nginx, HAProxy and pingora with no rules. Needs two cores to itself.
-bench: build
-	@scripts/need nginx=nginx-light haproxy=haproxy wrk=wrk h2load=nghttp2-client taskset=util-linux
-	cargo bench --locked --bench proxies
+bench: $(BUILD) bench-tools
+	BENCH_BINARY=$(BINARY) cargo bench --locked --bench proxies
 
 # Parsing, one decision, replay and the shared store.
 bench-engine: tools
@@ -59,3 +66,6 @@ fuzz: tools
 # pingora builds C libraries, one of them with cmake.
 tools:
 	@scripts/need cmake=cmake cc=gcc c++=g++ /usr/include/stdio.h=libc6-dev /usr/share/zoneinfo/UTC=tzdata
+
+bench-tools:
+	@scripts/need nginx=nginx-light haproxy=haproxy wrk=wrk h2load=nghttp2-client taskset=util-linux
