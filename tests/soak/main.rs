@@ -307,7 +307,8 @@ fn files_at_their_limits_under_a_cap_on_memory_and_time() {
         setup.write("robots.txt", b"User-agent: *\n".iter().copied().chain(bytes).take(LIMIT).collect::<Vec<u8>>());
         let start = Instant::now();
         let outcome = check("--robots", "robots.txt");
-        assert!(outcome.stdout.contains("ok: "), "16 MiB of {shape} failed, or passed the cap on memory or time");
+        assert_eq!(outcome.code, Some(0), "16 MiB of {shape} failed, or passed the cap on memory or time");
+        assert!(outcome.stdout.contains("ok: "), "16 MiB of {shape} was not reported as ok");
         say(&format!("held: 16 MiB of {shape} checks in {:.1?}", start.elapsed()));
     }
     for (option, name, size) in [
