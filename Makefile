@@ -30,7 +30,8 @@ test-interop: interop-tools
 interop-tools: tools
 	@scripts/need nginx=nginx-light caddy=caddy redis-server=redis-server prometheus=prometheus \
 		h2load=nghttp2-client fail2ban-regex=fail2ban curl=curl git=git wget=wget scrapy=python3-scrapy \
-		chromium=chromium chromedriver=chromium-driver firefox-esr=firefox-esr /usr/share/doc/python3-venv=python3-venv
+		chromium=chromium chromedriver=chromium-driver firefox-esr=firefox-esr faketime=faketime haproxy=haproxy \
+		/usr/share/doc/python3-venv=python3-venv
 	@for program in traefik gitea geckodriver; do \
 		if ! command -v $$program >/dev/null && command -v micromamba >/dev/null; then \
 			echo "Installing $$program from conda-forge"; \

@@ -18,6 +18,7 @@ mod diagnostic;
 #[doc(hidden)]
 pub mod gate;
 mod handlers;
+mod history;
 mod logging;
 #[doc(hidden)]
 pub mod message;

@@ -73,6 +73,14 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
 }
 
+/// Never `0%` for some, or `100%` for less than all.
+pub fn percent(part: u64, whole: u64) -> String {
+    match u128::from(part) * 100 / u128::from(whole.max(part).max(1)) {
+        0 if part > 0 => "<1%".into(),
+        percent => format!("{percent}%"),
+    }
+}
+
 /// A length of time in its two largest units, such as `19 h 14 min`.
 pub fn span(seconds: u64) -> String {
     let (large, small) = match seconds {

@@ -151,6 +151,10 @@ impl AtomicTimestamp {
         }
     }
 
+    pub fn take(&self) -> Option<Timestamp> {
+        Self(self.0.swap(0, Relaxed).into()).load()
+    }
+
     pub fn store(&self, time: Timestamp) {
         self.0.store(time.as_second(), Relaxed);
     }

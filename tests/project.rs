@@ -16,7 +16,7 @@ const ROWS: [&[&str]; 14] = [
     &["config"],
     &["state", "logging", "runtime", "tls"],
     &["store", "verify", "upstream", "access_log", "stats"],
-    &["site"],
+    &["site", "history"],
     &["reload", "gate", "report"],
     &["handlers"],
     &["net"],
@@ -160,7 +160,6 @@ fn every_configuration_key_is_in_the_manual() {
 #[test]
 fn the_manual_has_every_metric_and_no_other() {
     let mut defined: Vec<&str> = robotgate::report::Family::VARIANTS.into();
-    defined.push("upstream_response_seconds");
     defined.sort_unstable();
     let manual = read("docs/monitoring.md");
     let mut documented: Vec<&str> =

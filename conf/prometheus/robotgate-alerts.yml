@@ -125,3 +125,19 @@ groups:
           severity: warning
         annotations:
           summary: "An addition to the robots.txt of {{ $labels.site }} may shut out a search engine. See the status page."
+
+      - alert: RobotgateRobotsTxtLost
+        expr: robotgate_site_warning{kind="robots-lost"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The robots.txt of {{ $labels.site }} has turned to 404 or is empty, so its rules no longer apply."
+
+      - alert: RobotgateHistoryNotSaved
+        expr: robotgate_history_ok == 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} cannot save its history. The status page says why."

@@ -1,5 +1,6 @@
 //! One log, plain or gzipped, a line at a time.
 
+use std::io::ErrorKind::{InvalidData, InvalidInput, UnexpectedEof};
 use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, bail};
@@ -7,9 +8,10 @@ use enum_map::EnumMap;
 use flate2::bufread::MultiGzDecoder;
 use jiff::Timestamp;
 
+use super::format::LogFormat;
 use super::line::LineParser;
 use super::record::{LineKind, LogRecord};
-use super::skipped::{Skipped, Unreadable};
+use super::shortcomings::{Shortcomings, Unreadable};
 use crate::text::{decoding, printable};
 
 /// The rest of a longer line is passed over.
@@ -29,24 +31,35 @@ pub struct LogFile {
     /// Whether any line has been of each kind.
     seen: EnumMap<LineKind, bool>,
     first_unreadable: Option<String>,
+    is_gzipped: bool,
+    has_user_agents: bool,
+    has_more_than_refusals: bool,
+    /// How often the time has gone forward from one request to the next, and how often back.
+    steps_forward: u64,
+    steps_back: u64,
 }
 
 impl LogFile {
-    pub fn new(name: &str, source: impl Read + 'static) -> Result<Self> {
+    pub fn new(name: &str, source: impl Read + 'static, format: Option<&LogFormat>) -> Result<Self> {
         let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
-        let gzipped = source.fill_buf().with_context(|| format!("cannot read {name}"))?.starts_with(&GZIP_MAGIC);
+        let is_gzipped = source.fill_buf().with_context(|| format!("cannot read {name}"))?.starts_with(&GZIP_MAGIC);
         let text: Box<dyn Read> =
-            if gzipped { Box::new(decoding(MultiGzDecoder::new(source))) } else { Box::new(decoding(source)) };
+            if is_gzipped { Box::new(decoding(MultiGzDecoder::new(source))) } else { Box::new(decoding(source)) };
         Ok(Self {
             name: name.into(),
             reader: BufReader::with_capacity(BUFFER_BYTES, text),
             line: Vec::new(),
             number: 0,
             after_return: false,
-            parser: LineParser::default(),
+            parser: LineParser::new(format.cloned()),
             record: LogRecord::default(),
             seen: EnumMap::default(),
             first_unreadable: None,
+            is_gzipped,
+            has_user_agents: false,
+            has_more_than_refusals: false,
+            steps_forward: 0,
+            steps_back: 0,
         })
     }
 
@@ -54,40 +67,88 @@ impl LogFile {
         &self.record
     }
 
+    pub(super) fn has_user_agents(&self) -> bool {
+        self.has_user_agents
+    }
+
     /// Moves to the next request and gives its time. At the end, fails if the file was of no use.
-    pub(super) fn advance(&mut self, skipped: &mut Skipped) -> Result<Option<Timestamp>> {
-        while self.read_line().with_context(|| format!("cannot read {} past line {}", self.name, self.number))? {
+    pub(super) fn advance(&mut self, shortcomings: &mut Shortcomings) -> Result<Option<Timestamp>> {
+        let last_time = self.record.time;
+        while self.next_line(shortcomings)? {
             let line = self.line.trim_ascii();
             if line.is_empty() {
                 continue;
             }
             let parsed = self.parser.parse(line, &mut self.record);
             self.seen[parsed] = true;
-            if matches!(parsed, LineKind::Request | LineKind::RequestWithoutAgent) {
-                return Ok(Some(self.record.time));
+            match parsed {
+                LineKind::Request | LineKind::RequestWithoutAgent => {
+                    self.has_user_agents |= !self.record.user_agent.is_empty();
+                    self.has_more_than_refusals |= !self.record.is_logged_refusal;
+                    self.steps_forward += u64::from(self.record.time > last_time);
+                    self.steps_back += u64::from(self.record.time < last_time);
+                    return Ok(Some(self.record.time));
+                }
+                LineKind::NothingToJudge => {}
+                LineKind::NoAgentField | LineKind::Unreadable => {
+                    self.first_unreadable.get_or_insert_with(|| printable(line, 120).into_owned());
+                    let text = || printable(line, 200).into_owned();
+                    shortcomings.skip(|| Unreadable { file: self.name.clone(), line: self.number, text: text() });
+                }
             }
-            self.first_unreadable.get_or_insert_with(|| printable(line, 120).into_owned());
-            skipped.note(|| Unreadable {
-                file: self.name.clone(),
-                line: self.number,
-                text: printable(line, 200).into_owned(),
-            });
         }
+        self.finish(shortcomings).map(|()| None)
+    }
+
+    /// `None` for a file that has a User-Agent, or no request.
+    pub(super) fn lack_of_user_agents(&self) -> Option<String> {
+        let kinds = [LineKind::Request, LineKind::RequestWithoutAgent, LineKind::NoAgentField];
+        (!self.has_user_agents && kinds.iter().any(|kind| self.seen[*kind])).then(|| {
+            format!(
+                "{} has no User-Agent field, or only empty ones, so nobody in it can be recognised; log in the combined \
+                 format, have Traefik keep that header, or have HAProxy `capture request header User-Agent len 512`",
+                self.name
+            )
+        })
+    }
+
+    fn finish(&self, shortcomings: &mut Shortcomings) -> Result<()> {
         let name = &self.name;
-        if self.seen[LineKind::Request] {
-            return Ok(None);
-        }
-        if self.seen[LineKind::RequestWithoutAgent] || self.seen[LineKind::NoAgentField] {
+        if !self.seen[LineKind::Request] {
+            if let Some(lack) = self.lack_of_user_agents() {
+                bail!(lack);
+            }
+            let Some(line) = &self.first_unreadable else { return Ok(()) };
             bail!(
-                "{name} has no User-Agent field, so nobody in it can be recognised; \
-                 log in the combined format, or have Traefik keep that header"
+                "no line of {name} can be read; replay takes the usual formats of web servers and CDNs, plain or \
+                 gzipped, and others with --log-format. It starts: {line}"
             );
         }
-        let Some(line) = &self.first_unreadable else { return Ok(None) };
-        bail!(
-            "no line of {name} can be read; replay takes the combined format of nginx and Apache, the JSON of Caddy and \
-             Traefik, and robotgate's decision log, plain or gzipped. It starts: {line}"
-        )
+        shortcomings.warnings.extend(self.lack_of_user_agents());
+        if !self.has_more_than_refusals {
+            shortcomings.warnings.push(format!(
+                "{name} holds only refusals, so this report lacks every request that passed; \
+                 set `decisions = \"all\"` under [log] for a full log"
+            ));
+        }
+        if self.steps_back > 2 * self.steps_forward {
+            shortcomings.warnings.push(format!(
+                "{name} runs from the newest line to the oldest, so 429s and bans may be missing; turn it round with `tac`"
+            ));
+        }
+        Ok(())
+    }
+
+    /// A gzip that is cut short, as one is while it is being written, ends at its last whole line.
+    fn next_line(&mut self, shortcomings: &mut Shortcomings) -> Result<bool> {
+        match self.read_line() {
+            Err(error) if self.is_gzipped && matches!(error.kind(), UnexpectedEof | InvalidInput | InvalidData) => {
+                let (name, number) = (&self.name, self.number);
+                shortcomings.warnings.push(format!("{name} is cut short or damaged after line {number}: {error}"));
+                Ok(false)
+            }
+            read => read.with_context(|| format!("cannot read {} past line {}", self.name, self.number)),
+        }
     }
 
     fn read_line(&mut self) -> io::Result<bool> {

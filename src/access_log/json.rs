@@ -1,105 +1,103 @@
-//! The JSON lines of Caddy, of Traefik and of robotgate's own decision log.
+//! Reads a line of JSON, whichever server wrote it. A nested key is named as `request.headers.User-Agent`.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::fmt;
 
-use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
-use serde_json::Value;
+use serde::de::{DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
-use super::record::{LineKind, LogRecord};
-use crate::config::parse_address;
+use super::field::{Field, Fields};
 
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+/// The values that mean something here, as text.
+pub struct JsonLine<'a>(Vec<(Field, Cow<'a, str>)>);
 
-/// The three formats share no key that means two things, so one pass reads any of them.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Line<'a> {
-    #[serde(borrow)]
-    request: Option<CaddyRequest<'a>>,
-    ts: Value,
-    duration: Value,
-    #[serde(alias = "DownstreamContentSize")]
-    size: u64,
-    #[serde(borrow, rename = "StartUTC")]
-    start: Option<Text<'a>>,
-    #[serde(borrow)]
-    time: Option<Text<'a>>,
-    #[serde(borrow, alias = "ClientHost")]
-    address: Option<Text<'a>>,
-    #[serde(borrow, alias = "RequestHost")]
-    host: Option<Text<'a>>,
-    #[serde(borrow, alias = "RequestMethod")]
-    method: Option<Text<'a>>,
-    #[serde(borrow, alias = "RequestPath")]
-    path: Option<Text<'a>>,
-    #[serde(borrow, alias = "request_User-Agent")]
-    user_agent: Option<Text<'a>>,
+impl<'a> JsonLine<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut found = Self(Vec::with_capacity(16));
+        let mut deserializer = serde_json::Deserializer::from_slice(line);
+        Collector { key: &mut String::new(), found: &mut found }.deserialize(&mut deserializer).ok()?;
+        deserializer.end().ok().map(|()| found)
+    }
+
+    pub fn fields(&self) -> Fields<'_> {
+        let mut fields = Fields::default();
+        self.0.iter().for_each(|(field, text)| fields.set(*field, text.as_bytes()));
+        fields
+    }
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct CaddyRequest<'a> {
-    #[serde(borrow)]
-    client_ip: Option<Text<'a>>,
-    #[serde(borrow, alias = "remote_addr")]
-    remote_ip: Option<Text<'a>>,
-    #[serde(borrow)]
-    host: Option<Text<'a>>,
-    #[serde(borrow)]
-    method: Option<Text<'a>>,
-    #[serde(borrow)]
-    uri: Option<Text<'a>>,
-    #[serde(borrow)]
-    headers: CaddyHeaders<'a>,
+struct Collector<'c, 'a> {
+    key: &'c mut String,
+    found: &'c mut JsonLine<'a>,
 }
 
-#[derive(Default, Deserialize)]
-struct CaddyHeaders<'a> {
-    #[serde(borrow, default, rename = "User-Agent")]
-    user_agent: Vec<Text<'a>>,
+#[derive(serde::Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Collector<'_, 'a> {
+    fn keep<E>(self, text: impl FnOnce() -> Cow<'a, str>) -> Result<(), E> {
+        self.found.0.extend(Field::named(self.key).map(|field| (field, text())));
+        Ok(())
+    }
 }
 
-pub fn parse(line: &[u8], record: &mut LogRecord) -> Option<LineKind> {
-    let line: Line = serde_json::from_slice(line).ok()?;
-    let method = line.request.as_ref().map_or(&line.method, |request| &request.method);
-    record.method.extend_from_slice(method.as_ref().map_or("GET", |method| &method.0).as_bytes());
-    let (time, address, host, target, user_agent) = match line.request {
-        Some(request) => {
-            let seconds = |value: &Value| SignedDuration::try_from_secs_f64(value.as_f64()?).ok();
-            let end = line
-                .ts
-                .as_str()
-                .map_or_else(|| Timestamp::from_duration(seconds(&line.ts)?).ok(), |text| text.parse().ok())?;
-            record.coarse = end.subsec_nanosecond() == 0;
-            // Caddy notes when a request ended; a budget counts from when it came.
-            let start = end.checked_sub(seconds(&line.duration).unwrap_or_default()).ok()?;
-            (
-                start,
-                request.client_ip.or(request.remote_ip),
-                request.host,
-                request.uri,
-                request.headers.user_agent.into_iter().next(),
-            )
+impl<'a> DeserializeSeed<'a> for Collector<'_, 'a> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'a>>(self, deserializer: D) -> Result<(), D::Error> {
+        deserializer.deserialize_any(self)
+    }
+}
+
+impl<'a> Visitor<'a> for Collector<'_, 'a> {
+    type Value = ();
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("any value")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<(), M::Error> {
+        let outer = self.key.len();
+        while let Some(Key(name)) = map.next_key()? {
+            self.key.extend([if outer == 0 { "" } else { "." }, &name]);
+            map.next_value_seed(Collector { key: self.key, found: self.found })?;
+            self.key.truncate(outer);
         }
-        None => {
-            let time: Timestamp = line.start.or(line.time)?.0.parse().ok()?;
-            record.coarse = time.subsec_nanosecond() == 0;
-            (time, line.address, line.host, line.path, line.user_agent)
-        }
-    };
-    (record.time, record.bytes) = (time, line.size);
-    record.address = address.and_then(|text| last_address(&text.0));
-    record.target.extend_from_slice(target?.0.as_bytes());
-    record.host.extend_from_slice(host.as_ref().map_or("", |host| &host.0).as_bytes());
-    let Some(user_agent) = user_agent else { return Some(LineKind::RequestWithoutAgent) };
-    record.user_agent.extend_from_slice(user_agent.0.as_bytes());
-    Some(LineKind::Request)
-}
+        Ok(())
+    }
 
-/// Traefik may give the whole of X-Forwarded-For, and old versions of Caddy a port.
-fn last_address(text: &str) -> Option<IpAddr> {
-    parse_address(text.rsplit(',').next()?.trim(), 0).map(|address| address.ip())
+    /// Caddy gives a header as the list of its lines. The first counts.
+    fn visit_seq<S: SeqAccess<'a>>(self, mut list: S) -> Result<(), S::Error> {
+        list.next_element_seed(self)?;
+        while list.next_element::<IgnoredAny>()?.is_some() {}
+        Ok(())
+    }
+
+    fn visit_borrowed_str<E: Error>(self, text: &'a str) -> Result<(), E> {
+        self.keep(|| text.into())
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<(), E> {
+        self.keep(|| text.to_owned().into())
+    }
+
+    fn visit_u64<E: Error>(self, number: u64) -> Result<(), E> {
+        self.keep(|| number.to_string().into())
+    }
+
+    fn visit_i64<E: Error>(self, number: i64) -> Result<(), E> {
+        self.keep(|| number.to_string().into())
+    }
+
+    /// Always with a decimal point, which tells the unit.
+    fn visit_f64<E: Error>(self, number: f64) -> Result<(), E> {
+        self.keep(|| format!("{number:.6}").into())
+    }
+
+    fn visit_bool<E: Error>(self, value: bool) -> Result<(), E> {
+        self.keep(|| if value { "true" } else { "false" }.into())
+    }
+
+    fn visit_unit<E: Error>(self) -> Result<(), E> {
+        self.keep(|| "".into())
+    }
 }

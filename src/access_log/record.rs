@@ -1,23 +1,37 @@
 //! What one line of a log says.
 
 use std::net::IpAddr;
+use std::time::Duration;
 
 use enum_map::Enum;
 use jiff::Timestamp;
 
+use super::escapes::{undo_backslashes, undo_hex};
+use super::field::{Fields, Meaning};
+use super::times::{TimeParser, date_and_time, parse_length};
+use super::unnamed_fields::Found;
+use crate::client::parse_forwarded_entry;
+
 /// One request. Its buffers are used again for the next.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct LogRecord {
     pub time: Timestamp,
     /// The log gives whole seconds only.
     pub coarse: bool,
+    /// The nearest address that the log has.
     pub address: Option<IpAddr>,
+    /// The addresses before that one, as in X-Forwarded-For.
+    pub forwarded_for: Vec<u8>,
     /// Empty where the log does not say.
     pub host: Vec<u8>,
     pub method: Vec<u8>,
     pub target: Vec<u8>,
     pub user_agent: Vec<u8>,
     pub bytes: u64,
+    /// The origin's time, or else the whole request's.
+    pub origin_time: Option<Duration>,
+    /// It is a refusal in robotgate's decision log.
+    pub is_logged_refusal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
@@ -27,5 +41,131 @@ pub enum LineKind {
     RequestWithoutAgent,
     /// A request in a format that has no such field.
     NoAgentField,
+    /// A comment, or a request that never came as far as a site's rules.
+    NothingToJudge,
     Unreadable,
+}
+
+impl LogRecord {
+    /// `None` if the fields are not those of a request.
+    pub(super) fn fill(&mut self, fields: &Fields, times: &mut TimeParser) -> Option<LineKind> {
+        if fields.get(Meaning::Judged) == Some(b"false") {
+            return Some(LineKind::NothingToJudge);
+        }
+        let mut found = Found::default();
+        fields.get(Meaning::Who).inspect(|who| found.read_who(who));
+        fields.get(Meaning::More).inspect(|more| found.read_more(more));
+        fields.get(Meaning::Captures).inspect(|captures| found.read_captures(captures));
+
+        let duration = fields.with_unit(Meaning::Duration).and_then(parse_length).or(found.duration);
+        self.fill_time(fields, duration, times)?;
+        self.fill_request(fields)?;
+        self.fill_addresses(fields, &found);
+        self.host.clear();
+        self.host.extend_from_slice(fields.get(Meaning::Host).or(found.host).unwrap_or_default());
+        self.bytes = fields.get(Meaning::Bytes).and_then(|text| str::from_utf8(text).ok()?.parse().ok()).unwrap_or(0);
+        // A blank origin time means that the origin was not asked.
+        self.origin_time = match fields.has(Meaning::OriginTime) {
+            true => fields.with_unit(Meaning::OriginTime).and_then(parse_length),
+            false => duration,
+        };
+        self.is_logged_refusal = fields.has(Meaning::Applied) && fields.get(Meaning::Reason).is_some();
+        Some(self.fill_user_agent(fields, &found))
+    }
+
+    fn fill_time(&mut self, fields: &Fields, duration: Option<Duration>, times: &mut TimeParser) -> Option<()> {
+        let start = fields.get(Meaning::StartTime);
+        self.time = match (start.or(fields.get(Meaning::EndTime)), fields.get(Meaning::Date)) {
+            (Some(time @ [_, _, b':', ..]), Some(date)) => date_and_time(date, time)?,
+            (time, date) => times.parse(time.or(date)?)?,
+        };
+        self.coarse = self.time.subsec_nanosecond() == 0;
+        // Most servers note when a request ended, but a budget counts from when it came.
+        if let Some(duration) = duration.filter(|_| start.is_none() && !self.coarse) {
+            self.time = self.time.checked_sub(duration).ok()?;
+        }
+        Some(())
+    }
+
+    fn fill_request(&mut self, fields: &Fields) -> Option<()> {
+        let (method, target) = fields.get(Meaning::RequestLine).and_then(split_request_line).unzip();
+        self.method.clear();
+        self.method.extend_from_slice(fields.get(Meaning::Method).or(method).unwrap_or(b"GET"));
+        self.target.clear();
+        match fields.get(Meaning::Target).or(target) {
+            Some(target) => unescape(fields, target, &mut self.target),
+            None => {
+                unescape(fields, fields.get(Meaning::Path)?, &mut self.target);
+                if let Some(query) = fields.get(Meaning::Query).filter(|_| !self.target.contains(&b'?')) {
+                    self.target.push(b'?');
+                    unescape(fields, query.strip_prefix(b"?").unwrap_or(query), &mut self.target);
+                }
+            }
+        }
+        (self.target.starts_with(b"/") || self.target.starts_with(b"http") || self.target == b"*").then_some(())
+    }
+
+    fn fill_addresses(&mut self, fields: &Fields, found: &Found) {
+        let without_port = |text| split_last(text, b':').0;
+        let named = fields.get(Meaning::Address).or_else(|| fields.get(Meaning::AddressAndPort).map(without_port));
+        // Traefik may give the whole of X-Forwarded-For as the address.
+        let (before_named, named) = named.map(|text| split_last(text, b',')).unzip();
+        self.address = found.address.or_else(|| parse_forwarded_entry(named?));
+        let forwarded = fields.get(Meaning::ForwardedFor).or(found.forwarded_for).or(before_named);
+        let mut forwarded = forwarded.filter(|text| *text != b"-").unwrap_or_default();
+        // The list may end in the nearest address, as it does once the server has believed the header itself.
+        let (before_last, last) = split_last(forwarded, b',');
+        if let Some(last) = parse_forwarded_entry(last).filter(|last| self.address.is_none_or(|known| known == *last)) {
+            (self.address, forwarded) = (Some(last), before_last);
+        }
+        self.forwarded_for.clear();
+        self.forwarded_for.extend_from_slice(forwarded);
+    }
+
+    fn fill_user_agent(&mut self, fields: &Fields, found: &Found) -> LineKind {
+        let out = &mut self.user_agent;
+        out.clear();
+        match (fields.get(Meaning::UserAgent), fields.get(Meaning::EncodedUserAgent), found.user_agent) {
+            (Some(text), ..) => unescape(fields, text, out),
+            (_, Some(text), _)
+                if fields.has(Meaning::EdgeLocation) || text.contains(&b'%') && !text.contains(&b'+') =>
+            {
+                undo_hex(b'%', text, out)
+            }
+            (_, Some(text), _) => out.extend(text.iter().map(|byte| if *byte == b'+' { b' ' } else { *byte })),
+            (.., Some(text)) => undo_hex(b'#', text, out),
+            _ if fields.has(Meaning::UserAgent) || fields.has(Meaning::EncodedUserAgent) => {}
+            _ if fields.is_escaped && !fields.has(Meaning::Captures) => return LineKind::NoAgentField,
+            _ => return LineKind::RequestWithoutAgent,
+        }
+        LineKind::Request
+    }
+}
+
+fn unescape(fields: &Fields, text: &[u8], out: &mut Vec<u8>) {
+    if fields.has(Meaning::Captures) {
+        undo_hex(b'#', text, out);
+    } else if fields.is_escaped {
+        undo_backslashes(text, out);
+    } else if fields.has(Meaning::EdgeLocation) {
+        undo_hex(b'%', text, out);
+    } else {
+        out.extend_from_slice(text);
+    }
+}
+
+/// The method and the target.
+fn split_request_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (method, rest) = line.split_at(line.iter().position(|byte| *byte == b' ')?);
+    let target = &rest[1..];
+    // Servers write `HTTP/1.1` or `HTTP/2`.
+    let mut places = [9, 7].into_iter().filter_map(|length| target.len().checked_sub(length));
+    let version = places.find(|space| target[*space..].starts_with(b" HTTP/"));
+    Some((method, &target[..version.unwrap_or(target.len())]))
+}
+
+/// What stands before and after the last separator. Without one, all of the text is after it.
+fn split_last(text: &[u8], separator: u8) -> (&[u8], &[u8]) {
+    let place = text.iter().rposition(|byte| *byte == separator);
+    place.map_or((&[], text), |at| (&text[..at], text[at + 1..].trim_ascii()))
 }

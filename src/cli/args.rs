@@ -6,8 +6,13 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand};
 use jiff::Timestamp;
+use jiff::civil::DateTime;
+use jiff::tz::TimeZone;
 
-use crate::config::{AdditionSource, Address, AddressSource, Classes, Location, Span, StoreUrl, Upstream};
+use crate::access_log::LogFormat;
+use crate::config::{
+    AdditionSource, Address, AddressSource, Classes, Location, Span, StoreUrl, Upstream, parse_duration,
+};
 use crate::policy::BanTarget;
 
 /// A reverse proxy that makes a site's robots.txt binding
@@ -42,8 +47,8 @@ pub enum Command {
     Explain(Explain),
     /// Run access logs through the rules, and report what would have been refused
     ///
-    /// Reads the combined format of nginx and Apache, the JSON of Caddy and Traefik, and robotgate's
-    /// decision log, plain or gzipped. Files may be named in any order.
+    /// Reads the logs of nginx, Apache, Caddy, Traefik, HAProxy, Envoy, IIS, AWS, Cloudflare and robotgate,
+    /// plain or gzipped, and also from syslog or Docker. Files may be named in any order.
     #[command(after_help = "Example:\n  robotgate replay --robots robots.txt /var/log/nginx/access.log*")]
     Replay(Replay),
     /// List or search the clients that are known by name
@@ -192,6 +197,18 @@ pub struct Replay {
     /// Also report what this proposed robots.txt would change
     #[arg(long, value_name = "OTHER.txt")]
     pub against: Option<PathBuf>,
+    /// Leave out earlier requests: a time in UTC such as 2026-01-05 or 2026-01-05T02:00, or an age such as 7d
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    pub since: Option<Timestamp>,
+    /// Leave out requests from this time on
+    #[arg(long, value_name = "TIME", value_parser = time_or_age)]
+    pub until: Option<Timestamp>,
+    /// The log's own format, as nginx's log_format gives it, such as '$remote_addr $msec "$request" "$http_user_agent"'
+    #[arg(long, value_name = "FORMAT")]
+    pub log_format: Option<LogFormat>,
+    /// With --robots, a proxy whose X-Forwarded-For in the log is believed; may be repeated
+    #[arg(long, value_name = "CIDR", conflicts_with = "config")]
+    pub trusted_proxy: Vec<AddressSource>,
     /// Print the whole report as JSON
     #[arg(long)]
     pub json: bool,
@@ -248,4 +265,11 @@ pub enum BanAction {
 fn header_line(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once(':').ok_or("write the name, a colon and the value")?;
     Ok((name.trim().into(), value.trim().into()))
+}
+
+fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
+    let in_utc = || TimeZone::UTC.to_timestamp(text.parse::<DateTime>().ok()?).ok();
+    let age = || Timestamp::now().checked_sub(parse_duration(text)?).ok();
+    let time = text.parse().ok().or_else(in_utc).or_else(age);
+    time.ok_or("write a date as 2026-01-05, a time as 2026-01-05T02:00, or an age as 12h or 7d")
 }

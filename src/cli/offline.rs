@@ -71,15 +71,16 @@ impl Offline {
     }
 
     pub fn of(scope: &Scope, purpose: Purpose) -> Result<Self> {
-        let mut offline = Self::ready(scope.rules.setup(scope.wildcard.as_ref()), purpose)?;
-        if let Some(name) = &scope.site {
-            let site = offline
-                .snapshot
-                .site(name)
-                .with_context(|| format!("there is no site {name}; the sites are: {}", offline.site_names()))?;
-            offline.usual_host = host_of(site);
+        Self::ready(scope.rules.setup(scope.wildcard.as_ref()), purpose)?.for_site(scope.site.as_deref())
+    }
+
+    /// Chooses the site of the requests that name no host.
+    pub fn for_site(mut self, name: Option<&str>) -> Result<Self> {
+        if let Some(name) = name {
+            let unknown = || format!("there is no site {name}; the sites are: {}", self.site_names());
+            self.usual_host = host_of(self.snapshot.site(name).with_context(unknown)?);
         }
-        Ok(offline)
+        Ok(self)
     }
 
     /// The host that a request is routed by. One that names none goes to the usual site.

@@ -91,13 +91,14 @@ pub fn client_address<'a>(
             return Forwarded { address, unread: true };
         }
         // Past junk nothing can be believed, so the last trusted hop stands for the client.
-        let Some(next) = parse_entry(entry) else { break };
+        let Some(next) = parse_forwarded_entry(entry) else { break };
         address = next.to_canonical();
     }
     Forwarded { address, unread: false }
 }
 
-fn parse_entry(entry: &[u8]) -> Option<IpAddr> {
+/// An address, which may have quotes, brackets or a port.
+pub fn parse_forwarded_entry(entry: &[u8]) -> Option<IpAddr> {
     let text = str::from_utf8(entry).ok()?.trim_matches('"');
     let with_port = || text.parse::<SocketAddr>().ok().map(|socket| socket.ip());
     text.parse().ok().or_else(with_port).or_else(|| text.strip_prefix('[')?.strip_suffix(']')?.parse().ok())

@@ -18,7 +18,7 @@ mod signature_check;
 mod tests;
 mod user_agent;
 
-pub use address::{AddressSet, Forwarded, client_address, is_public, network_of, parse_network};
+pub use address::{AddressSet, Forwarded, client_address, is_public, network_of, parse_forwarded_entry, parse_network};
 pub use class::{Class, Verification};
 pub use entry::Entry;
 pub use identity::{Basis, Identity};

@@ -34,6 +34,7 @@ pub struct Config {
     pub limits: LimitsConfig,
     pub verify: VerifyConfig,
     pub log: Log,
+    pub history: HistoryConfig,
     pub store: Option<StoreConfig>,
     pub defaults: SiteDefaults,
 }
@@ -98,6 +99,13 @@ pub struct Log {
     pub level: LogLevel,
     pub decisions: Decisions,
     pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct HistoryConfig {
+    /// For how long single refusals are kept, since they have addresses.
+    pub keep_addresses: Span,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -210,6 +218,7 @@ impl Config {
         self.clients = new.clients;
         self.admin.hosts = new.admin.hosts;
         self.verify = new.verify;
+        self.history = new.history;
         self.defaults = new.defaults;
         self.log.decisions = new.log.decisions;
         fixed.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
@@ -230,6 +239,7 @@ impl Default for Config {
             limits: LimitsConfig::default(),
             verify: VerifyConfig::default(),
             log: Log::default(),
+            history: HistoryConfig::default(),
             store: None,
             defaults: SiteDefaults::default(),
         }
@@ -267,6 +277,12 @@ impl Default for VerifyConfig {
             refresh: Span::seconds(6 * 3600),
             stale_after: Span::seconds(3 * 86_400),
         }
+    }
+}
+
+impl Default for HistoryConfig {
+    fn default() -> Self {
+        Self { keep_addresses: Span::seconds(7 * 86_400) }
     }
 }
 

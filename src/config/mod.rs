@@ -25,4 +25,5 @@ pub use salvage::salvage_hosts;
 pub use site::{BanConfig, OriginConfig, Pages, SiteConfig};
 pub use values::{
     Address, AddressSource, Classes, HostPattern, Location, PathPattern, Span, StoreUrl, Upstream, parse_address,
+    parse_duration,
 };

@@ -220,7 +220,7 @@ impl FromStr for Span {
     }
 }
 
-pub(super) fn parse_duration(text: &str) -> Option<Duration> {
+pub fn parse_duration(text: &str) -> Option<Duration> {
     let days = jiff::SpanRelativeTo::days_are_24_hours();
     text.parse::<jiff::Span>().and_then(|span| span.to_duration(days)).and_then(Duration::try_from).ok()
 }

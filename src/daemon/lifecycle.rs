@@ -12,18 +12,19 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::spawn_blocking;
 
-use super::control;
 use super::descriptors::DescriptorBudget;
 use super::saved_state::SavedState;
+use super::{control, housekeeping};
 use crate::config::{AdditionSource, Address, Config, ListenMode, Location};
 use crate::gate::{Gate, WaitingRoom};
 use crate::handlers::{App, Role};
+use crate::history::History;
 use crate::logging::{DecisionLog, start_logging};
 use crate::net::{Acceptor, ListenSocket, Listener, OpenConnections, Sockets, Worker, local_address, tls_acceptor};
 use crate::reload::{Loader, Purpose, Reloader, Setup, max_downloads};
 use crate::runtime::{Task, background_runtime, now};
 use crate::site::Snapshot;
-use crate::state::control_socket;
+use crate::state::{StateDir, control_socket};
 use crate::store::RedisStore;
 
 /// How long the start waits for origins and the store, so that the first request meets the rules.
@@ -93,10 +94,10 @@ impl Server {
             streaming: AtomicUsize::new(0),
             draining: AtomicBool::new(false),
             decision_log: DecisionLog::start(config.log.file.clone())?,
+            history: History::open(StateDir::of(&config).as_ref())?,
             reloads: Arc::clone(&reloader.reloads),
             started: now().wall,
             https_port: config.listen.iter().zip(&addresses).find_map(tls_port).unwrap_or(443),
-
             extra_streams: Semaphore::new(descriptors.extra_streams),
             admin_port: match addresses.get(config.listen.len()) {
                 Some(Address::Tcp(tcp)) => Some(tcp.port()),
@@ -104,7 +105,7 @@ impl Server {
             },
         });
         start_store(&app)?;
-        start_housekeeping(Arc::clone(&app), Arc::clone(&saved_state))?;
+        housekeeping::start(&app, &saved_state)?;
         if let Some(path) = control_socket(&config) {
             match control::listen(&path) {
                 Ok(listener) => drop(background.spawn(control::serve(listener, Arc::clone(&app)))),
@@ -180,14 +181,15 @@ impl Server {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}
             }
-            let (app, log) = (Arc::clone(app), Arc::clone(&app.decision_log));
+            let (app, for_history, log) = (Arc::clone(app), Arc::clone(app), Arc::clone(&app.decision_log));
             let save = move || saved_state.save_changes(&app.gate);
             let saving = [
                 spawn_blocking(save),
+                spawn_blocking(move || for_history.save_history()),
                 spawn_blocking(move || reloader.finish_saving()),
                 spawn_blocking(move || log.flush()),
             ];
-            // A stalled disk or pipe must hold up neither the stop nor the other two.
+            // A stalled disk or pipe must hold up neither the stop nor the others.
             let deadline = tokio::time::Instant::now() + Duration::from_secs(2);
             for task in saving {
                 _ = tokio::time::timeout_at(deadline, task).await;
@@ -257,23 +259,6 @@ fn start_store(app: &Arc<App>) -> Result<()> {
         runtime.block_on(redis.run(&gate.budgets, &gate.bans, &gate.keys, clock, || _ = tried.try_send(())));
     })?;
     _ = first_try.recv_timeout(START_PATIENCE);
-    Ok(())
-}
-
-fn start_housekeeping(app: Arc<App>, saved_state: Arc<SavedState>) -> Result<()> {
-    std::thread::Builder::new().name("housekeeping".into()).spawn(move || {
-        for second in 1_u64.. {
-            std::thread::sleep(Duration::from_secs(1));
-            let (gate, now) = (&app.gate, now());
-            gate.bans.expire(now.wall);
-            gate.keys.rotate(now.wall);
-            saved_state.save_changes(gate);
-            if second % 3600 == 0 {
-                gate.budgets.sweep(now.monotonic);
-                gate.current.load_full().loaded().for_each(|site| site.stats.hourly_cleanup(now.wall));
-            }
-        }
-    })?;
     Ok(())
 }
 

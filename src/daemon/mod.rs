@@ -2,6 +2,7 @@
 
 mod control;
 mod descriptors;
+mod housekeeping;
 mod lifecycle;
 mod saved_state;
 

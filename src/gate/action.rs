@@ -7,7 +7,7 @@ use bytes::Bytes;
 use crate::message::Request;
 use crate::policy::{Ban, Charge, CheckLinks, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
-use crate::stats::{CheckResult, ClientStats};
+use crate::stats::{CheckResult, Counted};
 use crate::time::Micros;
 use crate::upstream::{Place, QueueClient};
 
@@ -93,12 +93,16 @@ impl<'a> SiteDecision<'a> {
         }
     }
 
-    /// Adds it to the site's counts. Gives the client's own counts, for the size of the response.
-    pub fn count(&self, request: &Request) -> Option<Arc<ClientStats>> {
+    /// Adds it to the site's counts.
+    pub fn count(&self, request: &Request) -> Counted {
         if let Some(ban) = &self.new_ban {
             self.site.stats.count_ban(ban.cause);
         }
         self.site.line_hits.count(self.decision.verdict);
-        self.site.stats.record(request, &self.decision)
+        let counted = self.site.stats.record(request, &self.decision);
+        if let Some(client) = counted.client.as_ref().filter(|_| self.decision.verdict.is_unbound()) {
+            client.count_unbound(self.site.policy.would_disallow(&self.decision.identity, request.target));
+        }
+        counted
     }
 }

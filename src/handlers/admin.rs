@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use http::header::{ALLOW, CONTENT_SECURITY_POLICY, HOST};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use http::header::{ACCEPT_ENCODING, ALLOW, CONTENT_ENCODING, HOST};
 use http::{HeaderValue, Method};
 use jiff::Timestamp;
 
 use super::app::App;
-use super::reply::{HTML, Reply};
+use super::reply::Reply;
+use super::status::{Format, status};
 use crate::message::{RequestHead, normal_host};
-use crate::report::{MetricsInput, Report, html_page};
-
-/// With more sites than this, the first page lists them and each has a page of its own.
-const SITES_ON_ONE_PAGE: usize = 3;
+use crate::report::MetricsInput;
 
 /// Nobody can register a name below these.
 const PRIVATE_SUFFIXES: [&str; 5] = [".localhost", ".local", ".internal", ".lan", ".home.arpa"];
@@ -26,28 +26,31 @@ pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
         return Reply::text(405, "The admin address is read-only.\n")
             .with(ALLOW, HeaderValue::from_static("GET, HEAD"));
     }
-    let render: fn(&App, Option<String>) -> Reply = match head.uri.path() {
+    let format = match head.uri.path() {
         "/healthz" => return Reply::text(200, "ok\n"),
         "/readyz" => return readiness(app),
-        "/metrics" => |app, _| metrics(app),
+        "/metrics" => {
+            let is_gzipped = accepts_gzip(head);
+            return render(app, move |app| metrics(app, is_gzipped)).await;
+        }
         "/" | "/status.json" if may_be_rebound(app, head) => return Reply::text(403, FOREIGN_HOST),
-        "/" => |app, site| {
-            let policy = HeaderValue::from_static("default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-            Reply::new(200, HTML, html_page(&report(app, site, SITES_ON_ONE_PAGE)))
-                .with(CONTENT_SECURITY_POLICY, policy)
-        },
-        "/status.json" => |app, site| {
-            Reply::new(200, "application/json", serde_json::to_vec(&report(app, site, usize::MAX)).unwrap_or_default())
-        },
+        "/" => Format::Page,
+        "/status.json" => Format::Json,
         _ => return Reply::text(404, "Try /, /status.json, /metrics, /healthz or /readyz.\n"),
     };
-    let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
-    let site = query.find(|(key, _)| key == "site").map(|(_, name)| name.into_owned());
+    let query = head.uri.query().unwrap_or_default().to_owned();
+    render(app, move |app| status(app, &query, format)).await
+}
+
+/// A thousand sites take a while to render, and the worker has clients to serve.
+async fn render(app: &Arc<App>, page: impl FnOnce(&App) -> Reply + Send + 'static) -> Reply {
     let app = Arc::clone(app);
-    // A thousand sites take a while to render, and the worker has clients to serve.
-    tokio::task::spawn_blocking(move || render(&app, site))
-        .await
-        .unwrap_or_else(|_| Reply::text(500, "The page failed.\n"))
+    tokio::task::spawn_blocking(move || page(&app)).await.unwrap_or_else(|_| Reply::text(500, "The page failed.\n"))
+}
+
+fn accepts_gzip(head: RequestHead) -> bool {
+    let mut codings = head.lines(&ACCEPT_ENCODING).flat_map(|line| line.split(|byte| *byte == b','));
+    codings.any(|coding| coding.trim_ascii() == b"gzip")
 }
 
 /// DNS rebinding: a foreign web page points its own name at this address, and so may read the answer.
@@ -79,7 +82,7 @@ fn readiness(app: &App) -> Reply {
     }
 }
 
-fn metrics(app: &App) -> Reply {
+fn metrics(app: &App, is_gzipped: bool) -> Reply {
     let gate = &app.gate;
     let sources = MetricsInput {
         snapshot: &gate.current.load_full(),
@@ -90,15 +93,15 @@ fn metrics(app: &App) -> Reply {
         reloads: &app.reloads,
         server: &app.counts,
         decision_log: &app.decision_log,
+        history_is_ok: app.history.is_ok(),
     };
-    Reply::new(200, "text/plain; version=0.0.4; charset=utf-8", sources.render(Timestamp::now()))
-}
-
-/// Details the one site asked for, or else all if there are at most `most`.
-fn report(app: &App, site: Option<String>, most: usize) -> Report {
-    let (snapshot, now) = (app.gate.current.load_full(), Timestamp::now());
-    let detailed = |name: &str| site.as_deref().map_or(snapshot.sites.len() <= most, |site| site == name);
-    let mut report = Report::new(&snapshot, &app.gate.bans.active(now), app.started, now, detailed);
-    report.sites.retain(|each| site.as_deref().is_none_or(|site| *site == *each.name));
-    report
+    let reply = |body| Reply::new(200, "text/plain; version=0.0.4; charset=utf-8", body);
+    // Writing to memory cannot fail.
+    let mut body = Vec::new();
+    if is_gzipped {
+        _ = sources.write(Timestamp::now(), &mut GzEncoder::new(&mut body, Compression::fast()));
+        return reply(body).with(CONTENT_ENCODING, HeaderValue::from_static("gzip"));
+    }
+    _ = sources.write(Timestamp::now(), &mut body);
+    reply(body)
 }

@@ -9,12 +9,10 @@ use tokio::sync::Semaphore;
 
 use super::reply::Reply;
 use crate::config::LimitsConfig;
-use crate::gate::{Gate, SiteDecision};
+use crate::gate::Gate;
+use crate::history::History;
 use crate::logging::DecisionLog;
-use crate::message::Request;
-use crate::policy::Ban;
-use crate::site::Snapshot;
-use crate::stats::{ClientStats, Rejection, Reloads, ServerCounts};
+use crate::stats::{Rejection, Reloads, ServerCounts};
 
 pub struct App {
     pub gate: Gate,
@@ -26,6 +24,7 @@ pub struct App {
     pub streaming: AtomicUsize,
     pub draining: AtomicBool,
     pub decision_log: Arc<DecisionLog>,
+    pub history: History,
     pub reloads: Arc<Reloads>,
     pub started: Timestamp,
     /// Where a redirect to HTTPS leads.
@@ -36,18 +35,10 @@ pub struct App {
 }
 
 impl App {
-    /// Logs and counts a decision. Gives the client's own counts, for the size of the response.
-    pub(super) fn record(
-        &self,
-        snapshot: &Snapshot,
-        request: &Request,
-        decided: &SiteDecision,
-    ) -> Option<Arc<ClientStats>> {
-        if let Some(ban) = &decided.new_ban {
-            log_new_ban(ban);
-        }
-        self.decision_log.record(snapshot.config.log.decisions, &decided.site.name, request, &decided.decision);
-        decided.count(request)
+    pub fn save_history(&self) {
+        let snapshot = self.gate.current.load_full();
+        let sites = snapshot.loaded().map(|site| (&site.name, &*site.stats));
+        self.history.save(Timestamp::now(), snapshot.config.history.keep_addresses.0, sites);
     }
 
     /// While connections are scarce, a client that is told to come back later does not keep one open.
@@ -64,17 +55,4 @@ impl App {
         self.counts.reject(Rejection::HeaderTooLarge);
         Reply::text(431, "The request header is over 64 KiB.\n")
     }
-}
-
-fn log_new_ban(ban: &Ban) {
-    tracing::info!(
-        "site {}: {} {} banned until {:.0} ({}); its last request was for {} as {}",
-        ban.site,
-        ban.network,
-        if ban.observed { "would be" } else { "is" },
-        ban.until,
-        ban.cause.as_str(),
-        ban.path.as_deref().unwrap_or_default(),
-        ban.user_agent.as_deref().unwrap_or_default()
-    );
 }

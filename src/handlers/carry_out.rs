@@ -1,9 +1,8 @@
 //! Turns the gate's action into HTTP, and records it.
 
-use std::sync::Arc;
-
 use super::app::App;
 use super::check_replies::{answer_check, check_page};
+use super::record::{Record, Sent, log_unjudged};
 use super::reply::{HTML, PROBLEM_JSON, Reply, TEXT};
 use crate::gate::{Action, SiteDecision, Via};
 use crate::logging::Throttle;
@@ -11,14 +10,14 @@ use crate::message::{RefusalFormat, Request};
 use crate::policy::{Reason, Refusal, RefusalFacts};
 use crate::runtime::now;
 use crate::site::{Site, Snapshot};
-use crate::stats::{CheckResult, ClientStats, Rejection};
+use crate::stats::{CheckResult, Rejection};
 
 /// What an action comes to, for the proxy and for forward-auth alike.
 pub(super) enum Answer<'a> {
     Own(Reply),
-    /// With the client's own counts.
-    Pass(SiteDecision<'a>, Option<Arc<ClientStats>>),
-    UnknownHost,
+    Pass(SiteDecision<'a>, Record),
+    /// A front end may have sites that robotgate does not guard.
+    NotOurs,
 }
 
 /// A refusal page over `max_page_bytes` gives way to the plain text.
@@ -30,17 +29,26 @@ pub(super) fn carry_out<'a>(
     action: Action<'a>,
     max_page_bytes: usize,
 ) -> Answer<'a> {
+    let sent = |reply: &Reply| Sent {
+        status: Some(reply.status),
+        bytes: (via == Via::Proxy).then(|| if request.method == "HEAD" { 0 } else { reply.body.len() as u64 }),
+        origin_time: None,
+    };
+    let unjudged = |reply| {
+        log_unjudged(app, snapshot, request, sent(&reply));
+        Answer::Own(reply)
+    };
     let (reply, decided) = match action {
         Action::UnknownHost => {
             app.counts.reject(Rejection::NoSite);
-            return Answer::UnknownHost;
+            return if via == Via::Proxy { unjudged(Reply::unknown_host()) } else { Answer::NotOurs };
         }
-        Action::BreakLoop(site) => return Answer::Own(report_loop(app, site)),
-        Action::RedirectToHttps => return Answer::Own(Reply::redirect_to_https(request, app.https_port)),
-        Action::AnswerCheck(site, answer) => return Answer::Own(answer_check(site, answer, request, max_page_bytes)),
+        Action::BreakLoop(site) => return unjudged(report_loop(app, site)),
+        Action::RedirectToHttps => return unjudged(Reply::redirect_to_https(request, app.https_port)),
+        Action::AnswerCheck(site, answer) => return unjudged(answer_check(site, answer, request, max_page_bytes)),
         Action::Forward(decided) => {
-            let client_stats = app.record(snapshot, request, &decided);
-            return Answer::Pass(decided, client_stats);
+            let record = Record::start(app, snapshot, request, &decided);
+            return Answer::Pass(decided, record);
         }
         Action::Refuse(decided, refusal) => (refusal_reply(&decided, refusal, request, max_page_bytes), decided),
         Action::CheckBrowser(decided, links) => {
@@ -50,11 +58,7 @@ pub(super) fn carry_out<'a>(
         Action::ServeRobotsTxt(decided, bytes) => (Reply::robots_txt(bytes), decided),
         Action::ServeTrap(decided, link) => (Reply::trap(&link), decided),
     };
-    let client_stats = app.record(snapshot, request, &decided);
-    if via == Via::Proxy {
-        let class = decided.decision.identity.class;
-        decided.site.stats.count_bytes(class, client_stats.as_deref(), reply.body.len() as u64);
-    }
+    Record::start(app, snapshot, request, &decided).finish(decided.site, sent(&reply));
     Answer::Own(reply)
 }
 

@@ -8,18 +8,18 @@ use http::{HeaderMap, StatusCode};
 
 use super::app::App;
 use super::failure::Failure;
+use super::record::{Record, Sent};
 use super::reply::Reply;
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, is_page};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
-use crate::stats::ClientStats;
 use crate::upstream::Place;
 
 pub struct Exchange {
     pub site: Arc<Site>,
-    pub client_stats: Option<Arc<ClientStats>>,
+    pub(super) record: Record,
     pub forwarding: Forwarding,
     pub framing: Framing,
     pub deferred_charge: Option<Box<Charge<'static>>>,
@@ -51,7 +51,7 @@ impl Exchange {
         failure.reply()
     }
 
-    pub fn finish(self, body_bytes: u64) {
-        self.site.stats.count_bytes(self.forwarding.identity.class, self.client_stats.as_deref(), body_bytes);
+    pub fn finish(self, sent: Sent) {
+        self.record.finish(&self.site, sent);
     }
 }

@@ -71,8 +71,7 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
 
     match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_body_bytes(asked)) {
         Answer::Own(reply) => Err(reply),
-        // The front end may have sites that robotgate does not guard.
-        Answer::UnknownHost => Ok(pass()),
+        Answer::NotOurs => Ok(pass()),
         Answer::Pass(decided, _) => {
             // All three are always there, so that a front end that copies them overwrites a client's own.
             let mut identity = decided.decision.identity_headers();
@@ -92,7 +91,7 @@ fn served_robots_txt(app: &App, head: RequestHead) -> Reply {
     }
     let snapshot = app.gate.current.load();
     let Some(site) = head.url().and_then(|url| snapshot.route(&url.host)) else {
-        return Reply::text(421, "No site is served here under this name.\n");
+        return Reply::unknown_host();
     };
     match site.policy.rules.as_ref().filter(|_| !site.policy.is_unpublished) {
         Some(rules) => Reply::robots_txt(&rules.bytes),

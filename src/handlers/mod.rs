@@ -10,7 +10,9 @@ mod exchange;
 mod failure;
 mod forward_auth;
 mod proxy;
+mod record;
 mod reply;
+mod status;
 
 pub use app::App;
 pub use ban_commands::{BanCommand, ControlAnswer, ControlRequest, run_ban_command};
@@ -19,4 +21,5 @@ pub use exchange::Exchange;
 pub use failure::Failure;
 pub use forward_auth::MAX_NGINX_MESSAGE_BYTES;
 pub use proxy::Step;
+pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};

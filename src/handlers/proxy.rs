@@ -49,8 +49,8 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
     let action = app.gate.decide_live(&snapshot, Via::Proxy, &request, client_left).await;
     match carry_out(app, &snapshot, Via::Proxy, &request, action, usize::MAX) {
         Answer::Own(reply) => Step::Respond(reply),
-        Answer::UnknownHost => Step::Respond(Reply::text(421, "No site is served here under this name.\n")),
-        Answer::Pass(decided, client_stats) => {
+        Answer::NotOurs => Step::Respond(Reply::unknown_host()),
+        Answer::Pass(decided, record) => {
             let forwarding = Forwarding {
                 identity: decided.decision.identity_headers(),
                 client: client.address,
@@ -59,7 +59,7 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 hides_browser_check: decided.site.policy.browser_check.is_some(),
             };
             let (site, deferred_charge) = (Arc::clone(decided.site), decided.deferred_charge);
-            Step::Forward(Exchange { site, client_stats, forwarding, framing, deferred_charge, place: decided.place })
+            Step::Forward(Exchange { site, record, forwarding, framing, deferred_charge, place: decided.place })
         }
     }
 }

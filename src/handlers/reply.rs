@@ -41,6 +41,10 @@ impl Reply {
         Self::text(400, "The request is malformed.\n")
     }
 
+    pub fn unknown_host() -> Self {
+        Self::text(421, "No site is served here under this name.\n")
+    }
+
     pub fn refusal(refusal: Refusal, content_type: &'static str, body: String) -> Self {
         let reason = HeaderValue::from_static(refusal.reason.as_str());
         let reply = Self::new(refusal.reason.status(), content_type, body).with(&REASON, reason);

@@ -1,32 +1,20 @@
 //! One JSON line for each decision. A request only appends to a buffer; a thread does the writing.
 
-use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::net::IpAddr;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use rustix::fs::{OFlags, fcntl_setfl};
-use serde::Serialize;
 
-use crate::client::{Class, SignatureResult, Verification};
-use crate::config::Decisions;
-use crate::message::Request;
-use crate::policy::{Decision, Reason, Standing};
-use crate::text::printable;
-use crate::time::Micros;
+use super::decision_line::{Line, ResponseFacts};
 
 /// Lines that would make the buffer larger than this are dropped and counted.
 const MAX_BUFFER_BYTES: usize = 4 << 20;
-
-/// The most of a path or a header that a line holds.
-const MAX_FIELD_BYTES: usize = 2048;
 
 /// Lets lines gather into one write.
 const GATHER: Duration = Duration::from_millis(20);
@@ -34,30 +22,11 @@ const GATHER: Duration = Duration::from_millis(20);
 /// How long the start waits for the file to be opened.
 const OPEN_PATIENCE: Duration = Duration::from_millis(250);
 
-/// The fail2ban filter relies on this order: all that a client writes comes after all that it matches.
-#[derive(Serialize)]
-struct Line<'a> {
-    time: Timestamp,
-    site: &'a str,
-    address: Option<IpAddr>,
-    status: Option<u16>,
-    reason: Option<Reason>,
-    applied: bool,
-    class: Class,
-    verification: Verification,
-    retry_after: Option<u64>,
-    held_ms: u64,
-    queued_ms: u64,
-    standing: Option<Standing>,
-    line: Option<u32>,
-    rule: Option<Cow<'a, str>>,
-    rule_source: Option<&'a Arc<str>>,
-    signature: Option<SignatureResult>,
-    crawler: Option<&'a str>,
-    method: Cow<'a, str>,
-    host: &'a str,
-    path: Cow<'a, str>,
-    user_agent: Cow<'a, str>,
+/// A line that waits for its response. It is written when it is dropped, so a request that is cut off has one too.
+pub struct OpenLine {
+    log: Arc<DecisionLog>,
+    json: Vec<u8>,
+    pub response: ResponseFacts,
 }
 
 #[derive(Default)]
@@ -99,37 +68,13 @@ impl DecisionLog {
         Ok(log)
     }
 
-    pub fn record(&self, wanted: Decisions, site: &str, request: &Request, decision: &Decision) {
-        let refusal = decision.verdict.refusal();
-        if wanted == Decisions::Off || wanted == Decisions::Refusals && refusal.is_none() {
-            return;
-        }
-        let line = Line {
-            time: request.time.wall,
-            site,
-            address: request.address,
-            status: refusal.map(|refusal| refusal.reason.status()),
-            reason: refusal.map(|refusal| refusal.reason),
-            applied: decision.applied || refusal.is_none(),
-            class: decision.identity.class,
-            verification: decision.verification,
-            retry_after: refusal.and_then(|refusal| refusal.retry_after),
-            held_ms: decision.hold.ceil_milliseconds(),
-            queued_ms: decision.queued.map_or(0, Micros::ceil_milliseconds),
-            standing: decision.standing,
-            line: decision.verdict.line(),
-            rule: decision.rule(),
-            rule_source: decision.rule_source(),
-            signature: decision.signature.map(|signature| signature.result()),
-            crawler: decision.crawler().map(|crawler| crawler.name),
-            method: printable(request.method.as_bytes(), 32),
-            host: request.host,
-            path: printable(request.target, MAX_FIELD_BYTES),
-            user_agent: printable(request.user_agent, MAX_FIELD_BYTES),
-        };
-        let mut json = Vec::with_capacity(640);
-        _ = serde_json::to_writer(&mut json, &line);
-        json.push(b'\n');
+    pub fn open_line(self: &Arc<Self>, line: &Line) -> Box<OpenLine> {
+        let mut json = Vec::with_capacity(768);
+        _ = serde_json::to_writer(&mut json, line);
+        Box::new(OpenLine { log: Arc::clone(self), json, response: ResponseFacts::default() })
+    }
+
+    fn append(&self, json: &[u8]) {
         let mut buffer = self.buffer.lock();
         if buffer.len() + json.len() > MAX_BUFFER_BYTES {
             self.dropped.fetch_add(1, Relaxed);
@@ -138,7 +83,7 @@ impl DecisionLog {
         if buffer.is_empty() {
             self.filled.notify_one();
         }
-        buffer.extend_from_slice(&json);
+        buffer.extend_from_slice(json);
     }
 
     pub fn flush(&self) {
@@ -162,6 +107,18 @@ impl DecisionLog {
             );
         }
         output.failing = outcome.is_err();
+    }
+}
+
+impl Drop for OpenLine {
+    fn drop(&mut self) {
+        // Joins the two objects: `{a}` and `{b}` become `{a,b}`.
+        self.json.pop();
+        let joint = self.json.len();
+        _ = serde_json::to_writer(&mut self.json, &self.response);
+        self.json[joint] = b',';
+        self.json.push(b'\n');
+        self.log.append(&self.json);
     }
 }
 

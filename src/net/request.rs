@@ -3,13 +3,14 @@
 use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 
+use http::StatusCode;
 use pingora::http::RequestHeader;
 
 use super::connection::Connection;
 use super::downstream::{Downstream, Watched};
 use super::relay::Relay;
 use super::respond::send_reply;
-use crate::handlers::{Exchange, Failure, Reply, Step, handle};
+use crate::handlers::{Exchange, Failure, Reply, Sent, Step, handle};
 use crate::message::RequestHead;
 
 #[derive(PartialEq, Eq)]
@@ -66,14 +67,19 @@ async fn forward(connection: &Connection, downstream: &mut Downstream<'_>, mut e
         Some(origin) => relay.run(origin).await,
         None => Err(Failure::NoAddress),
     };
-    let tunnelled_bytes = relay.tunnelled_bytes;
+    let (tunnelled_bytes, origin_time) = (relay.tunnelled_bytes, relay.origin_time);
     // This frees the place.
     drop(relay);
     let ending = match outcome {
         Ok(()) => Ending::Complete,
         Err(failure) => fail(exchange.on_failure(&failure), downstream).await,
     };
-    exchange.finish(downstream.session.body_bytes_sent() as u64 + tunnelled_bytes);
+    let status = downstream.session.response_written().map(|header| header.status);
+    exchange.finish(Sent {
+        status: status.filter(|status| !status.is_informational() || *status == StatusCode::SWITCHING_PROTOCOLS),
+        bytes: Some(downstream.session.body_bytes_sent() as u64 + tunnelled_bytes),
+        origin_time,
+    });
     ending
 }
 

@@ -174,6 +174,14 @@ impl Policy {
         bound(allowed, Some(schedule))
     }
 
+    /// Whether the path would be disallowed if robots.txt applied to this client.
+    pub fn would_disallow(&self, identity: &Identity, target: &[u8]) -> bool {
+        let binding = self.rules.as_ref().and_then(|rules| rules.bind(identity, &Class::ALL));
+        let hit =
+            binding.and_then(|binding| binding.group.judge(&Target::new(target, self.case), &mut Effort::default()));
+        hit.is_some_and(|hit| !hit.allows())
+    }
+
     /// What lifts the rules, but not a ban.
     pub fn client_exemption(
         &self,

@@ -3,7 +3,7 @@
 use std::hash::Hash;
 
 use enum_map::Enum;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use crate::robots::Line;
@@ -48,7 +48,7 @@ pub struct Refusal {
     pub retry_after: Option<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Enum, IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, Enum, IntoStaticStr)]
 #[serde(rename_all = "kebab-case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum Reason {
@@ -82,6 +82,12 @@ impl Verdict {
     pub fn is_subject_to_site_limits(self) -> bool {
         use PassReason::{Allowed, NewRule, NoRules, SparedTiming, Unbound, Uncharged};
         matches!(self, Self::Pass(NoRules | Unbound | Allowed(_) | Uncharged | NewRule(_) | SparedTiming))
+    }
+
+    /// Whether the request passes because robots.txt does not apply to its client at all.
+    pub fn is_unbound(self) -> bool {
+        use PassReason::{ExemptAddress, ExemptAgent, ExemptCookie, ExemptHeader, NoRules, Unbound};
+        matches!(self, Self::Pass(NoRules | Unbound | ExemptAddress | ExemptAgent | ExemptHeader | ExemptCookie))
     }
 
     /// The line that decided, whichever way.

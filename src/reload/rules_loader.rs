@@ -17,6 +17,7 @@ use crate::config::{Location, Problem, SiteConfig, Span, Upstream};
 use crate::diagnostic::{Code, Mistake, Severity};
 use crate::policy::Rules;
 use crate::robots::MAX_ROBOTS_BYTES;
+use crate::site::MissingRules;
 use crate::state::SavedCopies;
 use crate::text::counted;
 use crate::upstream::Origin;
@@ -62,6 +63,12 @@ impl RulesLoader {
         let is_other_content = |problem: &Problem| matches!(problem.code, Code::Html | Code::NotRobotsTxt);
         config.robots.is_none()
             && (config.upstream.is_empty() || self.current.problem.as_ref().is_some_and(is_other_content))
+    }
+
+    pub fn missing_rules(&self) -> Option<MissingRules> {
+        let is_missing = self.remote.is_some() && self.current()?.bytes.is_empty();
+        let had_rules = || self.earlier().iter().any(|(_, rules)| !rules.robots.refuses_nothing());
+        is_missing.then(|| MissingRules { had_rules: had_rules() })
     }
 
     pub fn poll_now(&self) {
@@ -160,6 +167,9 @@ impl RulesLoader {
             );
         }
         self.announce(site, &current.rules);
+        if let Some(missing) = self.missing_rules().filter(|missing| missing.had_rules) {
+            tracing::warn!("site {site}: {}", missing.message(&self.source));
+        }
         self.save(site, inputs);
         true
     }

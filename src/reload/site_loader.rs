@@ -196,17 +196,17 @@ impl SiteLoader {
             &self.pages.check.problem,
         ];
         let file = self.path.as_deref().unwrap_or(Path::new("--robots-add")).display();
-        let only_has_additions = self.rules.current().is_none()
-            && self
-                .accepted
-                .as_ref()
-                .is_some_and(|config| !config.robots_add.is_empty() && self.rules.has_no_file(config));
+        let has_additions = self.accepted.as_ref().is_some_and(|config| !config.robots_add.is_empty());
+        let only_has_additions = has_additions
+            && self.rules.current().is_none()
+            && self.accepted.as_ref().is_some_and(|config| self.rules.has_no_file(config));
         SiteHealth {
             name: Arc::clone(&self.name),
             path: self.path.clone(),
             site: self.site.clone(),
             config_problems: of_config.into_iter().flatten().cloned().collect(),
             rules_problem: self.rules.problem().filter(|_| !only_has_additions),
+            missing_rules: self.rules.missing_rules().filter(|missing| missing.had_rules || !has_additions),
             rules_changed: self.composer.changed.or(self.rules.changed),
             warnings: self
                 .composer

@@ -1,12 +1,15 @@
 //! The names of the metrics, and the series gathered under each.
 
+use std::fmt::{Display, Write};
+use std::io;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use enum_map::{Enum, EnumMap};
-use prometheus::proto::{Counter, Gauge, LabelPair, Metric, MetricFamily, MetricType};
 use strum::{EnumMessage, IntoStaticStr};
 
-/// Each comment is the metric's help text. A name that ends in `Total` is a counter, and any other a gauge.
+use crate::stats::Latencies;
+
+/// Each comment is the metric's help text. A name that ends in `Total` is a counter.
 #[derive(Clone, Copy, Enum, EnumMessage, IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Family {
@@ -36,6 +39,12 @@ pub enum Family {
     AddressListOk,
     /// When such a list was last read whole.
     AddressListConfirmedTimestampSeconds,
+    /// Time until the origin's response header.
+    UpstreamResponseSeconds,
+    /// Time that the origin has spent on requests, by class.
+    UpstreamSecondsTotal,
+    /// Time that the origin has spent on requests, by crawler.
+    CrawlerUpstreamSecondsTotal,
     /// Responses of the origin, by class of status.
     UpstreamResponsesTotal,
     /// Requests that the origin failed to answer.
@@ -76,7 +85,7 @@ pub enum Family {
     SiteConfigOk,
     /// 1 in enforce mode, 0 in observe mode.
     SiteEnforcing,
-    /// Whether a site's traffic looks as if a CDN were taken for the client.
+    /// Whether a site has a problem of this kind, which the status page describes.
     SiteWarning,
     /// Allow and Disallow lines in force.
     Rules,
@@ -108,13 +117,19 @@ pub enum Family {
     DecisionLogDroppedTotal,
     /// Messages that standard error did not take.
     MessagesDroppedTotal,
+    /// Whether the history of the status page is being saved.
+    HistoryOk,
     /// Always 1; the label is the version.
     BuildInfo,
 }
 
-/// Built directly, since the library's labelled vectors confuse `("ab", "c")` with `("a", "bc")`.
+/// Each family's lines, as text. A scrape of many sites would need far more memory as objects.
 #[derive(Default)]
-pub struct Families(EnumMap<Family, Vec<Metric>>);
+pub struct Families {
+    lines: EnumMap<Family, String>,
+    /// Whether a counter that is still at zero is left out.
+    pub omits_zeros: bool,
+}
 
 pub type Labels<'a> = &'a [(&'a str, &'a str)];
 
@@ -123,34 +138,35 @@ impl Family {
         self.into()
     }
 
-    fn is_counter(self) -> bool {
-        self.name().ends_with("_total")
+    fn kind(self) -> &'static str {
+        match self {
+            Self::UpstreamResponseSeconds => "histogram",
+            _ if self.name().ends_with("_total") => "counter",
+            _ => "gauge",
+        }
     }
 }
 
 impl Families {
     pub fn add(&mut self, family: Family, labels: Labels, value: u64) {
-        self.add_fraction(family, labels, value as f64);
+        if value > 0 || self.shows_zero(family) {
+            self.write(family, "", labels, value);
+        }
+    }
+
+    pub fn add_even_if_zero(&mut self, family: Family, labels: Labels, value: u64) {
+        self.write(family, "", labels, value);
     }
 
     pub fn add_fraction(&mut self, family: Family, labels: Labels, value: f64) {
-        let pairs = labels.iter().map(|(name, value)| {
-            let mut pair = LabelPair::default();
-            pair.set_name((*name).into());
-            pair.set_value((*value).into());
-            pair
-        });
-        let mut metric = Metric::from_label(pairs.collect());
-        if family.is_counter() {
-            let mut counter = Counter::default();
-            counter.set_value(value);
-            metric.set_counter(counter);
-        } else {
-            let mut gauge = Gauge::default();
-            gauge.set_value(value);
-            metric.set_gauge(gauge);
+        if value > 0.0 || self.shows_zero(family) {
+            self.write(family, "", labels, value);
         }
-        self.0[family].push(metric);
+    }
+
+    /// The alerts about search engines must see the first refusal.
+    fn shows_zero(&self, family: Family) -> bool {
+        !self.omits_zeros || family.kind() == "gauge" || matches!(family, Family::SearchEngineRequestsTotal)
     }
 
     /// One series for each count, with its key as the value of `label`.
@@ -166,16 +182,42 @@ impl Families {
         }
     }
 
-    pub fn finish(self) -> Vec<MetricFamily> {
-        let used = self.0.into_iter().filter(|(_, series)| !series.is_empty());
-        let families = used.map(|(family, series)| {
-            let mut finished = MetricFamily::default();
-            finished.set_metric(series);
-            finished.set_name(format!("robotgate_{}", family.name()));
-            finished.set_help(family.get_documentation().unwrap_or_default().into());
-            finished.set_field_type(if family.is_counter() { MetricType::COUNTER } else { MetricType::GAUGE });
-            finished
-        });
-        families.collect()
+    pub fn add_histogram(&mut self, family: Family, labels: Labels, latencies: &Latencies) {
+        let buckets @ [.., (_, count)] = latencies.cumulative();
+        if self.omits_zeros && count == 0 {
+            return;
+        }
+        for (bound, count) in buckets {
+            let bound = if bound.is_finite() { bound.to_string() } else { "+Inf".into() };
+            self.write(family, "_bucket", &[labels, &[("le", &bound)]].concat(), count);
+        }
+        self.write(family, "_sum", labels, latencies.seconds());
+        self.write(family, "_count", labels, count);
+    }
+
+    fn write(&mut self, family: Family, suffix: &str, labels: Labels, value: impl Display) {
+        let text = &mut self.lines[family];
+        text.extend(["robotgate_", family.name(), suffix]);
+        for (place, (name, value)) in labels.iter().enumerate() {
+            text.extend([if place == 0 { "{" } else { "," }, name, "=\""]);
+            for character in value.chars() {
+                match character {
+                    '\\' | '"' | '\n' => text.extend(character.escape_default()),
+                    _ => text.push(character),
+                }
+            }
+            text.push('"');
+        }
+        _ = writeln!(text, "{} {value}", if labels.is_empty() { "" } else { "}" });
+    }
+
+    /// Frees each family once it is written.
+    pub fn finish(self, out: &mut impl io::Write) -> io::Result<()> {
+        for (family, lines) in self.lines.into_iter().filter(|(_, lines)| !lines.is_empty()) {
+            let (name, help) = (family.name(), family.get_documentation().unwrap_or_default());
+            writeln!(out, "# HELP robotgate_{name} {help}\n# TYPE robotgate_{name} {}", family.kind())?;
+            out.write_all(lines.as_bytes())?;
+        }
+        Ok(())
     }
 }

@@ -1,8 +1,11 @@
 //! The counts in Prometheus's format, gathered when scraped. No label's value comes from a request.
 
+use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashMap;
 use jiff::Timestamp;
+use prometheus::Encoder;
 use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 
@@ -18,6 +21,9 @@ use crate::store::{Bans, Budgets, RedisStore};
 /// For each site, the lines that refuse most.
 const MAX_RULE_SERIES: usize = 50;
 
+/// A counter at zero lets a rate show its very first event. With more sites than this, the zeros would be most of a scrape.
+const MAX_SITES_WITH_ZEROS: usize = 100;
+
 pub struct MetricsInput<'a> {
     pub snapshot: &'a Snapshot,
     pub budgets: &'a Budgets,
@@ -27,21 +33,20 @@ pub struct MetricsInput<'a> {
     pub reloads: &'a Reloads,
     pub server: &'a ServerCounts,
     pub decision_log: &'a DecisionLog,
+    pub history_is_ok: bool,
 }
 
 impl MetricsInput<'_> {
-    pub fn render(&self, now: Timestamp) -> String {
+    pub fn write(&self, now: Timestamp, out: &mut impl io::Write) -> io::Result<()> {
         let mut families = Families::default();
         self.process(&mut families);
-        let bans = self.bans.active(now);
+        families.omits_zeros = self.snapshot.sites.len() > MAX_SITES_WITH_ZEROS;
+        let mut bans: HashMap<_, u64> = HashMap::default();
+        self.bans.active(now).into_iter().for_each(|ban| *bans.entry(ban.site).or_default() += 1);
         for health in &self.snapshot.sites {
             families.health(health);
             if let Some(site) = &health.site {
-                families.add(
-                    Family::Bans,
-                    &[("site", &site.name)],
-                    bans.iter().filter(|ban| ban.site == site.name).count() as u64,
-                );
+                families.add(Family::Bans, &[("site", &site.name)], bans.get(&site.name).copied().unwrap_or(0));
                 families.traffic(site);
                 families.waits(site);
                 families.browser_check(site, now);
@@ -56,14 +61,9 @@ impl MetricsInput<'_> {
                 }
             }
         }
-        let mut all = families.finish();
-        let latencies = self.snapshot.loaded().flat_map(|site| site.stats.upstream_latency.collect());
-        all.extend(latencies.reduce(|mut family, mut other| {
-            family.mut_metric().extend(other.take_metric());
-            family
-        }));
-        all.extend(ProcessCollector::new(std::process::id() as i32, "robotgate").collect());
-        prometheus::TextEncoder::new().encode_to_string(&all).unwrap_or_default()
+        families.finish(out)?;
+        let process = ProcessCollector::new(std::process::id() as i32, "robotgate").collect();
+        prometheus::TextEncoder::new().encode(&process, out).map_err(io::Error::other)
     }
 
     fn process(&self, families: &mut Families) {
@@ -83,6 +83,7 @@ impl MetricsInput<'_> {
         families.add_each(Family::RejectedTotal, &[], "reason", &self.server.rejections);
         families.add(Family::DecisionLogDroppedTotal, &[], self.decision_log.dropped());
         families.add(Family::MessagesDroppedTotal, &[], dropped_messages());
+        families.add(Family::HistoryOk, &[], self.history_is_ok.into());
         let dns = self.snapshot.verifiers.dns();
         let tables = [
             ("budgets", self.budgets.entries(), self.budgets.evictions()),
@@ -127,6 +128,9 @@ impl Families {
         if !site.config.robots_add.is_empty() {
             self.add(Family::SiteWarning, &[labels[0], ("kind", "robots-add")], (!health.warnings.is_empty()).into());
         }
+        if let Some(missing) = health.missing_rules {
+            self.add(Family::SiteWarning, &[labels[0], ("kind", "robots-lost")], missing.had_rules.into());
+        }
         if let Some(certificate) = &site.certificate {
             self.add(Family::CertificateExpiryTimestampSeconds, labels, seconds(Some(certificate.expires)));
         }
@@ -140,9 +144,9 @@ impl Families {
         let (label, stats) = (("site", &*site.name), &site.stats);
         for class in Class::ALL {
             let labels = &[label, ("class", class.as_str())];
-            // From zero, so that a rate shows the very first refusal.
             self.outcomes(Family::RequestsTotal, labels, &stats.by_class[class], Some(site.policy.mode));
-            self.add(Family::ResponseBytesTotal, labels, stats.bytes[class].load(Relaxed));
+            self.add(Family::ResponseBytesTotal, labels, stats.usage[class].bytes());
+            self.add_fraction(Family::UpstreamSecondsTotal, labels, stats.usage[class].origin_seconds());
         }
         let verifications = stats.verifications.iter().filter(|(result, _)| *result != Verification::Unchecked);
         self.add_each(
@@ -151,7 +155,13 @@ impl Families {
             "result",
             verifications.map(|(result, count)| (result.as_str(), count)),
         );
-        self.add_each(Family::UpstreamResponsesTotal, &[label], "status", &stats.upstream_statuses);
+        self.add_histogram(Family::UpstreamResponseSeconds, &[label], &stats.upstream_latency);
+        // The alert about errors divides by these, also for an origin that has never answered.
+        let has_errors = stats.upstream_errors.values().any(|count| count.load(Relaxed) > 0);
+        for (status, count) in &stats.upstream_statuses {
+            let add = if has_errors { Self::add_even_if_zero } else { Self::add };
+            add(self, Family::UpstreamResponsesTotal, &[label, ("status", status.into())], count.load(Relaxed));
+        }
         self.add_each(Family::UpstreamErrorsTotal, &[label], "kind", &stats.upstream_errors);
         self.add_each(Family::BansImposedTotal, &[label], "cause", &stats.bans);
         for (warning, holds) in stats.proxy_warnings.all() {
@@ -203,14 +213,15 @@ impl Families {
                 None,
             );
         }
-        for (name, client) in site.stats.clients.load().listed.iter().filter(|(name, _)| &***name != "other") {
+        for (name, client) in site.stats.clients.listed.load().iter().filter(|(name, _)| &***name != "other") {
             let labels = &[label, ("crawler", name), ("class", client.class.as_str())];
             self.outcomes(Family::CrawlerRequestsTotal, labels, &client.outcomes, None);
             if client.class == Class::Search {
                 let outcomes = &client.outcomes_without_impostors;
                 self.outcomes(Family::SearchEngineRequestsTotal, &labels[..2], outcomes, Some(site.policy.mode));
             }
-            self.add(Family::CrawlerResponseBytesTotal, &labels[..2], client.bytes.load(Relaxed));
+            self.add(Family::CrawlerResponseBytesTotal, &labels[..2], client.usage.bytes());
+            self.add_fraction(Family::CrawlerUpstreamSecondsTotal, &labels[..2], client.usage.origin_seconds());
             self.add(Family::RobotsFetchesTotal, &labels[..2], client.robots_fetches.load(Relaxed));
             if let last @ Some(_) = client.last_robots_fetch.load() {
                 self.add(Family::RobotsLastFetchTimestampSeconds, &labels[..2], seconds(last));

@@ -5,125 +5,136 @@ use std::fmt::Write;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanBytes;
 
-use super::model::{CrawlerReport, Replayed, Report, SiteDetail};
+use super::cost::duration;
+use super::crawlers::CrawlerReport;
+use super::harm::Harmed;
+use super::model::Report;
+use super::replayed::Replayed;
+use super::site_detail::SiteDetail;
 use crate::text::{counted, grouped};
 
 const CRAWLERS_SHOWN: usize = 25;
 const LINES_SHOWN: usize = 3;
+const BANS_SHOWN: usize = 10;
 
-pub fn replay_text(report: &Report) -> String {
-    let sites = || report.sites.iter().filter_map(|site| Some((site, site.detail.as_ref()?)));
-    let mut text = String::new();
-    let refused_people_and_search: Vec<&CrawlerReport> =
-        sites().flat_map(|(_, detail)| detail.refused_people_and_search()).collect();
-    if refused_people_and_search.is_empty() {
-        text += "No person and no search engine would have been refused.\n";
-    } else {
-        text += "Search engines, people or their tools that would have been refused:\n";
-        for crawler in refused_people_and_search {
-            let line = crawler.broken.first().map(|line| format!(", most by {}", line.title())).unwrap_or_default();
-            _ = writeln!(
-                text,
-                "  {} ({}): {}{line}",
-                crawler.name,
-                crawler.class,
-                counted(crawler.refused.total(), "request")
-            );
-        }
-    }
-    _ = write!(text, "\n{}", replay_headline(report));
-    if let Some(replayed) = &report.replayed {
-        text += &remarks(replayed);
-    }
-    for (site, detail) in sites() {
+pub fn replay_text(report: &Report, replayed: &Replayed) -> String {
+    let mut text = replay_summary(report, replayed);
+    for (site, detail) in report.sites.iter().filter_map(|site| Some((site, site.detail.as_ref()?))) {
         if report.sites.len() > 1 {
             _ = writeln!(text, "\n== {}: {} ==", site.name, counted(site.requests, "request"));
         }
         text += &crawlers(detail);
-        if let Some(estimate) = detail.browser_estimate.sentence() {
-            _ = writeln!(text, "\n{estimate}");
-        }
-        if detail.browser_check.is_some() {
-            text += "A log has no cookies, so it does not show whom the browser check would have stopped.\n";
-        }
+        text += &site_remarks(detail);
     }
-    text + &report.replayed.as_ref().and_then(changes).unwrap_or_default()
+    text + &changes(replayed).unwrap_or_default()
 }
 
-pub fn replay_headline(report: &Report) -> String {
-    let (refused, minute) = (report.refused, |time: jiff::Timestamp| time.strftime("%Y-%m-%d %H:%M").to_string());
-    let Some(replayed) = &report.replayed else { return String::new() };
-    format!(
-        "{} from {} to {} UTC.\nWould have been refused: {} with 403, {} with 429{}, {} with 503.\nThe origin would have been spared {} and {} of {}.\n",
-        counted(report.requests, "request"),
-        minute(report.from),
-        minute(report.to),
-        grouped(refused.forbidden),
-        grouped(refused.too_fast),
-        if replayed.rate_is_lower_bound { " (a lower bound: the log's times are coarse or out of order)" } else { "" },
-        grouped(refused.closed),
-        counted(refused.total(), "request"),
-        HumanBytes(replayed.bytes_spared),
-        HumanBytes(replayed.bytes),
-    )
-}
-
-fn remarks(replayed: &Replayed) -> String {
-    let mut text = String::new();
-    if replayed.no_site > 0 {
-        _ = writeln!(text, "{} for hosts that no site has were left out.", counted(replayed.no_site, "request"));
+/// With a proposed file, it judges that file first.
+pub fn replay_summary(report: &Report, replayed: &Replayed) -> String {
+    let mut text: String = replayed.warnings.iter().map(|warning| format!("warning: {warning}\n\n")).collect();
+    let may_clear = replayed.warnings.is_empty();
+    let proposal = replayed.against.as_ref().zip(replayed.proposed.as_ref());
+    if let Some((against, proposed)) = proposal {
+        text += &verdict(&proposed.harmed, &format!(" with {against}"), may_clear);
+        let (refusals, spared) = (replayed.refusals_sentence(proposed.refused), proposed.cost.spared_sentence());
+        _ = writeln!(text, "{refusals}\n{spared}\n\nWith today's rules:");
     }
+    let harmed: Vec<_> =
+        report.sites.iter().flat_map(|site| &site.detail).flat_map(|detail| &detail.harmed).cloned().collect();
+    text += &verdict(&harmed, "", may_clear && proposal.is_none());
+    let [from, to] = [report.from, report.to].map(|time| time.strftime("%Y-%m-%d %H:%M"));
+    _ = writeln!(text, "{} from {from} to {to} UTC.", counted(report.requests, "request"));
+    let sentences =
+        [report.cost.robots_sentence(), replayed.refusals_sentence(report.refused), report.cost.spared_sentence()];
+    sentences.into_iter().chain(replayed.remarks()).for_each(|sentence| _ = writeln!(text, "{sentence}"));
     if replayed.skipped > 0 {
-        _ = writeln!(text, "{} could not be read:", counted(replayed.skipped, "line"));
-        replayed
-            .skipped_samples
-            .iter()
-            .for_each(|line| _ = writeln!(text, "  {}:{}: {}", line.file, line.line, line.text));
+        _ = writeln!(text, "{} could not be read, such as:", counted(replayed.skipped, "line"));
+        for line in &replayed.skipped_samples {
+            _ = writeln!(text, "  {}:{}: {}", line.file, line.line, line.text);
+        }
     }
     text
 }
 
+fn verdict(harmed: &[Harmed], scope: &str, may_clear: bool) -> String {
+    if harmed.is_empty() {
+        let all_clear = format!("No person and no search engine would have been refused{scope}.\n\n");
+        return if may_clear { all_clear } else { String::new() };
+    }
+    let mut text = format!("Search engines, people or their tools that would have been refused{scope}:\n");
+    for client in harmed {
+        let rule = client.most_by.as_ref().map(|rule| format!(", most by {rule}")).unwrap_or_default();
+        _ = writeln!(text, "  {}{rule}", client.summary());
+    }
+    text + "\n"
+}
+
 fn crawlers(detail: &SiteDetail) -> String {
-    let shown = &detail.crawlers[..detail.crawlers.len().min(CRAWLERS_SHOWN)];
+    let all = detail.crawlers_by_harm();
+    let shown = &all[..all.len().min(CRAWLERS_SHOWN)];
     if shown.is_empty() {
         return "\nNo crawler came.\n".into();
     }
-    let rows = shown.iter().map(|crawler| {
-        let refused = crawler.refused;
-        let counts = [
-            crawler.requests,
-            refused.forbidden,
-            refused.too_fast,
-            refused.closed,
-            crawler.busiest_minute.into(),
-            crawler.robots_fetches,
-        ];
-        [crawler.name.to_string(), crawler.class.to_string()]
-            .into_iter()
-            .chain(counts.map(grouped))
-            .chain([sparkline(&crawler.hours)])
-            .collect()
-    });
-    let mut text = table(
-        &["Client", "Class", "Requests", "403", "429", "503", "Peak/min", "robots.txt", "Hours, 0 to 23 UTC"],
-        2..8,
-        rows,
-    );
-    if detail.crawlers.len() > shown.len() {
-        _ = writeln!(text, "and {} more; --html and --json have them all", detail.crawlers.len() - shown.len());
+    let header = [
+        "Client",
+        "Class",
+        "Requests",
+        "403",
+        "429",
+        "503",
+        "Sent",
+        "Origin",
+        "Peak/min",
+        "robots.txt",
+        "Hours, 0 to 23 UTC",
+    ];
+    let mut text = table(&header, 2..10, shown.iter().map(|crawler| row(crawler)));
+    if all.len() > shown.len() {
+        _ = writeln!(text, "and {} more, which --html and --json have", all.len() - shown.len());
     }
-    for crawler in shown.iter().filter(|crawler| !crawler.broken.is_empty()) {
-        _ = writeln!(text, "\n{} broke:", crawler.name);
-        for line in crawler.broken.iter().take(LINES_SHOWN) {
-            _ = writeln!(
-                text,
-                "  {} ({}), such as {}",
-                line.title(),
-                counted(line.count, "time"),
-                line.samples.iter().take(2).cloned().collect::<Vec<_>>().join(" ")
-            );
-        }
+    if detail.crawlers_are_cut {
+        text += "There were too many names to keep. The least busy are left out, and others' counts may be too low.\n";
     }
+    text + &shown.iter().map(|crawler| conduct(crawler)).collect::<String>()
+}
+
+fn row(crawler: &CrawlerReport) -> Vec<String> {
+    let cost = crawler.cost;
+    let mut cells = vec![crawler.name.to_string(), crawler.class.to_string(), grouped(cost.requests)];
+    cells.extend(crawler.refused.by_status().map(grouped));
+    cells.push(HumanBytes(cost.bytes).to_string());
+    cells.push(if cost.origin_seconds > 0.0 { duration(cost.origin_seconds) } else { "-".into() });
+    if !crawler.stands_for_people() {
+        cells.extend([
+            grouped(crawler.busiest_minute.into()),
+            grouped(crawler.robots_fetches),
+            sparkline(&crawler.hours),
+        ]);
+    }
+    cells
+}
+
+fn conduct(crawler: &CrawlerReport) -> String {
+    let mut text = String::new();
+    if crawler.unbound_disallowed > 0 {
+        let requests = counted(crawler.unbound_disallowed, "request");
+        _ = writeln!(text, "\n{} is not bound, and made {requests} for disallowed paths.", crawler.name);
+    }
+    if !crawler.broken.is_empty() {
+        _ = writeln!(text, "\n{} was refused by:", crawler.name);
+    }
+    for line in crawler.broken.iter().take(LINES_SHOWN) {
+        let samples = line.samples[..line.samples.len().min(2)].join(" ");
+        _ = writeln!(text, "  {} ({}), such as {samples}", line.place.title(), counted(line.count, "time"));
+    }
+    if crawler.broken.len() > LINES_SHOWN {
+        text += "  and by more, less often\n";
+    }
+    text
+}
+
+fn site_remarks(detail: &SiteDetail) -> String {
+    let mut text = String::new();
     if detail.waiting.held > 0 {
         _ = writeln!(text, "\nRequests that rate_wait would have held: {}", grouped(detail.waiting.held));
     }
@@ -132,14 +143,21 @@ fn crawlers(detail: &SiteDetail) -> String {
     }
     if detail.ban_count > 0 {
         _ = writeln!(text, "\nAddresses that would have been banned: {}", grouped(detail.ban_count as u64));
-        detail
-            .bans
-            .iter()
-            .take(10)
-            .for_each(|ban| _ = writeln!(text, "  {} at {:.0} ({})", ban.network, ban.since, ban.cause.as_str()));
+        for ban in detail.bans.iter().take(BANS_SHOWN) {
+            _ = writeln!(text, "  {} at {:.0} ({})", ban.network, ban.since, ban.cause.as_str());
+        }
+        if detail.ban_count > BANS_SHOWN {
+            _ = writeln!(text, "  and {} more", grouped((detail.ban_count - BANS_SHOWN) as u64));
+        }
     }
     if let Some(lines) = detail.lines_to_paste() {
         _ = write!(text, "\nThe file does not name these crawlers. To shut them out, add:\n\n{lines}");
+    }
+    if let Some(estimate) = detail.browser_estimate.sentence() {
+        _ = writeln!(text, "\n{estimate}");
+    }
+    if detail.browser_check.is_some() {
+        text += "A log has no cookies, so it does not show whom the browser check would have stopped.\n";
     }
     text
 }
@@ -160,8 +178,10 @@ fn changes(replayed: &Replayed) -> Option<String> {
             change.sample.clone(),
         ]
     });
+    let more = replayed.changes.len().saturating_sub(2 * CRAWLERS_SHOWN);
+    let more = if more > 0 { format!("and {more} more, which --html and --json have\n") } else { String::new() };
     Some(format!(
-        "\nWith {against}, {total} would fare otherwise:\n{}",
+        "\nWith {against}, {total} would fare otherwise:\n{}{more}",
         table(&["Client", "Class", "Change", "Requests", "For example"], 3..4, rows)
     ))
 }

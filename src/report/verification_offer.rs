@@ -21,7 +21,7 @@ impl VerificationOffer {
         let switches = [("ranges", verify.ranges), ("dns", verify.dns), ("signatures", verify.signatures)];
         let is_on = |key: &&str| switches.contains(&(key, true));
         let mut seen = BTreeSet::new();
-        snapshot.loaded().for_each(|site| seen.extend(site.stats.clients.load().listed.keys().cloned()));
+        snapshot.loaded().for_each(|site| seen.extend(site.stats.clients.listed.load().keys().cloned()));
 
         let (mut crawlers, mut useful) = (BTreeSet::new(), BTreeSet::new());
         for entry in seen.iter().filter_map(|name| registry.entry(name)) {

@@ -6,7 +6,7 @@ mod policy;
 mod routes;
 mod snapshot;
 
-pub use health::{ListHealth, SiteHealth};
+pub use health::{ListHealth, MissingRules, SiteHealth};
 pub use loaded_site::Site;
 pub use policy::{SiteRules, policy_of};
 pub use routes::Routes;

@@ -21,6 +21,10 @@ impl StateDir {
         self.0.join("lists").join(format!("{}.copy", &sha256(url.as_bytes())[..24]))
     }
 
+    pub fn history(&self) -> PathBuf {
+        self.0.join("history.sqlite")
+    }
+
     pub(super) fn signing_keys(&self) -> PathBuf {
         self.0.join("signing-keys.json")
     }

@@ -1,7 +1,8 @@
-//! The state directory. No other module knows its paths, its formats or what to do with a damaged file.
+//! The state directory. Only `history` has a format of its own there, and no other module knows its paths.
 
 mod ban_file;
 mod copies;
+mod database_file;
 mod dir;
 mod file;
 mod key_file;
@@ -9,6 +10,7 @@ mod saver;
 
 pub use ban_file::BanFile;
 pub use copies::SavedCopies;
+pub use database_file::{create_privately, set_database_aside};
 pub use dir::{StateDir, control_socket};
 pub use key_file::KeyFile;
 pub use saver::Saver;

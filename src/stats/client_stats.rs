@@ -1,75 +1,118 @@
 //! What one named client has done on one site.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Serialize;
 
-use super::limits::{SAMPLE_BYTES, StatsLimits};
+use super::activity::{ClientActivity, NameKind};
+use super::broken_lines::BrokenLines;
+use super::counts::{Counts, Measure};
 use super::outcomes::Outcomes;
-use crate::client::{Class, Verification};
+use super::usage::Usage;
+use crate::client::{Class, Identity, Verification};
 use crate::message::Request;
 use crate::policy::{Decision, PassReason, Reason, Refusal, Verdict};
-use crate::text::printable;
 use crate::time::AtomicTimestamp;
+
+const MAX_HEADER_BYTES: usize = 400;
 
 #[derive(Default)]
 pub struct ClientStats {
+    pub name: Arc<str>,
+    name_kind: NameKind,
     pub class: Class,
+    header: Arc<str>,
     pub outcomes: Outcomes,
     pub outcomes_without_impostors: Outcomes,
-    pub bytes: AtomicU64,
+    pub usage: Usage,
     pub robots_fetches: AtomicU64,
     pub last_robots_fetch: AtomicTimestamp,
-    pub first_seen: AtomicTimestamp,
     pub last_seen: AtomicTimestamp,
-    /// Requests in each hour of the day, in UTC.
-    pub hours: [AtomicU32; 24],
+    verified: AtomicU64,
+    impostors: AtomicU64,
+    refused_impostors: AtomicU64,
+    violations: AtomicU64,
+    unbound: AtomicU64,
+    unbound_disallowed: AtomicU64,
+    minute_start: AtomicTimestamp,
     this_minute: AtomicU32,
-    pub busiest_minute: AtomicU32,
-    pub verified: AtomicU64,
-    pub impostors: AtomicU64,
-    /// A group of the file had its name, or a fallback's, when it last came.
-    pub named_in_file: AtomicBool,
-    pub broken: Mutex<Vec<BrokenLine>>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct BrokenLine {
-    pub reason: Reason,
-    pub line: Option<u32>,
-    pub rule: String,
-    pub count: u64,
-    pub samples: Vec<String>,
+    /// The counts that `take_activity` has given already.
+    taken: Mutex<Counts>,
+    // `take_activity` starts the rest anew.
+    first_seen: AtomicTimestamp,
+    hours: [AtomicU32; 24],
+    busiest_minute: AtomicU32,
+    broken: Mutex<BrokenLines>,
 }
 
 impl ClientStats {
-    pub(super) fn new(class: Class) -> Self {
-        Self { class, ..Self::default() }
+    pub(super) fn new(name: &str, name_kind: NameKind, identity: &Identity) -> Arc<Self> {
+        let header = String::from_utf8_lossy(&identity.header[..identity.header.len().min(MAX_HEADER_BYTES)]).into();
+        Arc::new(Self { name: name.into(), name_kind, class: identity.class, header, ..Self::default() })
     }
 
-    pub(super) fn record(&self, request: &Request, decision: &Decision, limits: StatsLimits) {
+    pub(super) fn record(&self, request: &Request, decision: &Decision) {
         self.outcomes.count(decision);
-        if decision.verification != Verification::Impostor {
+        if decision.verification == Verification::Impostor {
+            self.impostors.fetch_add(1, Relaxed);
+            self.refused_impostors.fetch_add(decision.verdict.refusal().is_some().into(), Relaxed);
+        } else {
             self.outcomes_without_impostors.count(decision);
         }
-        self.note_time(request.time.wall);
-        self.named_in_file.store(decision.is_named_by_a_group(), Relaxed);
-        match decision.verification {
-            Verification::Verified => _ = self.verified.fetch_add(1, Relaxed),
-            Verification::Impostor => _ = self.impostors.fetch_add(1, Relaxed),
-            Verification::Unchecked | Verification::Unknown => {}
+        if decision.verification == Verification::Verified {
+            self.verified.fetch_add(1, Relaxed);
         }
+        self.note_time(request.time.wall);
         match decision.verdict {
             Verdict::Pass(PassReason::RobotsTxt) => {
                 self.robots_fetches.fetch_add(1, Relaxed);
-                self.last_robots_fetch.store(request.time.wall);
+                self.last_robots_fetch.store(request.time.wall.max(self.last_robots_fetch.load().unwrap_or_default()));
             }
             // A client that is shed has broken no rule.
             Verdict::Pass(_) | Verdict::Refuse(Refusal { reason: Reason::Busy, .. }) => {}
-            Verdict::Refuse(refusal) => self.note_broken(refusal.reason, decision, request.target, limits),
+            Verdict::Refuse(refusal) => {
+                self.violations.fetch_add(refusal.line.is_some().into(), Relaxed);
+                self.broken.lock().note(refusal.reason, decision, request.target);
+            }
         }
+    }
+
+    pub fn count_unbound(&self, is_disallowed_for_others: bool) {
+        self.unbound.fetch_add(1, Relaxed);
+        self.unbound_disallowed.fetch_add(is_disallowed_for_others.into(), Relaxed);
+    }
+
+    /// What it has done since the last call, if anything.
+    pub(super) fn take_activity(&self) -> Option<ClientActivity> {
+        let (taken, all) = (&mut *self.taken.lock(), self.counts());
+        let counts = all - std::mem::replace(taken, all);
+        (!counts.is_zero()).then(|| ClientActivity {
+            name: Arc::clone(&self.name),
+            name_kind: self.name_kind,
+            class: self.class,
+            header: Arc::clone(&self.header),
+            counts,
+            first_seen: self.first_seen.take(),
+            last_seen: self.last_seen.load(),
+            last_robots_fetch: self.last_robots_fetch.load(),
+            busiest_minute: self.busiest_minute.swap(0, Relaxed),
+            hours: self.hours.each_ref().map(|hour| hour.swap(0, Relaxed)),
+            broken: std::mem::take(&mut self.broken.lock()),
+        })
+    }
+
+    fn counts(&self) -> Counts {
+        let mut counts = self.outcomes.counts() + self.usage.counts();
+        counts[Measure::Impostors] = self.impostors.load(Relaxed);
+        counts[Measure::RefusedImpostors] = self.refused_impostors.load(Relaxed);
+        counts[Measure::RobotsFetches] = self.robots_fetches.load(Relaxed);
+        counts[Measure::Verified] = self.verified.load(Relaxed);
+        counts[Measure::Violations] = self.violations.load(Relaxed);
+        counts[Measure::Unbound] = self.unbound.load(Relaxed);
+        counts[Measure::UnboundDisallowed] = self.unbound_disallowed.load(Relaxed);
+        counts
     }
 
     /// Plain loads and stores: a race costs these figures one request at most.
@@ -77,44 +120,17 @@ impl ClientStats {
         if self.first_seen.load().is_none_or(|first| now < first) {
             self.first_seen.store(now);
         }
-        let last = self.last_seen.load().unwrap_or(Timestamp::UNIX_EPOCH);
-        self.last_seen.store(now.max(last));
-        let (second, last_second) = (now.as_second(), last.as_second());
-        let is_new_minute = second / 60 > last_second / 60 || second < last_second - 60;
+        self.last_seen.store(now.max(self.last_seen.load().unwrap_or_default()));
+        // Against the minute that is being counted, and not the latest one, since logs may come newest first.
+        let (second, counted) = (now.as_second(), self.minute_start.load().unwrap_or_default().as_second());
+        let is_new_minute = second / 60 > counted / 60 || second < counted - 60;
+        if is_new_minute {
+            self.minute_start.store(now);
+        }
         let this_minute = if is_new_minute { 1 } else { self.this_minute.load(Relaxed).saturating_add(1) };
         self.this_minute.store(this_minute, Relaxed);
         self.busiest_minute.store(this_minute.max(self.busiest_minute.load(Relaxed)), Relaxed);
         let hour = &self.hours[(second.rem_euclid(86_400) / 3600) as usize];
         hour.store(hour.load(Relaxed).saturating_add(1), Relaxed);
-    }
-
-    fn note_broken(&self, reason: Reason, decision: &Decision, target: &[u8], limits: StatsLimits) {
-        let rule = decision.rule().unwrap_or_default();
-        let mut broken = self.broken.lock();
-        let place =
-            broken.iter().position(|known| known.reason == reason && known.rule == rule).unwrap_or(broken.len());
-        if place == broken.len() && place < limits.lines_per_client {
-            broken.push(BrokenLine { reason, line: None, rule: rule.into_owned(), count: 0, samples: Vec::new() });
-        }
-        let Some(known) = broken.get_mut(place) else { return };
-        known.count += 1;
-        known.line = decision.verdict.line();
-        if known.samples.len() < limits.samples_per_line {
-            let path = printable(target, SAMPLE_BYTES);
-            if !known.samples.iter().any(|sample| *sample == path) {
-                known.samples.push(path.into_owned());
-            }
-        }
-    }
-}
-
-impl BrokenLine {
-    /// `line 4: Disallow: /x`, a rate of the site's, or else the reason.
-    pub fn title(&self) -> String {
-        match self.line {
-            Some(line) => format!("line {line}: {}", self.rule),
-            None if self.rule.is_empty() => self.reason.as_str().into(),
-            None => format!("the site's rate {}", self.rule),
-        }
     }
 }

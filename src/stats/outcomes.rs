@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use enum_map::EnumMap;
 
+use super::counts::{Counts, Measure};
 use crate::policy::{Decision, Reason};
 
 #[derive(Default)]
@@ -35,12 +36,28 @@ impl Outcomes {
         })
     }
 
-    /// Applied or not.
-    pub fn refused_for(&self, reason: Reason) -> u64 {
-        self.refused[reason].load(Relaxed) + self.observed[reason].load(Relaxed)
+    pub(super) fn is_zero(&self) -> bool {
+        self.passed() == 0 && self.refusals().all(|(.., count)| count == 0)
     }
 
-    pub fn total(&self) -> u64 {
-        self.passed() + self.refusals().map(|(.., count)| count).sum::<u64>()
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        counts[Measure::Requests] = self.passed();
+        for (reason, applied, count) in self.refusals() {
+            counts[Measure::Requests] += count;
+            let (all, observed) = match (reason, reason.status()) {
+                (Reason::BrowserCheck, _) => {
+                    counts[Measure::Checked] += if applied { count } else { 0 };
+                    continue;
+                }
+                (_, 403) => (Measure::Forbidden, Measure::ObservedForbidden),
+                (_, 429) => (Measure::TooFast, Measure::ObservedTooFast),
+                _ => (Measure::Closed, Measure::ObservedClosed),
+            };
+            counts[all] += count;
+            counts[observed] += if applied { 0 } else { count };
+            counts[Measure::Shed] += if reason == Reason::Busy { count } else { 0 };
+        }
+        counts
     }
 }

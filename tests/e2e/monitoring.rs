@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -106,6 +106,65 @@ fn the_decision_log_has_refusals_or_all_and_follows_rotation() {
     gate.get(FIREFOX, "/passes");
     gate.process.stop();
     assert_eq!([lines(&setup.read("decisions.1")).len(), lines(&setup.read("decisions.jsonl")).len()], [1, 1]);
+}
+
+#[test]
+fn the_decision_log_is_a_full_access_log() {
+    let setup = Setup::new(RULES).main("", "[log]\nfile = 'all.jsonl'\ndecisions = 'all'");
+    setup.write_site("down", &format!("upstream = 'http://127.0.0.1:{}'", free_port()));
+    setup.origin.serve("/gone", 404, "", "not here");
+    let mut gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    client.get(GPTBOT, "/bytes/5000", "Referer: https://example.org/from\r\n");
+    client.get(GPTBOT, "/gone", "");
+    let refusal_bytes = client.get(GPTBOT, "/no", "").body.len();
+    client.send("HEAD /no HTTP/1.1\r\nHost: example.org\r\nUser-Agent: GPTBot\r\n\r\n").head();
+    client.get(GPTBOT, "/", "Host: unknown.org\r\n");
+    client.get(GPTBOT, "/", "Host: down.org\r\n");
+    drop(client);
+    let origin_seconds = gate.metric("upstream_seconds_total", &[("site", "example"), ("class", "ai")]);
+    assert_eq!(gate.metric("crawler_upstream_seconds_total", &[("crawler", "GPTBot")]), origin_seconds);
+    gate.process.stop();
+
+    let logged = lines(&setup.read("all.jsonl"));
+    let facts =
+        |line: &Value| json!([line["response_status"], line["bytes"], line["upstream_ms"].is_f64(), line["judged"]]);
+    assert_eq!(
+        json!(logged.iter().map(facts).collect::<Vec<_>>()),
+        json!([
+            [200, 5000, true, true],
+            [404, 8, true, true],
+            [403, refusal_bytes, false, true],
+            [403, 0, false, true],
+            [421, 40, false, false],
+            [502, 37, false, true]
+        ])
+    );
+    assert_eq!((&logged[0]["referer"], &logged[1]["referer"]), (&json!("https://example.org/from"), &Value::Null));
+    let logged_seconds = logged.iter().filter_map(|line| line["upstream_ms"].as_f64()).sum::<f64>() / 1e3;
+    assert!(origin_seconds > 0.0 && (logged_seconds - origin_seconds).abs() < 1e-5);
+    let report = setup.command(&["replay", "--json", &setup.arg("all.jsonl")]).json();
+    assert_eq!(json!([report["requests"], report["no_site"], report["bytes"]]), json!([5, 0, 5045 + refusal_bytes]));
+    assert!((report["cost"]["robots"]["origin_seconds"].as_f64().unwrap() - origin_seconds).abs() < 1e-5);
+}
+
+#[test]
+fn with_many_sites_a_scrape_leaves_out_counters_at_zero_and_can_be_gzipped() {
+    let setup = Setup::new(RULES);
+    (0..100).for_each(|number| setup.write_site(&format!("more{number}"), ""));
+    let gate = setup.start();
+    assert_eq!([gate.status(GPTBOT, "/no"), gate.status(GOOGLEBOT, "/")], [403, 200]);
+    assert_eq!(gate.metric("requests_total", &[("site", "example")]), 2.0);
+    assert_eq!(gate.metric("search_engine_requests_total", &[("outcome", "rate")]), 0.0);
+    assert_eq!(gate.find_metric("requests_total", &[("site", "more1")]), None);
+    assert_eq!(gate.metric("bans", &[("site", "more1")]), 0.0);
+    setup.origin.stop();
+    assert_eq!(gate.on("more2.org", FIREFOX, "/"), 502);
+    assert_eq!(gate.metric("upstream_responses_total", &[("site", "more2")]), 0.0);
+    let gzipped = get(gate.admin, "test", "/metrics", "Accept-Encoding: deflate, gzip\r\n");
+    assert_eq!(gzipped.header("content-encoding"), Some("gzip"));
+    let text = std::io::read_to_string(flate2::read::GzDecoder::new(&*gzipped.body)).unwrap();
+    assert_eq!(text.lines().count(), gate.admin("/metrics").text().lines().count());
 }
 
 #[test]

@@ -6,7 +6,7 @@ use crate::support::*;
 
 const RULES: &str = "User-agent: *\nDisallow: /no\nCrawl-delay: 10\nUser-agent: CCBot\nVisit-time: 1200-1259\n";
 
-fn line(second: u32, user_agent: &str, path: &str) -> String {
+pub fn line(second: u32, user_agent: &str, path: &str) -> String {
     let time =
         jiff::Timestamp::from_second(1_767_571_200 + i64::from(second)).unwrap().strftime("%d/%b/%Y:%H:%M:%S +0000");
     format!("192.0.2.1 - - [{time}] \"GET {path} HTTP/1.1\" 200 1000 \"-\" \"{user_agent}\"\n")
@@ -24,7 +24,7 @@ fn mixed_log() -> String {
     requests.iter().zip(0..).map(|((who, path), second)| line(second, who, path)).collect()
 }
 
-fn replay(setup: &Setup, flags: &[&str], log: &[u8]) -> Outcome {
+pub fn replay(setup: &Setup, flags: &[&str], log: &[u8]) -> Outcome {
     robotgate(&[&["replay", "--robots", &setup.arg("robots.txt")], flags].concat(), log)
 }
 
@@ -55,13 +55,12 @@ fn rotated_files_may_come_gzipped_and_in_any_order() {
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), Default::default());
     gzip.write_all(older.as_bytes()).unwrap();
     let gzip = gzip.finish().unwrap();
-    [("a.log", newer.as_bytes()), ("a.log.1", b""), ("a.log.2.gz", &gzip), ("cut.gz", &gzip[..gzip.len() - 20])]
+    [("a.log", newer.as_bytes()), ("a.log.1", b""), ("a.log.2.gz", &gzip)]
         .into_iter()
         .for_each(|(name, bytes)| setup.write(name, bytes));
     let report =
         replay(&setup, &["--json", &setup.arg("a.log"), &setup.arg("a.log.1"), &setup.arg("a.log.2.gz")], b"").json();
     assert_eq!(report["refused"]["429"], 2);
-    assert!(replay(&setup, &[&setup.arg("cut.gz")], b"").stderr.contains("cut.gz"));
     let piped_newest_first = newer + &line(0, GPTBOT, "/") + &line(2, GPTBOT, "/");
     assert_eq!(replay(&setup, &["--json"], piped_newest_first.as_bytes()).json()["refused"]["429"], 2);
 }
@@ -88,6 +87,7 @@ fn a_log_that_is_of_no_use_is_an_error_that_says_why() {
     let traefik = r#"{"RequestPath":"/","StartUTC":"2026-01-05T02:00:00.25Z"}"#;
     for (log, cause) in [
         (&*line(0, "", "/").replace(" \"-\" \"\"", ""), "no User-Agent field"),
+        (&*line(0, "-", "/"), "no User-Agent field, or only empty ones"),
         (traefik, "no User-Agent field"),
         ("hello", "no line of"),
         ("", "no line to read"),

@@ -176,3 +176,25 @@ tests:
       - eval_time: 16m
         expr: 'count by (site) (ALERTS{alertname="RobotgateAdditionWarning",alertstate="firing"})'
         exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateRobotsTxtLost fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_site_warning{site="bad",kind="robots-lost"}', values: '1x40'}
+      - {series: 'robotgate_site_warning{site="good",kind="robots-lost"}', values: '0x40'}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateRobotsTxtLost",alertstate="firing"})'}
+      - eval_time: 16m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateRobotsTxtLost",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateHistoryNotSaved fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_history_ok{instance="bad"}', values: '0x40'}
+      - {series: 'robotgate_history_ok{instance="good"}', values: '1x40'}
+    promql_expr_test:
+      - {eval_time: 29m, expr: 'count by (instance) (ALERTS{alertname="RobotgateHistoryNotSaved",alertstate="firing"})'}
+      - eval_time: 31m
+        expr: 'count by (instance) (ALERTS{alertname="RobotgateHistoryNotSaved",alertstate="firing"})'
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]

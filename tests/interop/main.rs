@@ -13,5 +13,6 @@ mod monitoring;
 mod programs;
 mod replaying;
 mod signatures;
+mod status_page;
 mod store_contract;
 mod webdriver;

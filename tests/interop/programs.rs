@@ -84,6 +84,17 @@ pub fn traefik(setup: &Setup, flags: &[&str]) -> Option<Server> {
     Some(start(setup, "traefik", port, Command::new("traefik").args(own).args(fixed).args(flags)))
 }
 
+/// `listen` is the inside of its one `listen` section. It logs to `haproxy.log`, as it would to syslog.
+pub fn haproxy(setup: &Setup, listen: &str) -> Server {
+    let port = free_port();
+    let timeouts = "timeout connect 30s\ntimeout client 30s\ntimeout server 30s";
+    let own = format!("bind 127.0.0.1:{port}\nmode http\nlog stdout format rfc3164 local0\noption dontlognull");
+    setup.write("haproxy.cfg", format!("listen web\n{own}\n{timeouts}\n{listen}\n"));
+    let mut command = Command::new("sh");
+    command.args(["-c", "exec haproxy -db -f haproxy.cfg >haproxy.log"]).current_dir(setup.path(""));
+    start(setup, "haproxy", port, &mut command)
+}
+
 pub fn redis(setup: &Setup, port: u16, flags: &[&str]) -> Server {
     let program = std::env::var("ROBOTGATE_TEST_STORE").unwrap_or_else(|_| "redis-server".into());
     start(

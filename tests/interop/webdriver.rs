@@ -65,9 +65,16 @@ impl Browser {
     }
 
     pub fn click(&self, selector: &str) {
+        self.post(&format!("/element/{}/click", self.find(selector)), json!({}));
+    }
+
+    pub fn type_into(&self, selector: &str, text: &str) {
+        self.post(&format!("/element/{}/value", self.find(selector)), json!({"text": text}));
+    }
+
+    fn find(&self, selector: &str) -> String {
         let found = self.post("/element", json!({"using": "css selector", "value": selector}));
-        let element = found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap();
-        self.post(&format!("/element/{element}/click"), json!({}));
+        found.as_object().and_then(|found| found.values().next()?.as_str()).unwrap().into()
     }
 
     pub fn post(&self, path: &str, body: Value) -> Value {
@@ -104,7 +111,7 @@ fn chromium(settings: Settings) -> Value {
         "--disable-background-networking",
         "--disable-component-update",
         "--no-proxy-server",
-        "--host-resolver-rules=MAP example.org 127.0.0.1, MAP other.org 127.0.0.1, MAP * ~NOTFOUND",
+        "--host-resolver-rules=MAP example.org 127.0.0.1, MAP other.org 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE localhost",
         // Its own says HeadlessChrome, which is no person's.
         &format!("--user-agent={CHROME}"),
     ]

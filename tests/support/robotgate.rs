@@ -158,6 +158,14 @@ impl Robotgate {
         get(self.admin, "test", path, "")
     }
 
+    /// `query` is empty, or such as `?q=GPTBot`.
+    #[track_caller]
+    pub fn report(&self, query: &str) -> Value {
+        let response = self.admin(&format!("/status.json{query}"));
+        assert_eq!(response.status, 200, "{}", response.text());
+        serde_json::from_slice(&response.body).unwrap()
+    }
+
     /// The sum of the series of `robotgate_NAME` that have these labels. Fails if there is no such series.
     #[track_caller]
     pub fn metric(&self, name: &str, labels: Labels) -> f64 {

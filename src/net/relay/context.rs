@@ -20,6 +20,8 @@ pub struct Relay<'a, 'c> {
     pub(super) is_websocket: bool,
     /// Bytes of the response's body that went through a tunnel, where the session does not count them.
     pub tunnelled_bytes: u64,
+    /// From sending the request until the response's header came, or until the wait for it ended.
+    pub origin_time: Option<Duration>,
 }
 
 impl<'a, 'c> Relay<'a, 'c> {
@@ -35,7 +37,7 @@ impl<'a, 'c> Relay<'a, 'c> {
         // HTTP/2 needs no length, but an HTTP/1 origin needs to be told that a body follows.
         let framing = if stated == Framing::Unstated && has_body { Framing::Chunked } else { stated };
         let is_websocket = request.version == Version::HTTP_11 && !has_body && asks_for_websocket(&request.headers);
-        Self { connection, downstream, exchange, place, framing, is_websocket, tunnelled_bytes: 0 }
+        Self { connection, downstream, exchange, place, framing, is_websocket, tunnelled_bytes: 0, origin_time: None }
     }
 
     /// How long the origin may take to start its answer.

@@ -63,6 +63,9 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
         if place.is_some() && self.status.is_none() && outcome.as_ref().is_err_and(Failure::is_caused_by_client) {
             Box::pin(self.wait_until_origin_stops(origin)).await;
         }
+        if self.status.is_none() {
+            self.relay.origin_time = Some(self.sent.elapsed());
+        }
         self.relay.place = place;
         outcome
     }
@@ -194,8 +197,9 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
 
     async fn on_final_header(&mut self, header: &ResponseHeader) {
         let connection = self.relay.connection;
-        self.status = Some(header.status);
-        self.relay.exchange.on_response(&connection.app, header.status, &header.headers, self.sent.elapsed()).await;
+        let latency = self.sent.elapsed();
+        (self.status, self.relay.origin_time) = (Some(header.status), Some(latency));
+        self.relay.exchange.on_response(&connection.app, header.status, &header.headers, latency).await;
         if header.status == StatusCode::SWITCHING_PROTOCOLS || is_event_stream(&header.headers) {
             self.streaming = Some(connection.start_streaming());
             self.watch.set_stream();

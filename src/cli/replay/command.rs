@@ -1,0 +1,85 @@
+//! From the command's flags to its output.
+
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+use jiff::Timestamp;
+
+use super::files::{check_may_be_overwritten, open_logs};
+use super::run::Run;
+use crate::access_log::merge;
+use crate::cli::args::Replay;
+use crate::cli::offline::Offline;
+use crate::cli::output::{say, say_json};
+use crate::config::{Config, Location, SiteConfig};
+use crate::reload::{Purpose, Setup};
+use crate::report::{Report, replay_page, replay_summary, replay_text};
+use crate::site::Site;
+
+pub fn replay(args: &Replay) -> Result<ExitCode> {
+    args.html.as_deref().map_or(Ok(()), check_may_be_overwritten)?;
+    let report = read(args)?;
+    let replayed = report.replayed.as_ref().context("the report is not a replay's")?;
+    match &args.html {
+        Some(path) => {
+            let page = replay_page(&report, replayed);
+            std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+            say(&format!("{}The report is in {}\n", replay_summary(&report, replayed), path.display()))?;
+        }
+        None if args.json => {
+            replayed.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            say_json(&report, true)?;
+        }
+        None => say(&replay_text(&report, replayed))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn read(args: &Replay) -> Result<Report> {
+    let period = args.since.unwrap_or(Timestamp::MIN)..args.until.unwrap_or(Timestamp::MAX);
+    ensure!(!period.is_empty(), "--since must be earlier than --until");
+    let mut setup = args.scope.rules.setup(args.scope.wildcard.as_ref());
+    if let Setup::Flags(flags) = &mut setup {
+        flags.0.trusted_proxies.clone_from(&args.trusted_proxy);
+    }
+    let today = Offline::ready(setup, Purpose::Replay)?.for_site(args.scope.site.as_deref())?;
+    let proposal = args.against.as_deref().map(|path| propose(&today, path)).transpose()?;
+    let progress =
+        ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?);
+    let files = open_logs(&args.logs, args.log_format.as_ref(), &progress)?;
+
+    let mut run = Run::new(&today, proposal.as_ref().map(|(site, offline)| (*site, offline)));
+    let (mut first, mut last, mut has_any) = (Timestamp::MAX, Timestamp::MIN, false);
+    let shortcomings = merge(files, |record| {
+        if !period.contains(&record.time) {
+            (first, last) = (first.min(record.time), last.max(record.time));
+            return Ok(());
+        }
+        has_any = true;
+        run.judge(record)
+    });
+    progress.finish_and_clear();
+    let shortcomings = shortcomings?;
+    ensure!(has_any, "no request is within --since and --until; the log runs from {first:.0} to {last:.0}");
+    run.totals.skipped += shortcomings.skipped;
+    (run.totals.skipped_samples, run.totals.warnings) = (shortcomings.samples, shortcomings.warnings);
+    run.totals.against = args.against.as_ref().map(|path| path.display().to_string());
+    run.report()
+}
+
+/// The same site and settings, with another robots.txt.
+fn propose<'a>(today: &'a Offline, path: &Path) -> Result<(&'a Arc<Site>, Offline)> {
+    let site =
+        today.snapshot.route(today.host("").context("--against is for one site")?).context("there is no site")?;
+    let config = Config { state_dir: None, ..Config::clone(&today.snapshot.config) };
+    let proposed = SiteConfig {
+        robots: Some(Location::File(path.into())),
+        upstream: Vec::new(),
+        tls: None,
+        ..SiteConfig::clone(&site.config)
+    };
+    Ok((site, Offline::ready(Setup::Flags(Box::new((config, proposed))), Purpose::Replay)?))
+}

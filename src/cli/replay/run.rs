@@ -1,0 +1,118 @@
+//! Judges each request of the logs, and makes the report.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use foldhash::HashMap;
+use jiff::Timestamp;
+
+use super::changes::Changes;
+use super::clock::LogClock;
+use crate::access_log::LogRecord;
+use crate::cli::offline::Offline;
+use crate::client::client_address;
+use crate::gate::{SiteDecision, Via};
+use crate::message::{Request, normal_host, split_target};
+use crate::report::{Proposed, Replayed, Report, ReportInput};
+use crate::site::Site;
+use crate::stats::{Cost, Timeline};
+
+pub struct Run<'a> {
+    today: &'a Offline,
+    /// The site that has a proposed file, and a gate of its own for that file.
+    proposal: Option<(&'a Arc<Site>, &'a Offline)>,
+    pub totals: Replayed,
+    changes: Changes,
+    clock: LogClock,
+    timelines: HashMap<&'a str, Timeline>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(today: &'a Offline, proposal: Option<(&'a Arc<Site>, &'a Offline)>) -> Self {
+        let (totals, changes, timelines) = Default::default();
+        Self { today, proposal, totals, changes, clock: LogClock::new(), timelines }
+    }
+
+    pub fn judge(&mut self, record: &LogRecord) -> Result<()> {
+        let Some((in_target, target)) = split_target(&record.target) else {
+            self.totals.skipped += 1;
+            return Ok(());
+        };
+        // nginx logs `_` or `-` for a server without a name.
+        let host = normal_host(&record.host)
+            .filter(|host| host.len() > 1)
+            .or_else(|| normal_host(in_target?))
+            .unwrap_or_default();
+        let today = self.today;
+        let host = today.host(&host)?;
+        // Before the record's time can move the clock or widen the report's span.
+        let Some(site) = today.snapshot.route(host) else {
+            self.totals.no_site += 1;
+            return Ok(());
+        };
+        let forwarded_for = || std::iter::once(&*record.forwarded_for);
+        let client = record.address.map(|nearest| client_address(nearest, forwarded_for(), &today.snapshot.trusted));
+        self.totals.no_address += u64::from(client.is_none());
+        self.totals.forwarded_unread += u64::from(client.is_some_and(|client| client.unread));
+        let (method, address) =
+            (str::from_utf8(&record.method).unwrap_or_default(), client.map(|client| client.address));
+        let request =
+            Request { host, method, ..Request::new(self.clock.time_of(record), &record.user_agent, &target, address) };
+
+        let action = today.gate.decide(&today.snapshot, Via::RulesOnly, &request);
+        let Some(decided) = action.decided() else { return Ok(()) };
+        count(decided, &request, record);
+        self.timelines.entry(&site.name).or_default().count(record.time, &decided.decision);
+        if let Some((_, proposal)) = self.proposal.filter(|(proposed_for, _)| Arc::ptr_eq(proposed_for, site))
+            && let Some(proposed) = proposal.gate.decide(&proposal.snapshot, Via::RulesOnly, &request).decided()
+        {
+            count(proposed, &request, record);
+            self.changes.compare(&request, &decided.decision, &proposed.decision);
+        }
+        Ok(())
+    }
+
+    pub fn report(self) -> Result<Report> {
+        let span = self.clock.span.context("no request in the log is for a host that a site has")?;
+        let mut report = report_of(self.today, span, &self.timelines);
+        report.sites.retain(|site| site.requests > 0);
+        let proposed = self.proposal.map(|(_, proposal)| {
+            let Report { refused, cost, sites, .. } = report_of(proposal, span, &HashMap::default());
+            let harmed = sites.into_iter().filter_map(|site| site.detail).flat_map(|detail| detail.harmed);
+            Proposed { refused, cost, harmed: harmed.collect() }
+        });
+        report.replayed = Some(Replayed {
+            rate_is_lower_bound: self.clock.is_doubtful,
+            bytes: report.cost.all.bytes,
+            bytes_spared: report.cost.avoidable.bytes,
+            proposed,
+            changes: self.changes.into_sorted(),
+            ..self.totals
+        });
+        Ok(report)
+    }
+}
+
+fn count(decided: &SiteDecision, request: &Request, record: &LogRecord) {
+    let cost = Cost {
+        bytes: record.bytes,
+        origin_time: Some(record.origin_time.unwrap_or_default()),
+        is_avoidable: decided.decision.verdict.refusal().is_some(),
+    };
+    decided.site.stats.count_cost(&decided.count(request), cost);
+}
+
+fn report_of(offline: &Offline, (from, to): (Timestamp, Timestamp), timelines: &HashMap<&str, Timeline>) -> Report {
+    let bans = offline.gate.bans.active(from);
+    let input = ReportInput { snapshot: &offline.snapshot, bans: &bans, from, to, site: None, search: None };
+    let mut report = Report::new(&input, |site| {
+        let mut activity = site.stats.take_activity();
+        activity.keep_latest_refusals();
+        let chart = timelines.get(&*site.name).map(|timeline| timeline.chart(from, to));
+        (activity, Some(chart.unwrap_or_default()))
+    });
+    // Every request in the log was really made, so nothing was saved and each refusal could have been avoided.
+    let costs = report.sites.iter_mut().map(|site| &mut site.cost).chain([&mut report.cost]);
+    costs.for_each(|cost| cost.avoidable.requests += std::mem::take(&mut cost.saved).requests);
+    report
+}

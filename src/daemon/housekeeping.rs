@@ -1,0 +1,45 @@
+//! Work that comes round by the clock, on threads of its own.
+
+use std::io;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::saved_state::SavedState;
+use crate::handlers::App;
+use crate::runtime::now;
+
+/// The least and the most time between two saves of the history. A crash loses what came since the last.
+const SAVE_INTERVAL: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
+
+/// With very many busy sites, saving takes about this part of one core.
+const SAVE_SHARE: u32 = 20;
+
+pub(super) fn start(app: &Arc<App>, saved_state: &Arc<SavedState>) -> io::Result<()> {
+    let (for_tables, for_history, saved_state) = (Arc::clone(app), Arc::clone(app), Arc::clone(saved_state));
+    thread::Builder::new().name("housekeeping".into()).spawn(move || keep_tables(&for_tables, &saved_state))?;
+    thread::Builder::new().name("history".into()).spawn(move || keep_history(&for_history))?;
+    Ok(())
+}
+
+fn keep_tables(app: &App, saved_state: &SavedState) {
+    for second in 1_u64.. {
+        thread::sleep(Duration::from_secs(1));
+        let (gate, now) = (&app.gate, now());
+        gate.bans.expire(now.wall);
+        gate.keys.rotate(now.wall);
+        saved_state.save_changes(gate);
+        if second % 3600 == 0 {
+            gate.budgets.sweep(now.monotonic);
+            gate.current.load_full().loaded().for_each(|site| site.stats.hourly_cleanup(now.wall));
+        }
+    }
+}
+
+fn keep_history(app: &App) {
+    loop {
+        let start = Instant::now();
+        app.save_history();
+        thread::sleep((start.elapsed() * SAVE_SHARE).clamp(SAVE_INTERVAL.0, SAVE_INTERVAL.1));
+    }
+}

@@ -1,0 +1,130 @@
+//! A site's totals and its clients' counts, in each tier.
+
+use anyhow::Result;
+use foldhash::HashMap;
+use rusqlite::{Connection, OptionalExtension, Params};
+use serde::de::DeserializeOwned;
+
+use super::tiers::{TIERS, Window};
+use crate::stats::{Activity, Bar, Chart, ClientActivity, NameKind, StatsLimits, Totals, floor};
+
+/// For one site in one step.
+const MAX_LISTED_NAMES: usize = 500;
+
+/// A step, its start, and a site.
+type Key<'a> = (i64, i64, &'a str);
+
+pub fn add(database: &Connection, now: i64, site: &str, activity: &Activity) -> Result<()> {
+    for (step, _) in TIERS {
+        let key = (step, floor(now, step), site);
+        let sql = "SELECT data FROM totals WHERE (step, start, site) = (?1, ?2, ?3)";
+        let mut totals: Totals = read_one(database, sql, key)?.unwrap_or_default();
+        totals.merge(&activity.totals);
+        for kind in [NameKind::Listed, NameKind::Unlisted, NameKind::Unnamed] {
+            totals.names_are_cut |= add_clients(database, key, kind, &activity.clients)?;
+        }
+        database.prepare_cached("REPLACE INTO totals VALUES (?1, ?2, ?3, ?4)")?.execute((
+            key.0,
+            key.1,
+            site,
+            serde_json::to_string(&totals)?,
+        ))?;
+    }
+    Ok(())
+}
+
+/// Keeps the heaviest, as `Heaviest` does in memory. Says whether any had to go.
+fn add_clients(database: &Connection, key: Key, kind: NameKind, clients: &[ClientActivity]) -> Result<bool> {
+    let ((step, start, site), room, kind_name) = (key, room_for(kind) as i64, <&str>::from(kind));
+    let mut newcomers = Vec::new();
+    for client in clients.iter().filter(|client| client.name_kind == kind) {
+        let sql = "SELECT data FROM clients WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)";
+        let Some(mut saved) = read_one::<ClientActivity>(database, sql, (step, start, site, kind_name, &client.name))?
+        else {
+            newcomers.push(client);
+            continue;
+        };
+        saved.merge(client);
+        database
+            .prepare_cached(
+                "UPDATE clients SET weight = weight + ?6, data = ?7
+                 WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)",
+            )?
+            .execute((
+                step,
+                start,
+                site,
+                kind_name,
+                &client.name,
+                client.weight() as i64,
+                serde_json::to_string(&saved)?,
+            ))?;
+    }
+    if newcomers.is_empty() {
+        return Ok(false);
+    }
+    let lightest_if_full: Option<i64> = database
+        .prepare_cached(
+            "SELECT iif(count(*) >= ?5, min(weight), NULL) FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4)",
+        )?
+        .query_row((step, start, site, kind_name, room), |row| row.get(0))?;
+    for client in newcomers {
+        let weight = lightest_if_full.unwrap_or(0) + client.weight() as i64;
+        database.prepare_cached("REPLACE INTO clients VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?.execute((
+            step,
+            start,
+            site,
+            kind_name,
+            &client.name,
+            weight,
+            serde_json::to_string(client)?,
+        ))?;
+    }
+    let mut delete_lightest = database.prepare_cached(
+        "DELETE FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4) AND name IN (
+             SELECT name FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4) ORDER BY weight DESC LIMIT -1 OFFSET ?5
+         )",
+    )?;
+    Ok(delete_lightest.execute((step, start, site, kind_name, room))? > 0)
+}
+
+fn room_for(kind: NameKind) -> usize {
+    if kind == NameKind::Unlisted { StatsLimits::LIVE.unlisted } else { MAX_LISTED_NAMES }
+}
+
+pub fn read_totals(database: &Connection, window: &Window, site: &str) -> Result<(Totals, Chart)> {
+    let (mut all, mut chart) = (Totals::default(), window.empty_chart());
+    for &(start, _) in &window.recorded {
+        let sql = "SELECT data FROM totals WHERE (step, start, site) = (?1, ?2, ?3)";
+        let Some(totals) = read_one(database, sql, (window.step, start, site))? else { continue };
+        all.merge(&totals);
+        if let Some(bar) = chart.bar_at(start) {
+            bar.add(&Bar::of(&totals));
+        }
+    }
+    Ok((all, chart))
+}
+
+/// Also says whether there were more names than it gives.
+pub fn read_clients(database: &Connection, window: &Window, site: &str) -> Result<(Vec<ClientActivity>, bool)> {
+    let mut by_name: HashMap<_, ClientActivity> = HashMap::default();
+    let mut select = database.prepare_cached("SELECT data FROM clients WHERE (step, start, site) = (?1, ?2, ?3)")?;
+    for &(start, _) in &window.recorded {
+        for data in select.query_map((window.step, start, site), |row| row.get::<_, String>(0))? {
+            let Ok(client) = serde_json::from_str::<ClientActivity>(&data?) else { continue };
+            by_name.entry(client.name.clone()).and_modify(|known| known.merge(&client)).or_insert(client);
+        }
+    }
+    let (mut unlisted, mut clients): (Vec<_>, Vec<_>) =
+        by_name.into_values().partition(|client| client.name_kind == NameKind::Unlisted);
+    unlisted.sort_by_key(|client| std::cmp::Reverse(client.weight()));
+    let is_cut = unlisted.len() > room_for(NameKind::Unlisted);
+    clients.extend(unlisted.into_iter().take(room_for(NameKind::Unlisted)));
+    Ok((clients, is_cut))
+}
+
+/// A row that cannot be understood counts as absent, so that it cannot stop all saving.
+fn read_one<T: DeserializeOwned>(database: &Connection, sql: &str, key: impl Params) -> Result<Option<T>> {
+    let data: Option<String> = database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?;
+    Ok(data.and_then(|data| serde_json::from_str(&data).ok()))
+}

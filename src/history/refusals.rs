@@ -1,0 +1,92 @@
+//! Single refusals. When there are too many, the client that has most loses its oldest.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use rusqlite::Connection;
+
+use super::search::Search;
+use crate::client::network_of;
+use crate::stats::{REFUSALS_PER_ADDRESS, RefusalRecord};
+
+const MAX_FOUND: usize = 50;
+
+#[derive(Default)]
+pub struct FoundRefusals {
+    pub count: u64,
+    /// With each one's site, the latest first.
+    latest: Vec<(String, RefusalRecord)>,
+}
+
+impl FoundRefusals {
+    /// The oldest first.
+    pub fn of_site(&self, site: &str) -> Vec<RefusalRecord> {
+        self.latest.iter().rev().filter(|(name, _)| name == site).map(|(_, refusal)| refusal.clone()).collect()
+    }
+}
+
+pub fn add(database: &Connection, site: &str, refusals: &[RefusalRecord]) -> Result<()> {
+    let mut insert = database.prepare_cached("INSERT INTO refusals VALUES (NULL, ?1, ?2, ?3, ?4, ?5)")?;
+    let mut sources = BTreeSet::new();
+    for refusal in refusals {
+        let network = refusal.address.map(|address| network_of(address).to_string()).unwrap_or_default();
+        insert.execute((site, &refusal.group, &network, refusal.time.as_second(), serde_json::to_string(refusal)?))?;
+        sources.insert((&refusal.group, network));
+    }
+    let mut trim = database.prepare_cached(
+        "DELETE FROM refusals WHERE id IN (
+             SELECT id FROM refusals WHERE (site, client_group, network) = (?1, ?2, ?3) ORDER BY id DESC LIMIT -1 OFFSET ?4
+         )",
+    )?;
+    for (group, network) in sources {
+        trim.execute((site, group, network, REFUSALS_PER_ADDRESS as i64))?;
+    }
+    Ok(())
+}
+
+/// Leaves a tenth of the room free, so that this is seldom needed.
+pub fn keep_at_most(database: &Connection, most: i64) -> Result<()> {
+    if database.query_row("SELECT count(*) FROM refusals", [], |row| row.get::<_, i64>(0))? > most {
+        database.execute(
+            "DELETE FROM refusals WHERE id IN (
+                 SELECT id FROM refusals
+                 ORDER BY row_number() OVER (PARTITION BY site, client_group ORDER BY id DESC), id DESC LIMIT -1 OFFSET ?1
+             )",
+            [most - most / 10],
+        )?;
+    }
+    Ok(())
+}
+
+/// Says whether there were any.
+pub fn expire(database: &Connection, kept_from: i64) -> Result<bool> {
+    Ok(database.prepare_cached("DELETE FROM refusals WHERE time < ?1")?.execute([kept_from])? > 0)
+}
+
+/// The site's latest, and the latest of each group. The oldest is first.
+pub fn latest(database: &Connection, site: &str) -> Result<Vec<RefusalRecord>> {
+    let mut select = database.prepare_cached(
+        "SELECT data FROM refusals WHERE id IN (
+             SELECT id FROM (SELECT id FROM refusals WHERE site = ?1 ORDER BY id DESC LIMIT ?2)
+             UNION SELECT max(id) FROM refusals WHERE site = ?1 GROUP BY client_group
+         ) ORDER BY id",
+    )?;
+    let rows = select.query_map((site, REFUSALS_PER_ADDRESS as i64), |row| row.get::<_, String>(0))?;
+    let rows = rows.collect::<Result<Vec<_>, _>>()?;
+    Ok(rows.iter().filter_map(|data| serde_json::from_str(data).ok()).collect())
+}
+
+pub fn find(database: &Connection, site: Option<&str>, search: &Search) -> Result<FoundRefusals> {
+    let mut select =
+        database.prepare_cached("SELECT site, data FROM refusals WHERE ?1 IS NULL OR site = ?1 ORDER BY id DESC")?;
+    let mut found = FoundRefusals::default();
+    for row in select.query_map([site], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
+        let (site, data) = row?;
+        let Some(refusal) = serde_json::from_str(&data).ok().filter(|refusal| search.finds(refusal)) else { continue };
+        found.count += 1;
+        if found.latest.len() < MAX_FOUND {
+            found.latest.push((site, refusal));
+        }
+    }
+    Ok(found)
+}

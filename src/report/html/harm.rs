@@ -1,0 +1,49 @@
+//! The box that says whether people or search engines meet refusals.
+
+use maud::{Markup, html};
+
+use crate::policy::Mode;
+use crate::report::harm::Harmed;
+use crate::report::model::SiteReport;
+use crate::text::grouped;
+
+const IN_VIEW: usize = 10;
+
+pub fn live_harm(site: &SiteReport) -> Markup {
+    let harmed = site.detail.as_ref().map_or(&[][..], |detail| &detail.harmed);
+    if harmed.is_empty() {
+        let can_tell = site.mode == Some(Mode::Observe) && site.requests > 0 && site.problems.is_empty();
+        return html! { @if can_tell { (all_clear("in this period")) } };
+    }
+    match harmed.iter().all(|client| client.observed == client.requests) {
+        true => harm_box(harmed, "that enforce mode would have refused", false),
+        false => harm_box(harmed, "that met a refusal", true),
+    }
+}
+
+pub fn all_clear(scope: &str) -> Markup {
+    html! { p.fine { "No person and no search engine would have been refused " (scope) "." } }
+}
+
+pub fn harm_box(harmed: &[Harmed], what_happened: &str, notes_observed: bool) -> Markup {
+    let lines = |harmed: &[Harmed]| {
+        html! {
+            @for client in harmed {
+                p {
+                    (client.summary())
+                    @if let Some(rule) = &client.most_by { ", most by " code { (rule) } }
+                    @if client.shed > 0 { ", " (grouped(client.shed)) " shed while the origin was busy" }
+                    @if notes_observed && client.observed > 0 { ", " (grouped(client.observed)) " only observed" }
+                }
+            }
+        }
+    };
+    let (first, rest) = harmed.split_at(harmed.len().min(IN_VIEW));
+    html! {
+        .caution {
+            b { "Search engines, people or their tools " (what_happened) }
+            (lines(first))
+            @if !rest.is_empty() { details { summary { (rest.len()) " more" } (lines(rest)) } }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! One site's section.
+
+use maud::{Markup, html};
+
+use super::chart::chart;
+use super::clients::clients;
+use super::cost::cost;
+use super::parts::{blank_if_zero, minute, tile, with_code};
+use super::refusals::{bans, latest_refusals};
+use super::view::View;
+use crate::policy::Mode;
+use crate::report::model::{Report, SiteReport};
+use crate::report::site_detail::SiteDetail;
+use crate::text::counted;
+
+/// A replay has no `view`.
+pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, harm: Markup) -> Markup {
+    let is_live = view.is_some();
+    html! {
+        section id=(site.name) {
+            h2 { (site.name) " " @if is_live { (mode_badge(site)) } }
+            @for problem in &site.problems { p.alert { (with_code(problem)) } }
+            @if let Some(detail) = &site.detail {
+                p.dim {
+                    (detail.hosts.join(", ")) " · " (detail.source)
+                    @if let Some(changed) = detail.rules_changed.filter(|_| is_live) { ", active since " (minute(changed)) }
+                }
+                (harm)
+                (totals(site, detail, is_live))
+                (chart(&detail.chart, is_live))
+                .pair { div { (cost(site, detail, is_live)) } div { (latest_refusals(detail, view)) } }
+                (clients(detail, is_live.then_some(report.to)))
+                .pair { div { (rules(detail, view)) } div { (since_start(detail, view)) (bans(detail)) (advice(detail)) } }
+            }
+        }
+    }
+}
+
+pub fn mode_badge(site: &SiteReport) -> Markup {
+    match site.mode {
+        Some(Mode::Enforce) => html! { span.badge.good { "enforcing" } },
+        Some(Mode::Observe) => html! { span.badge { "observing" } },
+        None => html! { span.badge.bad { "not loaded" } },
+    }
+}
+
+fn totals(site: &SiteReport, detail: &SiteDetail, is_live: bool) -> Markup {
+    let refused = if is_live { site.refused.without(site.observed) } else { site.refused };
+    let has_shed = detail.classes.iter().any(|class| class.shed > 0);
+    html! {
+        .tiles {
+            (tile(site.requests, "requests"))
+            (tile(refused.forbidden, "403 not allowed"))
+            (tile(refused.too_fast, "429 too fast"))
+            (tile(refused.closed, if has_shed { "503 busy or out of hours" } else { "503 out of hours" }))
+            @if is_live && (site.observed.total() > 0 || site.mode == Some(Mode::Observe)) {
+                (tile(site.observed.total(), "only observed, not refused"))
+            }
+        }
+    }
+}
+
+/// These counts are not in the history.
+fn since_start(detail: &SiteDetail, view: Option<&View>) -> Markup {
+    let (waiting, estimate) = (&detail.waiting, detail.browser_estimate.sentence());
+    let places = waiting.robot_concurrency.filter(|_| view.is_some());
+    let check = detail.browser_check.as_ref().filter(|_| view.is_some());
+    let has_tiles = waiting.held > 0 || places.is_some() || check.is_some();
+    html! {
+        @if has_tiles || estimate.is_some() {
+            h3 { "Waits and browsers" (since(view)) }
+            @if has_tiles {
+                .tiles {
+                    @if waiting.held > 0 { (tile(waiting.held, "held for a rate")) }
+                    @if let Some(places) = places {
+                        (tile(waiting.queued, "queued")) (tile(waiting.shed, "503 shed"))
+                        div { b { (waiting.now.active) " of " (places) } "robot places taken, " (waiting.now.queued) " waiting" }
+                    }
+                    @if let Some(check) = check {
+                        @if check.observed > 0 { (tile(check.observed, "would be checked")) }
+                        (tile(check.given, "checks given")) (tile(check.passed, "checks passed"))
+                        (tile(check.abandoned, "checks abandoned"))
+                    }
+                }
+            }
+            @if let Some(estimate) = estimate { p.dim { (estimate) } }
+        }
+    }
+}
+
+fn since(view: Option<&View>) -> Markup {
+    html! { @if let Some(view) = view { " " small.dim { "counted since the start at " (minute(view.started)) } } }
+}
+
+fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
+    html! {
+        h3 { "Active rules" (since(view)) }
+        @if detail.lines.is_empty() { p.dim { "robots.txt has none." } } @else {
+            table.rules {
+                tr { th.n { "Line" } th { "Rule" } th.n { "Allowed" } th.n { "Against it" } }
+                @for line in &detail.lines {
+                    tr {
+                        td.n.dim { (line.line) }
+                        td { code { (line.text) } @if let Some(source) = &line.source { " " span.dim { "from " (source) } } }
+                        td.n { (blank_if_zero(line.passed)) } td.n.no { (blank_if_zero(line.refused)) }
+                    }
+                }
+            }
+            @if detail.line_count > detail.lines.len() {
+                p.dim { (detail.lines.len()) " of " (counted(detail.line_count as u64, "line")) ": those with hits, then the first." }
+            }
+        }
+    }
+}
+
+fn advice(detail: &SiteDetail) -> Markup {
+    html! {
+        @if let Some(lines) = detail.lines_to_paste() {
+            h3 { "Crawlers that the file does not name" }
+            p.dim { "To shut them out, add these lines." }
+            pre { (lines) }
+        }
+    }
+}

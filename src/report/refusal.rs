@@ -1,0 +1,106 @@
+//! One refusal, and how to lift it.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::rule_place::{RuleFinder, RulePlace};
+use crate::client::Class;
+use crate::policy::{Ban, Reason};
+use crate::stats::RefusalRecord;
+
+#[derive(Serialize)]
+pub struct RefusalReport {
+    pub time: Timestamp,
+    pub site: Arc<str>,
+    pub address: Option<IpAddr>,
+    pub client: String,
+    pub class: Class,
+    pub impostor: bool,
+    pub user_agent: String,
+    pub path: String,
+    pub status: u16,
+    #[serde(flatten)]
+    pub place: RulePlace,
+    pub rule_source: Option<String>,
+    pub applied: bool,
+    /// Sentences, with what is to be typed in backticks.
+    pub cause: String,
+    pub remedy: String,
+}
+
+impl RefusalReport {
+    pub fn new(record: RefusalRecord, site: &Arc<str>, finder: &RuleFinder, bans: &[&Ban]) -> Self {
+        let place = finder.place(record.reason, &record.rule, record.line);
+        let covers = |ban: &&&Ban| record.address.is_some_and(|address| ban.network.contains(&address));
+        let (cause, remedy) = explain(&record, &place, bans.iter().find(covers).copied());
+        Self {
+            time: record.time,
+            site: Arc::clone(site),
+            address: record.address,
+            client: record.client,
+            class: record.class,
+            impostor: record.impostor,
+            user_agent: record.user_agent,
+            path: record.path,
+            status: record.status,
+            place,
+            rule_source: record.rule_source,
+            applied: record.applied,
+            cause,
+            remedy,
+        }
+    }
+}
+
+/// No text of the client's goes into these sentences.
+fn explain(record: &RefusalRecord, place: &RulePlace, ban: Option<&Ban>) -> (String, String) {
+    let (cause, remedy) = match (record.reason, ban) {
+        _ if record.line.is_some() => return explain_line(record, place),
+        (Reason::Banned, _) if record.denied => {
+            ("The address is on the site's deny list.", "Take it out of `[deny]`, or add it to `exempt.addresses`.")
+        }
+        (Reason::Banned, Some(ban)) => {
+            let until = ban.until.strftime("%Y-%m-%d %H:%M");
+            let cause = format!("`{}` is banned until {until} UTC ({}).", ban.network, ban.cause.as_str());
+            return (cause, format!("Run `robotgate bans remove {} --site {}`.", ban.network, ban.site));
+        }
+        (Reason::Banned, None) => ("The address was banned.", "The ban has ended, so there is nothing to do."),
+        (Reason::Impostor, _) => (
+            "The address does not belong to the crawler that the User-Agent names.",
+            "If it is a proxy's address, add it to `trusted_proxies`. Otherwise add it to `exempt.addresses`.",
+        ),
+        (Reason::Busy, _) => (
+            "Robots had their whole share of the origin.",
+            "Raise `origin.robot_concurrency` or `origin.robot_wait`, or add the address to `exempt.addresses`.",
+        ),
+        _ if !record.rule.is_empty() => {
+            let remedy = "Raise that rate under `[[rates]]`, or add the address to `exempt.addresses`.";
+            return (format!("It went over the site's rate `{}`.", record.rule), remedy.into());
+        }
+        _ => (
+            "The address sent too many requests without a pass of the browser check.",
+            "Have the visitor open a page with cookies on, or raise `browser_check.unchecked_rate`.",
+        ),
+    };
+    (cause.into(), remedy.into())
+}
+
+fn explain_line(record: &RefusalRecord, place: &RulePlace) -> (String, String) {
+    let (rule, class) = (record.rule.replace('`', "'"), record.class);
+    let source =
+        record.rule_source.as_ref().map(|source| format!(", from the addition `{source}`")).unwrap_or_default();
+    let Some(line) = place.line else {
+        let cause = format!("`{rule}` was line {} of robots.txt at the time{source}.", record.line.unwrap_or_default());
+        return (cause, "robots.txt has changed since. `robotgate explain` says what the request gets now.".into());
+    };
+    let first = match (&record.rule_source, class.is_robot()) {
+        (Some(_), _) => "Add the client's name to `robots_add_except`".into(),
+        (None, true) => format!("Change line {line}, add the client's name to `exempt.agents`"),
+        (None, false) => format!("Change line {line}, take `{class}` out of `wildcard` if it is there"),
+    };
+    let cause = format!("Line {line} of robots.txt{source}, `{rule}`, applies to it as {}.", class.with_article());
+    (cause, format!("{first}, or add its address to `exempt.addresses`."))
+}

@@ -1,0 +1,166 @@
+//! All that a report says about one site, beyond its totals.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::advice::names_to_shut_out;
+use super::cost::Amount;
+use super::crawlers::CrawlerReport;
+use super::harm::Harmed;
+use super::refusal::RefusalReport;
+use super::refused::Refused;
+use super::rule_place::RuleFinder;
+use crate::client::{Class, Registry};
+use crate::history::Search;
+use crate::policy::{Ban, Doubt, Reason};
+use crate::site::Site;
+use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
+use crate::upstream::QueueLoad;
+
+const MAX_LINES: usize = 200;
+const MAX_BANS: usize = 50;
+
+/// `waiting`, `browser_check`, `browser_estimate` and `lines` count from the start of the process.
+#[derive(Serialize)]
+pub struct SiteDetail {
+    pub hosts: Vec<String>,
+    pub source: String,
+    pub rules_changed: Option<Timestamp>,
+    pub classes: Vec<ClassReport>,
+    pub waiting: WaitingReport,
+    pub browser_check: Option<CheckReport>,
+    pub browser_estimate: BrowserEstimate,
+    pub chart: Chart,
+    /// The busiest first.
+    pub crawlers: Vec<CrawlerReport>,
+    /// There were more names than are kept, and the lightest are left out.
+    pub crawlers_are_cut: bool,
+    pub harmed: Vec<Harmed>,
+    pub names_to_shut_out: Vec<String>,
+    #[serde(skip)]
+    pub more_names_to_shut_out: usize,
+    pub line_count: usize,
+    pub lines: Vec<LineReport>,
+    /// The latest first.
+    pub latest_refusals: Vec<RefusalReport>,
+    pub ban_count: usize,
+    pub bans: Vec<Ban>,
+}
+
+#[derive(Serialize)]
+pub struct CheckReport {
+    pub when: Doubt,
+    pub given: u64,
+    pub passed: u64,
+    pub abandoned: u64,
+    /// Checks that observe mode has not given.
+    pub observed: u64,
+}
+
+/// What `rate_wait` and `robot_concurrency` have done.
+#[derive(Serialize)]
+pub struct WaitingReport {
+    pub held: u64,
+    pub queued: u64,
+    pub shed: u64,
+    pub robot_concurrency: Option<usize>,
+    pub now: QueueLoad,
+}
+
+#[derive(Serialize)]
+pub struct ClassReport {
+    pub class: Class,
+    #[serde(flatten)]
+    pub cost: Amount,
+    pub refused: Refused,
+    pub observed: Refused,
+    pub shed: u64,
+}
+
+impl SiteDetail {
+    pub(super) fn new(
+        site: &Site,
+        registry: &Registry,
+        activity: Activity,
+        chart: Chart,
+        bans: &[&Ban],
+        search: Option<&Search>,
+    ) -> Self {
+        let rules = site.policy.rules.as_deref();
+        let finder = RuleFinder::new(rules.map(|rules| &rules.robots));
+        let crawlers = CrawlerReport::all(&activity, rules, &finder, registry);
+        let (names_to_shut_out, more_names_to_shut_out) = names_to_shut_out(&crawlers, registry);
+        let classes = activity.totals.by_class.iter().map(|(class, counts)| ClassReport {
+            class,
+            cost: Amount::of(counts),
+            refused: Refused::of(counts),
+            observed: Refused::observed(counts),
+            shed: counts[Measure::Shed],
+        });
+        let refusals = activity.refusals.into_iter().rev();
+        let listed_bans = bans.iter().filter(|ban| search.is_none_or(|search| search.finds_ban(ban)));
+        Self {
+            hosts: site.config.hosts.iter().map(ToString::to_string).collect(),
+            source: site.source.clone(),
+            rules_changed: None,
+            classes: classes.collect(),
+            waiting: WaitingReport::new(site),
+            browser_check: CheckReport::new(site),
+            browser_estimate: site.stats.browser_evidence.estimate(),
+            chart,
+            harmed: Harmed::among(&crawlers),
+            crawlers,
+            crawlers_are_cut: activity.totals.names_are_cut,
+            names_to_shut_out,
+            more_names_to_shut_out,
+            line_count: site.line_hits.line_count(),
+            lines: site.line_hits.report(MAX_LINES),
+            latest_refusals: refusals.map(|record| RefusalReport::new(record, &site.name, &finder, bans)).collect(),
+            ban_count: listed_bans.clone().count(),
+            bans: listed_bans.take(MAX_BANS).map(|ban| Ban::clone(ban)).collect(),
+        }
+    }
+
+    /// The worst first, and then the busiest.
+    pub fn crawlers_by_harm(&self) -> Vec<&CrawlerReport> {
+        let mut crawlers: Vec<_> = self.crawlers.iter().collect();
+        crawlers.sort_by_key(|crawler| std::cmp::Reverse(crawler.harm()));
+        crawlers
+    }
+
+    pub fn lines_to_paste(&self) -> Option<String> {
+        let names: String = self.names_to_shut_out.iter().map(|name| format!("User-agent: {name}\n")).collect();
+        let more = self.more_names_to_shut_out;
+        let note = if more > 0 { format!("# {more} less busy crawlers are left out.\n") } else { String::new() };
+        (!names.is_empty()).then(|| format!("{names}Disallow: /\n{note}"))
+    }
+}
+
+impl CheckReport {
+    fn new(site: &Site) -> Option<Self> {
+        let count = |result| site.stats.checks[result].load(Relaxed);
+        let mut refusals = site.stats.by_class[Class::Browser].refusals();
+        Some(Self {
+            when: site.policy.browser_check.as_ref()?.when,
+            given: count(CheckResult::Given),
+            passed: count(CheckResult::Passed) + count(CheckResult::PassedByButton),
+            abandoned: site.stats.abandoned_checks(),
+            observed: refusals.find(|(reason, applied, _)| *reason == Reason::BrowserCheck && !applied)?.2,
+        })
+    }
+}
+
+impl WaitingReport {
+    fn new(site: &Site) -> Self {
+        let refusals = site.stats.by_class.values().flat_map(|outcomes| outcomes.refusals());
+        Self {
+            held: site.stats.waits.held.requests(),
+            queued: site.stats.waits.queued.requests(),
+            shed: refusals.filter(|(reason, ..)| *reason == Reason::Busy).map(|(.., count)| count).sum(),
+            robot_concurrency: site.policy.robot_share.as_ref().map(|share| share.places),
+            now: site.robot_queue.load(),
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What happened on a site over some time, as plain data. The history saves it, and reports are made from it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use enum_map::EnumMap;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::broken_lines::BrokenLines;
+use super::counts::{Counts, Measure};
+use super::refusals::{REFUSALS_PER_ADDRESS, RefusalRecord};
+use crate::client::Class;
+
+#[derive(Default)]
+pub struct Activity {
+    pub totals: Totals,
+    pub clients: Vec<ClientActivity>,
+    /// The oldest first.
+    pub refusals: Vec<RefusalRecord>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    #[serde(with = "by_class_name")]
+    pub by_class: EnumMap<Class, Counts>,
+    /// There were more names than are kept.
+    pub names_are_cut: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum NameKind {
+    /// In the registry or in robots.txt.
+    Listed,
+    /// The client's own text, so never in a metric.
+    Unlisted,
+    /// It stands for the clients of a class that give no name.
+    #[default]
+    Unnamed,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClientActivity {
+    pub name: Arc<str>,
+    pub name_kind: NameKind,
+    pub class: Class,
+    /// One User-Agent that it has sent, as it was sent. It is for trying rules on, and is never shown.
+    pub header: Arc<str>,
+    pub counts: Counts,
+    pub first_seen: Option<Timestamp>,
+    pub last_seen: Option<Timestamp>,
+    pub last_robots_fetch: Option<Timestamp>,
+    pub busiest_minute: u32,
+    /// Requests in each hour of the day, in UTC.
+    pub hours: [u32; 24],
+    pub broken: BrokenLines,
+}
+
+impl Activity {
+    pub fn is_empty(&self) -> bool {
+        self.totals.all().is_zero() && self.clients.is_empty() && self.refusals.is_empty()
+    }
+
+    /// Keeps the latest few, and the latest of each group.
+    pub fn keep_latest_refusals(&mut self) {
+        let mut groups = foldhash::HashSet::default();
+        let latest = self.refusals.drain(..).rev().enumerate();
+        let kept =
+            latest.filter(|(place, refusal)| groups.insert(refusal.group.clone()) || *place < REFUSALS_PER_ADDRESS);
+        self.refusals = kept.map(|(_, refusal)| refusal).collect();
+        self.refusals.reverse();
+    }
+}
+
+impl Totals {
+    pub fn merge(&mut self, later: &Self) {
+        self.by_class.iter_mut().for_each(|(class, counts)| *counts += later.by_class[class]);
+        self.names_are_cut |= later.names_are_cut;
+    }
+
+    pub fn all(&self) -> Counts {
+        self.by_class.values().copied().sum()
+    }
+
+    pub fn robots(&self) -> Counts {
+        Class::ROBOTS.map(|class| self.by_class[class]).into_iter().sum()
+    }
+}
+
+impl ClientActivity {
+    pub fn merge(&mut self, later: &Self) {
+        self.counts += later.counts;
+        self.first_seen = self.first_seen.into_iter().chain(later.first_seen).min();
+        self.last_seen = self.last_seen.max(later.last_seen);
+        self.last_robots_fetch = self.last_robots_fetch.max(later.last_robots_fetch);
+        self.busiest_minute = self.busiest_minute.max(later.busiest_minute);
+        self.hours = std::array::from_fn(|hour| self.hours[hour].saturating_add(later.hours[hour]));
+        self.broken.merge(&later.broken);
+    }
+
+    /// Decides who stays when there are too many names. A refused request counts twice.
+    pub fn weight(&self) -> u64 {
+        self.counts[Measure::Requests] + self.counts.refused()
+    }
+}
+
+/// Leaves out the classes that sent nothing.
+mod by_class_name {
+    use super::*;
+
+    pub fn serialize<S: serde::Serializer>(counts: &EnumMap<Class, Counts>, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_map(counts.iter().filter(|(_, counts)| !counts.is_zero()))
+    }
+
+    pub fn deserialize<'a, D: serde::Deserializer<'a>>(from: D) -> Result<EnumMap<Class, Counts>, D::Error> {
+        Ok(BTreeMap::<Class, Counts>::deserialize(from)?.into_iter().collect())
+    }
+}

@@ -1,0 +1,133 @@
+//! What the status page remembers, and the search for refusals.
+
+use std::os::unix::fs::PermissionsExt;
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const RULES: &str = "User-agent: *\nDisallow: /no\n";
+
+fn found(gate: &Robotgate, query: &str) -> Vec<Value> {
+    let report = gate.report(&format!("?q={query}"));
+    let refusals = report["sites"][0]["latest_refusals"].as_array().unwrap().clone();
+    assert_eq!(report["found"], refusals.len());
+    refusals
+}
+
+#[test]
+fn counts_and_refusals_outlast_a_stop_and_a_kill() {
+    let setup = Setup::new(RULES);
+    let mut gate = setup.start();
+    gate.get(GPTBOT, "/bytes/5000");
+    gate.from("192.0.2.1", GPTBOT, "/no");
+    gate.process.stop();
+
+    let mut gate = setup.start();
+    gate.from("192.0.2.2", GPTBOT, "/no/killed");
+    let is_saved =
+        || std::fs::read(setup.path("state/history.sqlite-wal")).unwrap().windows(6).any(|six| six == b"killed");
+    eventually("it saves by itself", is_saved);
+    assert_eq!(gate.report("")["requests"], 3);
+    gate.process.signal(Signal::KILL);
+    gate.process.wait();
+
+    let gate = setup.start();
+    let site = &gate.report("")["sites"][0];
+    let in_chart: u64 =
+        site["chart"]["bars"].as_array().unwrap().iter().map(|bar| bar["refused"].as_u64().unwrap()).sum();
+    assert_eq!(json!([site["requests"], site["crawlers"][0]["broken"][0]["count"], in_chart]), json!([3, 2, 2]));
+    assert_eq!(json!([site["cost"]["saved"]["requests"], site["cost"]["saved"]["bytes"]]), json!([2, 10_000]));
+    assert_eq!([found(&gate, "192.0.2.1").len(), found(&gate, "192.0.2.2").len()], [1, 1]);
+    for file in ["history.sqlite", "history.sqlite-wal"] {
+        assert_eq!(std::fs::metadata(setup.path("state").join(file)).unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}
+
+#[test]
+fn a_customers_refusal_is_found_among_a_crawlers_and_its_remedy_works() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    setup.command(&["bans", "add", "2001:db8::/48"]).success();
+    assert_eq!(gate.from("2001:db8::7", FIREFOX, "/caf%C3%A9?order=1").status, 403);
+    let mut client = Client::connect(gate.proxy);
+    for number in 0..2000 {
+        client.get(GPTBOT, "/no", &format!("X-Forwarded-For: 198.18.{}.{}\r\n", number / 250, number % 250));
+    }
+    let queries = [
+        "2001:db8::7",
+        "+2001:0DB8:0::8.",
+        "2001:db8::/32",
+        "browsers",
+        "firefox/140",
+        "/café",
+        "https://example.org/caf%25C3",
+    ];
+    for query in queries {
+        assert_eq!(found(&gate, query).len(), 1, "{query}");
+    }
+    assert_eq!([found(&gate, "2001:db8:1::7").len(), found(&gate, "198.18.7.24").len()], [0, 1]);
+    assert!(gate.admin("/").text().contains("/caf%C3%A9"), "the first page shows it too");
+
+    let page = gate.admin("/?q=2001:db8::7").text();
+    let today = jiff::Timestamp::now().strftime("%Y-%m-").to_string();
+    assert!(
+        ["1 refusal found", &today, "<code>banned</code>", FIREFOX].iter().all(|words| page.contains(words)),
+        "{page}"
+    );
+    let remedy = found(&gate, "firefox")[0]["remedy"].as_str().unwrap().to_owned();
+    let command: Vec<&str> = remedy.split('`').nth(1).unwrap().split(' ').skip(1).collect();
+    setup.command(&command).success();
+    assert_eq!(gate.from("2001:db8::7", FIREFOX, "/").status, 200);
+    assert!(gate.admin("/?q=2001:db8::7").text().contains("The ban has ended"));
+}
+
+#[test]
+fn addresses_go_when_their_time_is_up_and_the_counts_stay() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    gate.from("192.0.2.1", GPTBOT, "/no");
+    assert!(gate.admin("/?q=192.0.2.1").text().contains("kept for 7 d") && found(&gate, "192.0.2.1").len() == 1);
+    setup.write_main("", "[history]\nkeep_addresses = '1ms'");
+    eventually("it has expired", || found(&gate, "192.0.2.1").is_empty());
+    assert_eq!(gate.report("")["refused"]["403"], 1);
+}
+
+#[test]
+fn a_history_that_cannot_be_used_stops_nothing_and_is_not_lost() {
+    let setup = Setup::new(RULES);
+    let works = |gate: &Robotgate| gate.status(GPTBOT, "/no") == 403 && gate.report("")["requests"] == 1;
+    setup.write("state/history.sqlite", "not a database, but somebody may want it");
+    let mut gate = setup.start();
+    assert!(works(&gate) && gate.process.log().contains("starts anew") && gate.metric("history_ok", &[]) == 1.0);
+    assert!(setup.read("state/history.sqlite.damaged").starts_with("not a database"));
+    gate.process.stop();
+
+    let database = rusqlite::Connection::open(setup.path("state/history.sqlite")).unwrap();
+    database.execute_batch("PRAGMA user_version = 2").unwrap();
+    drop(database);
+    let of_a_later_version = std::fs::read(setup.path("state/history.sqlite")).unwrap();
+    let mut gate = setup.start();
+    assert!(
+        works(&gate)
+            && gate.admin("/").text().contains("from a later version")
+            && gate.metric("history_ok", &[]) == 0.0
+    );
+    gate.process.stop();
+    assert!(std::fs::read(setup.path("state/history.sqlite")).unwrap() == of_a_later_version);
+}
+
+#[test]
+fn what_cannot_be_saved_now_is_saved_later() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    let other_writer = rusqlite::Connection::open(setup.path("state/history.sqlite")).unwrap();
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    assert_eq!(gate.status(GPTBOT, "/no"), 403);
+    assert!(gate.admin("/").text().contains("cannot save the history"));
+    assert_eq!(gate.status(GPTBOT, "/no"), 403);
+    drop(other_writer);
+    let report = gate.report("");
+    assert_eq!(json!([report["requests"], report["problems"]]), json!([2, []]));
+}
