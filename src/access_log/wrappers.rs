@@ -1,7 +1,9 @@
 //! Peels off what syslog, the journal, Docker and Kubernetes put before a server's line.
 
-/// Each gives the rest of a line that starts with its kind of prefix.
-const PREFIXES: [fn(&[u8]) -> Option<&[u8]>; 7] =
+/// Gives the rest of a line that starts with its kind of prefix.
+type Prefix = fn(&[u8]) -> Option<&[u8]>;
+
+const PREFIXES: [Prefix; 7] =
     [syslog_priority, syslog_time, iso_time, container_name, container_stream, pod_name, syslog_tag];
 
 /// Takes off the outermost prefix.
