@@ -16,6 +16,7 @@ const CLIENTS: usize = 5000;
 fn main() {
     sites(1);
     sites(1000);
+    scrape();
     replay("in visits", visits());
     replay("each with a new header", (0..CLIENTS).cycle());
     store();
@@ -49,6 +50,27 @@ fn sites(count: usize) {
     );
 }
 
+fn scrape() {
+    let setup = Setup::new("User-agent: *\nDisallow: /no\n");
+    (0..10_000).for_each(|number| setup.write_site(&format!("site{number}"), ""));
+    let gate = setup.start();
+    for state in ["idle", "each with refusals"] {
+        // Sets the peak back to what is in use now.
+        std::fs::write(format!("/proc/{}/clear_refs", gate.process.id()), "5").unwrap();
+        let before = gate.process.memory("VmRSS");
+        let gzipped = get(gate.admin, "test", "/metrics", "Accept-Encoding: gzip\r\n").body.len() >> 10;
+        let growth = gate.process.memory("VmHWM").saturating_sub(before) >> 10;
+        let plain = gate.admin("/metrics").body.len() >> 10;
+        println!("10,000 sites, {state}: /metrics is {plain} KiB, or {gzipped} KiB gzipped, which takes {growth} MiB");
+        let mut client = Client::connect(gate.proxy);
+        for (number, who) in (0..10_000).flat_map(|number| [(number, GPTBOT), (number, GOOGLEBOT)]) {
+            client.get(who, "/no", &format!("Host: site{number}.org\r\n"));
+        }
+        // Saves the history, so that this does not count as the scrape's.
+        gate.admin("/");
+    }
+}
+
 /// Who sends each request, as on a site: 50 visits at once, of 1 to 20 requests, by clients in Zipf's proportions.
 fn visits() -> impl Iterator<Item = usize> {
     let (mut random, mut under_way) = (fastrand::Rng::with_seed(8), [(0, 0); 50]);
@@ -76,23 +98,33 @@ fn replay(shape: &str, clients: impl Iterator<Item = usize>) {
             .unwrap();
     }
     log.into_inner().unwrap().sync_all().unwrap();
-    let runs = [(); 3].map(|()| {
-        let (start, mut peak) = (Instant::now(), 0);
-        let arguments =
-            ["-c", "0", BINARY, "replay", "--json", "--robots", &setup.arg("robots.txt"), &setup.arg("access.log")];
-        let mut replay = Process::start(Command::new("taskset").args(arguments), &setup.path("report.json"));
-        while replay.exited().is_none() {
-            peak = replay.try_memory("VmHWM").unwrap_or(peak);
-            std::thread::sleep(Duration::from_millis(20));
-        }
-        assert!(replay.log().contains(&format!("\"requests\": {LINES}")));
-        (LINES as f64 / start.elapsed().as_secs_f64(), peak >> 10)
-    });
-    let peak = runs.iter().map(|(_, peak)| *peak).max().unwrap();
-    println!(
-        "replay of {LINES} lines, {shape}, on one core: {:.0} lines a second, {peak} MiB at most",
-        median(runs.map(|(rate, _)| rate).into())
-    );
+    for cores in ["0", "0,1"] {
+        let runs = [(); 3].map(|()| {
+            let (start, mut peak) = (Instant::now(), 0);
+            let arguments = [
+                "-c",
+                cores,
+                BINARY,
+                "replay",
+                "--json",
+                "--robots",
+                &setup.arg("robots.txt"),
+                &setup.arg("access.log"),
+            ];
+            let mut replay = Process::start(Command::new("taskset").args(arguments), &setup.path("report.json"));
+            while replay.exited().is_none() {
+                peak = replay.try_memory("VmHWM").unwrap_or(peak);
+                std::thread::sleep(Duration::from_millis(20));
+            }
+            assert!(replay.log().contains(&format!("\"requests\": {LINES}")));
+            (LINES as f64 / start.elapsed().as_secs_f64(), peak >> 10)
+        });
+        let peak = runs.iter().map(|(_, peak)| *peak).max().unwrap();
+        println!(
+            "replay of {LINES} lines, {shape}, on cores {cores}: {:.0} lines a second, {peak} MiB at most",
+            median(runs.map(|(rate, _)| rate).into())
+        );
+    }
 }
 
 /// The store's own processor time for each charge, which is what bounds a fleet.

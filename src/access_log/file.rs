@@ -21,7 +21,7 @@ const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub struct LogFile {
     name: String,
-    reader: BufReader<Box<dyn Read>>,
+    reader: BufReader<Box<dyn Read + Send>>,
     line: Vec<u8>,
     number: u64,
     /// The last line ended in CR, so an LF now is the same line end.
@@ -34,16 +34,17 @@ pub struct LogFile {
     is_gzipped: bool,
     has_user_agents: bool,
     has_more_than_refusals: bool,
+    last_time: Timestamp,
     /// How often the time has gone forward from one request to the next, and how often back.
     steps_forward: u64,
     steps_back: u64,
 }
 
 impl LogFile {
-    pub fn new(name: &str, source: impl Read + 'static, format: Option<&LogFormat>) -> Result<Self> {
+    pub fn new(name: &str, source: impl Read + Send + 'static, format: Option<&LogFormat>) -> Result<Self> {
         let mut source = BufReader::with_capacity(BUFFER_BYTES, source);
         let is_gzipped = source.fill_buf().with_context(|| format!("cannot read {name}"))?.starts_with(&GZIP_MAGIC);
-        let text: Box<dyn Read> =
+        let text: Box<dyn Read + Send> =
             if is_gzipped { Box::new(decoding(MultiGzDecoder::new(source))) } else { Box::new(decoding(source)) };
         Ok(Self {
             name: name.into(),
@@ -58,13 +59,14 @@ impl LogFile {
             is_gzipped,
             has_user_agents: false,
             has_more_than_refusals: false,
+            last_time: Timestamp::MIN,
             steps_forward: 0,
             steps_back: 0,
         })
     }
 
-    pub(super) fn record(&self) -> &LogRecord {
-        &self.record
+    pub(super) fn record(&mut self) -> &mut LogRecord {
+        &mut self.record
     }
 
     pub(super) fn has_user_agents(&self) -> bool {
@@ -73,7 +75,6 @@ impl LogFile {
 
     /// Moves to the next request and gives its time. At the end, fails if the file was of no use.
     pub(super) fn advance(&mut self, shortcomings: &mut Shortcomings) -> Result<Option<Timestamp>> {
-        let last_time = self.record.time;
         while self.next_line(shortcomings)? {
             let line = self.line.trim_ascii();
             if line.is_empty() {
@@ -85,6 +86,7 @@ impl LogFile {
                 LineKind::Request | LineKind::RequestWithoutAgent => {
                     self.has_user_agents |= !self.record.user_agent.is_empty();
                     self.has_more_than_refusals |= !self.record.is_logged_refusal;
+                    let last_time = std::mem::replace(&mut self.last_time, self.record.time);
                     self.steps_forward += u64::from(self.record.time > last_time);
                     self.steps_back += u64::from(self.record.time < last_time);
                     return Ok(Some(self.record.time));

@@ -95,7 +95,7 @@ impl LogFormat {
     /// Sets fields only if the whole line fits.
     pub(super) fn read<'a>(&self, line: &'a [u8], fields: &mut Fields<'a>) -> bool {
         fields.is_escaped = true;
-        line.strip_prefix(&*self.start).is_some_and(|rest| read_parts(&self.parts, rest, fields, &mut { MAX_RETRIES }))
+        after(&self.start, line).is_some_and(|rest| read_parts(&self.parts, rest, fields, &mut { MAX_RETRIES }))
     }
 }
 
@@ -121,7 +121,7 @@ fn read_parts<'a>(parts: &[Part], text: &'a [u8], fields: &mut Fields<'a>, retri
     while let Some(end) = part.find_end(text, from) {
         let (value, rest) = text.split_at(end);
         let fits = part.field.is_none_or(|field| can_be(field.meaning, value));
-        if fits && rest.strip_prefix(&*part.then).is_some_and(|rest| read_parts(later, rest, fields, retries)) {
+        if fits && after(&part.then, rest).is_some_and(|rest| read_parts(later, rest, fields, retries)) {
             if let Some(field) = part.field {
                 fields.set(field, value);
             }
@@ -147,23 +147,32 @@ impl Part {
                 }
                 from += 2;
             },
-            // These fields are short, and a plain loop is done before `memchr` has started.
-            End::First | End::Any => (from..text.len()).find(|&at| {
+            End::First | End::Any => loop {
+                // These fields are short, and a plain loop is done before `memchr` has started.
+                let first = self.then[0];
+                from += text.get(from..)?.iter().position(|byte| *byte == first)?;
                 // nginx joins the values of several upstreams or proxies with `, `.
-                let is_in_a_list = || text[at] == b' ' && text[..at].ends_with(b",");
-                text[at] == self.then[0]
-                    && self.then.iter().eq(text[at..].iter().take(self.then.len()))
-                    && !is_in_a_list()
-            }),
+                let is_in_a_list = first == b' ' && text[..from].last() == Some(&b',');
+                if !is_in_a_list && after(&self.then, &text[from..]).is_some() {
+                    return Some(from);
+                }
+                from += 1;
+            },
         }
     }
+}
+
+/// As `strip_prefix`, whose call to `memcmp` costs more than comparing these few bytes.
+fn after<'a>(prefix: &[u8], text: &'a [u8]) -> Option<&'a [u8]> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.iter().zip(prefix).all(|(a, b)| a == b).then_some(rest)
 }
 
 /// A quick look at the value's shape, so that a line is not read by the wrong format.
 fn can_be(meaning: Meaning, value: &[u8]) -> bool {
     let starts_with_digit = value.first().is_some_and(u8::is_ascii_digit);
     match meaning {
-        Meaning::StartTime | Meaning::EndTime => starts_with_digit && !value.contains(&b'['),
+        Meaning::StartTime | Meaning::EndTime => starts_with_digit && memchr(b'[', value).is_none(),
         Meaning::Status | Meaning::Bytes => value.iter().all(|byte| matches!(byte, b'0'..=b'9' | b'-' | b'+')),
         Meaning::Address | Meaning::AddressAndPort | Meaning::Host | Meaning::Method => !value.contains(&b' '),
         _ => true,

@@ -63,7 +63,7 @@ impl LogRecord {
         self.fill_addresses(fields, &found);
         self.host.clear();
         self.host.extend_from_slice(fields.get(Meaning::Host).or(found.host).unwrap_or_default());
-        self.bytes = fields.get(Meaning::Bytes).and_then(|text| str::from_utf8(text).ok()?.parse().ok()).unwrap_or(0);
+        self.bytes = fields.get(Meaning::Bytes).and_then(number).unwrap_or(0);
         // A blank origin time means that the origin was not asked.
         self.origin_time = match fields.has(Meaning::OriginTime) {
             true => fields.with_unit(Meaning::OriginTime).and_then(parse_length),
@@ -113,12 +113,15 @@ impl LogRecord {
         self.address = found.address.or_else(|| parse_forwarded_entry(named?));
         let forwarded = fields.get(Meaning::ForwardedFor).or(found.forwarded_for).or(before_named);
         let mut forwarded = forwarded.filter(|text| *text != b"-").unwrap_or_default();
+        self.forwarded_for.clear();
+        if forwarded.is_empty() {
+            return;
+        }
         // The list may end in the nearest address, as it does once the server has believed the header itself.
         let (before_last, last) = split_last(forwarded, b',');
         if let Some(last) = parse_forwarded_entry(last).filter(|last| self.address.is_none_or(|known| known == *last)) {
             (self.address, forwarded) = (Some(last), before_last);
         }
-        self.forwarded_for.clear();
         self.forwarded_for.extend_from_slice(forwarded);
     }
 
@@ -152,6 +155,12 @@ fn unescape(fields: &Fields, text: &[u8], out: &mut Vec<u8>) {
     } else {
         out.extend_from_slice(text);
     }
+}
+
+/// HAProxy puts a `+` before a size that is not final.
+fn number(text: &[u8]) -> Option<u64> {
+    let digits = text.strip_prefix(b"+").unwrap_or(text);
+    digits.iter().try_fold(0u64, |sum, digit| sum.checked_mul(10)?.checked_add(char::from(*digit).to_digit(10)?.into()))
 }
 
 /// The method and the target.

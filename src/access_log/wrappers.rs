@@ -8,6 +8,11 @@ const PREFIXES: [Prefix; 7] =
 
 /// Takes off the outermost prefix.
 pub fn peel(line: &[u8]) -> Option<&[u8]> {
+    // Most lines have none, and start with an address and a dash.
+    let has_dash = after_words(line, 1).is_some_and(|rest| rest.starts_with(b"- "));
+    if has_dash && line[0].is_ascii_digit() && !has_shape(line, b"9999-") {
+        return None;
+    }
     PREFIXES.iter().find_map(|prefix| prefix(line)).map(<[u8]>::trim_ascii_start)
 }
 

@@ -1,5 +1,7 @@
 //! What a request's headers say about the browser that it claims to be.
 
+use std::sync::LazyLock;
+
 use http::HeaderName;
 use http::header::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use memchr::memmem;
@@ -27,8 +29,9 @@ pub enum RequestKind {
 
 /// Small browsers and apps send fewer headers, and some cannot pass the check, so only these three are doubted.
 pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
-    user_agent.starts_with(b"Mozilla/5.0")
-        && [&b"Chrome/"[..], b"Firefox/", b"Safari/"].iter().any(|name| memmem::find(user_agent, name).is_some())
+    static ENGINES: LazyLock<[memmem::Finder; 3]> =
+        LazyLock::new(|| ["Safari/", "Firefox/", "Chrome/"].map(memmem::Finder::new));
+    user_agent.starts_with(b"Mozilla/5.0") && ENGINES.iter().any(|name| name.find(user_agent).is_some())
 }
 
 impl Request<'_> {

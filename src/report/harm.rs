@@ -46,6 +46,7 @@ impl Harmed {
 
     /// Such as `Googlebot (search): 2 requests`.
     pub fn summary(&self) -> String {
-        format!("{} ({}): {}", self.name, self.class, counted(self.requests, "request"))
+        let class = if *self.name == *self.class.unnamed() { String::new() } else { format!(" ({})", self.class) };
+        format!("{}{class}: {}", self.name, counted(self.requests, "request"))
     }
 }

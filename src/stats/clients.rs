@@ -1,5 +1,6 @@
 //! The clients that have come to one site, by name.
 
+use std::hash::BuildHasher;
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
@@ -21,7 +22,8 @@ const MAX_LISTED: usize = 2000;
 pub struct Clients {
     /// Replaced whole when a name is first seen, so that counting takes no lock.
     pub listed: ArcSwap<HashMap<Arc<str>, Arc<ClientStats>>>,
-    unlisted: Mutex<Heaviest<Arc<ClientStats>>>,
+    /// With a hash of each name, which is quicker to look through.
+    unlisted: Mutex<Heaviest<(u64, Arc<ClientStats>)>>,
     /// They have no cap, so a flood of names cannot hide refused people.
     unnamed: EnumMap<Class, OnceLock<Arc<ClientStats>>>,
 }
@@ -44,8 +46,10 @@ impl Clients {
 
     pub(super) fn unlisted(&self, name: &str, decision: &Decision, room: usize) -> Arc<ClientStats> {
         let weight = 1 + u64::from(decision.verdict.refusal().is_some());
-        let new = || ClientStats::new(name, NameKind::Unlisted, &decision.identity);
-        Arc::clone(self.unlisted.lock().add(room, weight, |client| *client.name == *name, new))
+        let hash = foldhash::fast::FixedState::default().hash_one(name);
+        let is_same = |(known, client): &(u64, Arc<ClientStats>)| *known == hash && *client.name == *name;
+        let new = || (hash, ClientStats::new(name, NameKind::Unlisted, &decision.identity));
+        Arc::clone(&self.unlisted.lock().add(room, weight, is_same, new).1)
     }
 
     pub(super) fn unnamed(&self, identity: &Identity) -> Arc<ClientStats> {
@@ -57,7 +61,7 @@ impl Clients {
     pub(super) fn take_activity(&self) -> (Vec<ClientActivity>, bool) {
         let (unlisted, is_cut): (Vec<_>, _) = {
             let unlisted = &mut *self.unlisted.lock();
-            (unlisted.iter().cloned().collect(), std::mem::take(&mut unlisted.is_cut))
+            (unlisted.iter().map(|(_, client)| Arc::clone(client)).collect(), std::mem::take(&mut unlisted.is_cut))
         };
         let listed = self.listed.load();
         let all = listed.values().chain(&unlisted).chain(self.unnamed.values().filter_map(OnceLock::get));
@@ -66,6 +70,6 @@ impl Clients {
 
     pub(super) fn forget_absent(&self, now: Timestamp) {
         let is_recent = |seen| now.duration_since(seen) < CACHE_LIFE;
-        self.unlisted.lock().retain(|client| client.last_seen.load().is_some_and(is_recent));
+        self.unlisted.lock().retain(|(_, client)| client.last_seen.load().is_some_and(is_recent));
     }
 }

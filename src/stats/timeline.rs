@@ -18,7 +18,11 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn count(&mut self, time: Timestamp, decision: &Decision) {
-        let bar = self.by_start.entry(floor(time.as_second(), STEPS[self.step])).or_default();
+        let start = floor(time.as_second(), STEPS[self.step]);
+        let bar = match self.by_start.last_entry().filter(|last| *last.key() == start) {
+            Some(last) => last.into_mut(),
+            None => self.by_start.entry(start).or_default(),
+        };
         match decision.verdict.refusal() {
             Some(refusal) => {
                 bar.refused += 1;

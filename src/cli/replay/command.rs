@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::files::{check_may_be_overwritten, open_logs};
 use super::run::Run;
-use crate::access_log::merge;
+use crate::access_log::read_all;
 use crate::cli::args::Replay;
 use crate::cli::offline::Offline;
 use crate::cli::output::{say, say_json};
@@ -53,7 +53,7 @@ fn read(args: &Replay) -> Result<Report> {
 
     let mut run = Run::new(&today, proposal.as_ref().map(|(site, offline)| (*site, offline)));
     let (mut first, mut last, mut has_any) = (Timestamp::MAX, Timestamp::MIN, false);
-    let shortcomings = merge(files, |record| {
+    let shortcomings = read_all(files, |record| {
         if !period.contains(&record.time) {
             (first, last) = (first.min(record.time), last.max(record.time));
             return Ok(());
