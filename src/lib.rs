@@ -7,6 +7,7 @@
 
 #[doc(hidden)]
 pub mod access_log;
+mod acme;
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]

@@ -31,6 +31,12 @@ impl Task {
     pub fn spawn(runtime: &Handle, work: impl Future<Output = ()> + Send + 'static) -> Self {
         Self(runtime.spawn(work))
     }
+
+    /// Returns once the task has let go of all that it holds.
+    pub async fn stop(mut self) {
+        self.0.abort();
+        _ = (&mut self.0).await;
+    }
 }
 
 impl Drop for Task {

@@ -1,5 +1,6 @@
 //! Certificates and keys from PEM files, and the provider of cryptography.
 
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,6 +9,8 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::sign::CertifiedKey;
+use x509_parser::extensions::{GeneralName, ParsedExtension};
+use x509_parser::parse_x509_certificate;
 
 use crate::config::Problem;
 use crate::diagnostic::{Code, Mistake};
@@ -16,12 +19,17 @@ use crate::text::decode;
 #[derive(Debug)]
 pub struct Certificate {
     pub key: Arc<CertifiedKey>,
-    pub expires: Timestamp,
+    pub valid: Range<Timestamp>,
+    /// In lower case.
+    pub names: Vec<String>,
+    /// These two name it to its CA.
+    pub serial: Vec<u8>,
+    pub authority_key_id: Option<Vec<u8>>,
 }
 
 impl Certificate {
     pub fn parse(chain_path: &Path, chain: &[u8], key_path: &Path, key: &[u8]) -> Result<Self, Problem> {
-        let (chain, expires) = parse_chain(chain_path, chain)?;
+        let chain = parse_chain(chain_path, chain)?;
         let key_problem = |mistake| Problem::error(Code::Certificate, key_path.display(), mistake);
         let key = PrivateKeyDer::from_pem_slice(&decode(key)).map_err(|_| {
             key_problem(Mistake::new(
@@ -36,19 +44,35 @@ impl Certificate {
             )),
             error => key_problem(Mistake::without_remedy(format!("this key cannot be used: {error}"))),
         })?;
-        Ok(Self { key: Arc::new(key), expires })
+        Ok(Self::describe(Arc::new(key)))
+    }
+
+    fn describe(key: Arc<CertifiedKey>) -> Self {
+        let (_, leaf) = parse_x509_certificate(&key.cert[0]).expect("`parse_chain` has read it");
+        let [start, end] = [leaf.validity().not_before, leaf.validity().not_after]
+            .map(|time| Timestamp::from_second(time.timestamp()).unwrap_or(Timestamp::MAX));
+        let (mut names, mut authority_key_id) = (Vec::new(), None);
+        for extension in leaf.extensions() {
+            match extension.parsed_extension() {
+                ParsedExtension::AuthorityKeyIdentifier(found) => {
+                    authority_key_id = found.key_identifier.as_ref().map(|id| id.0.to_vec());
+                }
+                ParsedExtension::SubjectAlternativeName(found) => {
+                    let host = |name: &GeneralName| if let GeneralName::DNSName(host) = name { Some(host.to_lowercase()) } else { None };
+                    names.extend(found.general_names.iter().filter_map(host));
+                }
+                _ => {}
+            }
+        }
+        Self { valid: start..end, names, serial: leaf.raw_serial().to_vec(), authority_key_id, key: Arc::clone(&key) }
     }
 }
 
-/// The certificates of a PEM file, and when the first of them ends.
-pub fn parse_chain(path: &Path, pem: &[u8]) -> Result<(Vec<CertificateDer<'static>>, Timestamp), Problem> {
+/// The certificates of a PEM file. There is at least one.
+pub fn parse_chain(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static>>, Problem> {
     let parse = || {
         let chain: Vec<_> = CertificateDer::pem_slice_iter(&decode(pem)).collect::<Result<_, _>>().ok()?;
-        let ends = chain
-            .iter()
-            .map(|der| Some(x509_parser::parse_x509_certificate(der).ok()?.1.validity().not_after.timestamp()));
-        let expires = *ends.collect::<Option<Vec<_>>>()?.first()?;
-        Some((chain, Timestamp::from_second(expires).unwrap_or(Timestamp::MAX)))
+        (!chain.is_empty() && chain.iter().all(|der| parse_x509_certificate(der).is_ok())).then_some(chain)
     };
     parse().ok_or_else(|| {
         Problem::error(

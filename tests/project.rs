@@ -17,7 +17,7 @@ const ROWS: [&[&str]; 14] = [
     &["state", "logging", "runtime", "tls"],
     &["store", "verify", "upstream", "access_log", "stats"],
     &["site", "history"],
-    &["reload", "gate", "report"],
+    &["reload", "gate", "report", "acme"],
     &["handlers"],
     &["net"],
     &["daemon"],

@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 
 use crate::access_log::LogFormat;
 use crate::config::{
-    AdditionSource, Address, AddressSource, Classes, Location, Span, StoreUrl, Upstream, parse_duration,
+    AdditionSource, Address, AddressSource, Classes, DirectoryUrl, Email, HostPattern, Location, Span, StoreUrl, Upstream, parse_duration,
 };
 use crate::policy::BanTarget;
 
@@ -31,9 +31,12 @@ pub enum Command {
     /// Run the proxy, from a configuration file or for one site from flags
     ///
     /// Changes to robots.txt, site files and certificates come into force by themselves.
-    /// SIGHUP reads everything again. SIGTERM finishes open requests and stops.
+    /// SIGHUP reads everything again. SIGTERM finishes open requests and stops. SIGUSR2 hands
+    /// over to the binary that is now on disk, and drops nothing.
+    ///
+    /// Each flag can also be set in the environment: ROBOTGATE_STATE_DIR is --state-dir.
     #[command(
-        after_help = "Examples:\n  robotgate run --upstream http://127.0.0.1:3000\n  robotgate run --config /etc/robotgate/robotgate.toml"
+        after_help = "Examples:\n  robotgate run --upstream http://127.0.0.1:3000\n  robotgate run --upstream http://127.0.0.1:3000 --host example.org --acme ops@example.org\n  robotgate run --config /etc/robotgate/robotgate.toml"
     )]
     Run(Box<Run>),
     /// Run the proxy in front of a built-in site, and print commands to try
@@ -56,6 +59,8 @@ pub enum Command {
     Clients(ClientsArgs),
     /// List, add or lift bans in the running service
     Bans(BansArgs),
+    /// Exit with 0 if the running service is ready, as a container's health check
+    Health(Health),
     /// Write the man pages and shell completions, for packaging
     #[command(hide = true)]
     Generate { folder: PathBuf },
@@ -77,9 +82,24 @@ pub struct RunFlags {
     /// The site's own server: http://HOST:PORT, https://HOST or unix:PATH
     #[arg(long, value_name = "URL")]
     pub upstream: Option<Upstream>,
-    /// Where to take requests
-    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8080")]
-    pub listen: Address,
+    /// Where to take requests [default: 127.0.0.1:8080, or with --acme port 80 of every address]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<Address>,
+    /// A name of the site; may be repeated [default: every name]
+    #[arg(long, value_name = "NAME")]
+    pub host: Vec<HostPattern>,
+    /// Serve HTTPS with a certificate from Let's Encrypt, whose terms you thereby accept, and redirect HTTP to it
+    #[arg(long, value_name = "EMAIL", requires = "host")]
+    pub acme: Option<Email>,
+    /// The directory of another ACME CA
+    #[arg(long, value_name = "URL", requires = "acme")]
+    pub acme_directory: Option<DirectoryUrl>,
+    /// A PEM file with the CA behind that URL [default: the system's]
+    #[arg(long, value_name = "FILE", requires = "acme")]
+    pub acme_ca: Option<PathBuf>,
+    /// Where to take HTTPS requests [default: port 443 of every address]
+    #[arg(long, value_name = "ADDR", requires = "acme")]
+    pub listen_tls: Option<Address>,
     /// The rules to enforce and serve [default: follow the upstream's /robots.txt]
     #[arg(long, value_name = "FILE|URL")]
     pub robots: Option<Location>,
@@ -110,9 +130,19 @@ pub struct RunFlags {
     /// Share budgets with other nodes through Redis or Valkey: redis://HOST:PORT
     #[arg(long, value_name = "URL")]
     pub store: Option<StoreUrl>,
-    /// Where to keep the last good robots.txt across restarts
+    /// Where to keep the history, certificates and the last good robots.txt [default: nowhere, or with --acme ~/.local/state/robotgate]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Health {
+    /// The service's admin address
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:9464")]
+    pub admin: Address,
+    /// The service's configuration, which has its admin address
+    #[arg(long, value_name = "FILE", conflicts_with = "admin")]
+    pub config: Option<PathBuf>,
 }
 
 #[derive(Args)]

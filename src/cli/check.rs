@@ -148,7 +148,14 @@ fn of_site(health: &SiteHealth, site: &Site, config: &Config) -> Vec<Problem> {
             ),
         ),
         (
-            site.certificate.as_ref().is_some_and(|certificate| certificate.expires < Timestamp::now()),
+            own.uses_acme() && !config.listen.iter().any(|listen| listen.mode == ListenMode::Proxy && !listen.tls),
+            Mistake::new(
+                "the CA asks over plain HTTP, but no proxy listener takes that",
+                "add a [[listen]] table for port 80",
+            ),
+        ),
+        (
+            site.certificate.as_ref().is_some_and(|certificate| certificate.valid.end < Timestamp::now()),
             Mistake::new("the site's certificate has expired", "renew it"),
         ),
         (

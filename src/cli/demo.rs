@@ -34,7 +34,8 @@ pub fn demo(args: Demo) -> Result<ExitCode> {
     };
     let server = Server::start(Setup::Flags(Box::new((config, site))))?;
 
-    let (proxy, admin) = (&server.addresses[0], &server.addresses[1]);
+    let addresses = server.addresses();
+    let (proxy, admin) = (&addresses[0], &addresses[1]);
     let rules: String = rules.lines().map(|line| format!("    {line}\n")).collect();
     let commands = [
         ("'Mozilla/5.0 Gecko/20100101 Firefox/140.0'", "private", "200: people always pass"),

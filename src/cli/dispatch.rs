@@ -7,7 +7,7 @@ use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::args::{Cli, Command};
-use super::{bans, check, clients, demo, explain, generate, replay, run};
+use super::{bans, check, clients, demo, environment, explain, generate, health, replay, run};
 use crate::config::Problem;
 use crate::logging::{FlushOnExit, Stderr, buffer_stderr};
 use crate::text::printable;
@@ -15,7 +15,7 @@ use crate::text::printable;
 pub fn main() -> ExitCode {
     raise_descriptor_limit();
     let _flush = FlushOnExit;
-    execute(Cli::parse().command).unwrap_or_else(|error| report(&error))
+    execute(Cli::parse_from(environment::arguments()).command).unwrap_or_else(|error| report(&error))
 }
 
 fn execute(command: Command) -> anyhow::Result<ExitCode> {
@@ -30,6 +30,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Replay(args) => replay::replay(&args),
         Command::Clients(args) => clients::clients(&args),
         Command::Bans(args) => bans::bans(args),
+        Command::Health(args) => health::health(args),
         Command::Generate { folder } => generate::generate(&folder),
     }
 }

@@ -1,31 +1,43 @@
 //! `robotgate run`.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Context, Result, bail};
+
 use super::args::{Run, RunFlags};
-use crate::config::{Config, HostPattern, Listen, SiteConfig, StoreConfig};
+use crate::config::{AcmeConfig, Address, Config, HostPattern, Listen, SiteConfig, StoreConfig, Tls};
 use crate::daemon::Server;
 use crate::policy::Mode;
 use crate::reload::Setup;
 
-pub fn run(args: Run) -> anyhow::Result<ExitCode> {
-    Server::start(args.config.map_or_else(|| from_flags(args.flags), Setup::File))?.run();
+pub fn run(args: Run) -> Result<ExitCode> {
+    Server::start(args.config.map_or_else(|| from_flags(args.flags), |path| Ok(Setup::File(path)))?)?.run();
     Ok(ExitCode::SUCCESS)
 }
 
-fn from_flags(flags: RunFlags) -> Setup {
+fn from_flags(flags: RunFlags) -> Result<Setup> {
+    let uses_acme = flags.acme.is_some();
     let mut config = Config {
-        listen: vec![Listen::plain(flags.listen)],
         trusted_proxies: flags.trusted_proxy,
         threads: flags.threads.map(NonZeroUsize::from),
         store: flags.store.map(StoreConfig::new),
         state_dir: flags.state_dir,
+        acme: AcmeConfig { email: flags.acme, directory: flags.acme_directory.unwrap_or_default(), ca: flags.acme_ca },
         ..Config::default()
     };
     config.admin.address = flags.admin;
+    if uses_acme {
+        let secure = Listen { tls: true, ..Listen::plain(flags.listen_tls.unwrap_or_else(|| every_address(443))) };
+        config.listen = vec![Listen::plain(flags.listen.unwrap_or_else(|| every_address(80))), secure];
+        config.state_dir = Some(config.state_dir.map_or_else(usual_state_dir, Ok)?);
+    } else if let Some(address) = flags.listen {
+        config.listen = vec![Listen::plain(address)];
+    }
     let site = SiteConfig {
-        hosts: vec![HostPattern::Any],
+        hosts: if flags.host.is_empty() { vec![HostPattern::Any] } else { flags.host },
         upstream: flags.upstream.into_iter().collect(),
         robots: flags.robots,
         robots_add: flags.robots_add,
@@ -33,7 +45,29 @@ fn from_flags(flags: RunFlags) -> Setup {
         enforce_signals: flags.enforce_signals,
         mode: if flags.observe { Mode::Observe } else { Mode::Enforce },
         wildcard: flags.wildcard.unwrap_or_default(),
+        tls: uses_acme.then(|| Tls { acme: true, redirect: true, ..Tls::default() }),
         ..SiteConfig::default()
     };
-    Setup::Flags(Box::new((config, site)))
+    if let Some(Err(mistake)) = site.tls.as_ref().map(|tls| tls.validate(&site.hosts)) {
+        bail!("{}; name each host with --host", mistake.cause);
+    }
+    Ok(Setup::Flags(Box::new((config, site))))
+}
+
+/// `[::]` takes IPv4 too, but a machine may have IPv6 switched off.
+fn every_address(port: u16) -> Address {
+    let has_ipv6 = UdpSocket::bind((Ipv6Addr::UNSPECIFIED, 0)).is_ok();
+    let address: IpAddr = if has_ipv6 { Ipv6Addr::UNSPECIFIED.into() } else { Ipv4Addr::UNSPECIFIED.into() };
+    Address::Tcp((address, port).into())
+}
+
+/// Without a place for certificates, each start would order a new one.
+fn usual_state_dir() -> Result<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let of_the_user = || variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    let dir = variable("STATE_DIRECTORY").or_else(|| Some(of_the_user()?.join("robotgate")));
+    let dir = dir.context("--acme needs a place for certificates; name one with --state-dir")?;
+    crate::logging::start_logging(Default::default(), true);
+    tracing::info!("certificates are kept in {}; --state-dir chooses another place", dir.display());
+    Ok(dir)
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 use http::HeaderName;
 use serde::Deserialize;
 
+use super::acme::AcmeConfig;
 use super::defaults::SiteDefaults;
 use super::deserialize::{deserialize_from_text, one_or_many};
 use super::document::Document;
@@ -35,6 +36,7 @@ pub struct Config {
     pub verify: VerifyConfig,
     pub log: Log,
     pub history: HistoryConfig,
+    pub acme: AcmeConfig,
     pub store: Option<StoreConfig>,
     pub defaults: SiteDefaults,
 }
@@ -77,6 +79,7 @@ pub struct LimitsConfig {
     pub body_timeout: Span,
     pub write_timeout: Span,
     pub drain_timeout: Span,
+    pub upgrade_timeout: Span,
     pub connections: NonZeroUsize,
     pub connections_per_address: Option<NonZeroUsize>,
     pub budgets: NonZeroUsize,
@@ -186,7 +189,7 @@ impl Config {
                 .flatten(),
         );
         document.resolve(
-            [&mut config.clients, &mut config.state_dir, &mut config.admin.socket, &mut config.log.file]
+            [&mut config.clients, &mut config.state_dir, &mut config.admin.socket, &mut config.log.file, &mut config.acme.ca]
                 .into_iter()
                 .flatten(),
         );
@@ -203,8 +206,7 @@ impl Config {
     /// Takes what can change while running, and names the changed settings that cannot.
     pub fn adopt(&mut self, new: Self) -> Vec<&'static str> {
         let fixed = [
-            ("[[listen]]", self.listen != new.listen),
-            ("[admin]", (&self.admin.address, &self.admin.socket) != (&new.admin.address, &new.admin.socket)),
+            ("admin.socket", self.admin.socket != new.admin.socket),
             ("[limits]", self.limits != new.limits),
             ("[store]", self.store != new.store),
             ("threads", self.threads != new.threads),
@@ -216,7 +218,10 @@ impl Config {
         self.trusted_proxies = new.trusted_proxies;
         self.client_address_header = new.client_address_header;
         self.clients = new.clients;
+        self.listen = new.listen;
+        self.admin.address = new.admin.address;
         self.admin.hosts = new.admin.hosts;
+        self.acme = new.acme;
         self.verify = new.verify;
         self.history = new.history;
         self.defaults = new.defaults;
@@ -240,6 +245,7 @@ impl Default for Config {
             verify: VerifyConfig::default(),
             log: Log::default(),
             history: HistoryConfig::default(),
+            acme: AcmeConfig::default(),
             store: None,
             defaults: SiteDefaults::default(),
         }
@@ -260,6 +266,7 @@ impl Default for LimitsConfig {
             body_timeout: Span::seconds(60),
             write_timeout: Span::seconds(60),
             drain_timeout: Span::seconds(10),
+            upgrade_timeout: Span::seconds(3600),
             connections: const { NonZeroUsize::new(8192).unwrap() },
             connections_per_address: None,
             budgets: const { NonZeroUsize::new(200_000).unwrap() },

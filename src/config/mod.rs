@@ -1,5 +1,6 @@
 //! The configuration files, read strictly: a typo is an error with its line, never a default.
 
+mod acme;
 mod additions;
 mod browser_check;
 mod defaults;
@@ -15,6 +16,7 @@ mod site;
 mod tests;
 mod values;
 
+pub use acme::{AcmeConfig, DirectoryUrl, Email, Tls};
 pub use additions::AdditionSource;
 pub use defaults::SiteDefaults;
 pub use document::{Document, MAX_CONFIG_BYTES};

@@ -1,11 +1,13 @@
 //! sites.d/NAME.toml: one site.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 
+use super::acme::Tls;
 use super::additions::AdditionSource;
 use super::browser_check::BrowserCheckConfig;
 use super::deserialize::one_or_many;
@@ -96,15 +98,6 @@ pub struct OriginConfig {
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Tls {
-    pub certificate: PathBuf,
-    pub key: PathBuf,
-    #[serde(default)]
-    pub redirect: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct BanConfig {
     pub strikes: Option<NonZeroU32>,
@@ -134,7 +127,7 @@ impl SiteConfig {
                 .iter_mut()
                 .filter_map(|upstream| if let Upstream::Unix(path) = upstream { Some(path) } else { None }),
         );
-        document.resolve(self.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]));
+        document.resolve(self.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]).flatten());
         document.resolve(self.origin.ca.iter_mut().chain(&mut self.pages.refusal).chain(&mut self.pages.check));
         document.resolve(self.deny.addresses.iter_mut().filter_map(AddressSource::file_mut));
         document.resolve(self.robots_add.iter_mut().filter_map(AdditionSource::file_mut));
@@ -153,7 +146,8 @@ impl SiteConfig {
             let remedy = "add upstream = \"http://127.0.0.1:3000\", or for forward-auth name its robots.txt";
             return Err(("hosts", Mistake::new("the site has neither `upstream` nor `robots`", remedy)));
         }
-        Ok(())
+        let Some(tls) = &self.tls else { return Ok(()) };
+        tls.validate(&self.hosts).map_err(|mistake| (if tls.acme { "hosts" } else { "tls" }, mistake))
     }
 
     pub(super) fn validate_settings(&self) -> Result<(), (&'static str, Mistake)> {
@@ -227,6 +221,16 @@ impl SiteConfig {
 
     pub fn case(&self) -> Case {
         if self.case_insensitive { Case::Insensitive } else { Case::Sensitive }
+    }
+
+    pub fn uses_acme(&self) -> bool {
+        self.tls.as_ref().is_some_and(|tls| tls.acme)
+    }
+
+    /// Sorted, so that the order of `hosts` changes no certificate.
+    pub fn certificate_names(&self) -> Vec<String> {
+        let names: BTreeSet<&str> = self.hosts.iter().filter_map(HostPattern::exact).collect();
+        names.into_iter().map(Into::into).collect()
     }
 
     pub fn trap(&self) -> Option<&str> {

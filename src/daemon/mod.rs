@@ -2,9 +2,14 @@
 
 mod control;
 mod descriptors;
+mod drain;
 mod housekeeping;
 mod lifecycle;
+mod listeners;
 mod saved_state;
+mod start;
+mod systemd;
+mod upgrade;
 
 pub use control::CONTROL_TIMEOUT;
 pub use lifecycle::Server;

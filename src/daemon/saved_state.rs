@@ -1,5 +1,7 @@
 //! What the gate keeps in the state directory: its bans and its signing keys.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -7,7 +9,10 @@ use crate::config::Config;
 use crate::gate::Gate;
 use crate::state::{BanFile, KeyFile, StateDir};
 
-pub struct SavedState(Option<Mutex<(BanFile, KeyFile)>>);
+pub struct SavedState {
+    files: Option<Mutex<(BanFile, KeyFile)>>,
+    is_paused: AtomicBool,
+}
 
 impl SavedState {
     /// Gives the gate what was saved.
@@ -19,11 +24,16 @@ impl SavedState {
             Mutex::new((ban_file, key_file))
         });
         gate.keys.rotate(Timestamp::now());
-        Self(files)
+        Self { files, is_paused: AtomicBool::new(false) }
+    }
+
+    /// Once a new process has these files, this one must not replace them with what it knows.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, Relaxed);
     }
 
     pub fn save_changes(&self, gate: &Gate) {
-        let Some(files) = &self.0 else { return };
+        let Some(files) = self.files.as_ref().filter(|_| !self.is_paused.load(Relaxed)) else { return };
         let (ban_file, key_file) = &mut *files.lock();
         ban_file.save_if_changed(gate.bans.revision(), || gate.bans.all());
         key_file.save_if_changed(gate.keys.revision(), || gate.keys.secrets());

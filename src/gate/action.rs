@@ -17,6 +17,7 @@ pub enum Action<'a> {
     UnknownHost,
     BreakLoop(&'a Site),
     RedirectToHttps,
+    AnswerAcmeChallenge(Bytes),
     Forward(SiteDecision<'a>),
     Refuse(SiteDecision<'a>, Refusal),
     ServeRobotsTxt(SiteDecision<'a>, &'a Bytes),
@@ -59,7 +60,7 @@ impl<'a> Action<'a> {
     /// `None` where the request has not come as far as a site's rules.
     pub fn decided(&self) -> Option<&SiteDecision<'a>> {
         match self {
-            Self::UnknownHost | Self::BreakLoop(_) | Self::RedirectToHttps | Self::AnswerCheck(..) => None,
+            Self::UnknownHost | Self::BreakLoop(_) | Self::RedirectToHttps | Self::AnswerAcmeChallenge(_) | Self::AnswerCheck(..) => None,
             Self::Forward(decided)
             | Self::Refuse(decided, _)
             | Self::ServeRobotsTxt(decided, _)

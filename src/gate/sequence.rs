@@ -19,7 +19,7 @@ use crate::message::{LoopMark, Request, claims_a_major_browser, split_ticket};
 use crate::policy::{Decision, Mode, OverLimit, PassReason, Verdict};
 use crate::robots::Target;
 use crate::site::Snapshot;
-use crate::store::{Bans, Budgets, RedisStore, SigningKeys};
+use crate::store::{AcmeState, Bans, Budgets, RedisStore, SigningKeys};
 use crate::time::{Micros, Time};
 use crate::upstream::QueueClient;
 
@@ -28,6 +28,7 @@ pub struct Gate {
     pub budgets: Budgets,
     pub bans: Bans,
     pub keys: SigningKeys,
+    pub acme: Arc<AcmeState>,
     pub redis: Option<RedisStore>,
     pub loop_mark: LoopMark,
     pub waiting_room: WaitingRoom,
@@ -52,6 +53,7 @@ impl Gate {
             budgets,
             bans: Bans::default(),
             keys: SigningKeys::default(),
+            acme: Arc::default(),
             redis,
             loop_mark: LoopMark::new(RandomState::new().hash_one(std::process::id())),
         }
@@ -89,6 +91,11 @@ impl Gate {
         via: Via,
         request: &Request<'a>,
     ) -> Progress<'a> {
+        if via == Via::Proxy
+            && let Some(answer) = self.acme.answer(request.target)
+        {
+            return Progress::Done(Action::AnswerAcmeChallenge(answer));
+        }
         let Some(site) = find_site(snapshot, via, request) else { return Progress::Done(Action::UnknownHost) };
         if via == Via::Proxy
             && let Some(action) = divert(site, request, &self.loop_mark)

@@ -59,7 +59,7 @@ fn accepts_gzip(head: RequestHead) -> bool {
 fn may_be_rebound(app: &App, head: RequestHead) -> bool {
     let Some(authority) = head.value(&HOST) else { return false };
     let port = String::from_utf8_lossy(authority).rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-    if port.is_none() || port != app.admin_port {
+    if port != Some(app.admin_port.load(Relaxed)) {
         return false;
     }
     let Some(host) = normal_host(authority) else { return true };
@@ -73,7 +73,7 @@ fn can_be_registered(host: &str) -> bool {
 }
 
 fn readiness(app: &App) -> Reply {
-    if app.draining.load(Relaxed) {
+    if app.is_stopping.load(Relaxed) {
         Reply::text(503, "stopping\n")
     } else if app.gate.current.load().loaded().next().is_none() {
         Reply::text(503, "no site is loaded\n")
@@ -93,6 +93,8 @@ fn metrics(app: &App, is_gzipped: bool) -> Reply {
         reloads: &app.reloads,
         server: &app.counts,
         decision_log: &app.decision_log,
+        acme: &gate.acme,
+        listeners_are_ok: app.listener_problem.lock().is_none(),
         history_is_ok: app.history.is_ok(),
     };
     let reply = |body| Reply::new(200, "text/plain; version=0.0.4; charset=utf-8", body);

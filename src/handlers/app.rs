@@ -1,10 +1,11 @@
 //! What every worker shares.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering::Relaxed};
 
 use http::header::RETRY_AFTER;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::reply::Reply;
@@ -22,16 +23,21 @@ pub struct App {
     pub counts: ServerCounts,
     /// Connections that carry a WebSocket or an event stream, which a stop does not wait out.
     pub streaming: AtomicUsize,
+    /// Each connection gets one more response, in a stop and after an upgrade.
     pub draining: AtomicBool,
+    pub is_stopping: AtomicBool,
     pub decision_log: Arc<DecisionLog>,
     pub history: History,
     pub reloads: Arc<Reloads>,
     pub started: Timestamp,
     /// Where a redirect to HTTPS leads.
-    pub https_port: u16,
+    pub https_port: AtomicU16,
     /// Permits for the requests that HTTP/2 connections have at origins, beyond the first of each.
     pub extra_streams: Semaphore,
-    pub admin_port: Option<u16>,
+    /// Zero where there is none.
+    pub admin_port: AtomicU16,
+    /// Why the listeners are not as the configuration has them.
+    pub listener_problem: Mutex<Option<String>>,
 }
 
 impl App {

@@ -1,5 +1,7 @@
 //! Turns the gate's action into HTTP, and records it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::app::App;
 use super::check_replies::{answer_check, check_page};
 use super::record::{Record, Sent, log_unjudged};
@@ -44,7 +46,8 @@ pub(super) fn carry_out<'a>(
             return if via == Via::Proxy { unjudged(Reply::unknown_host()) } else { Answer::NotOurs };
         }
         Action::BreakLoop(site) => return unjudged(report_loop(app, site)),
-        Action::RedirectToHttps => return unjudged(Reply::redirect_to_https(request, app.https_port)),
+        Action::RedirectToHttps => return unjudged(Reply::redirect_to_https(request, app.https_port.load(Relaxed))),
+        Action::AnswerAcmeChallenge(answer) => return unjudged(Reply::new(200, TEXT, answer)),
         Action::AnswerCheck(site, answer) => return unjudged(answer_check(site, answer, request, max_page_bytes)),
         Action::Forward(decided) => {
             let record = Record::start(app, snapshot, request, &decided);

@@ -83,7 +83,8 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
     };
     let input = ReportInput { snapshot, bans: &bans, from: window.from, to: now, site, search: search.as_ref() };
     let mut report = Report::new(&input, traffic);
-    report.problems.extend(history.problems());
+    report.problems.extend(history.problems().into_iter().chain(app.listener_problem.lock().clone()));
+    report.sites.iter_mut().for_each(|site| site.problems.extend(app.gate.acme.failure(&site.name)));
     report.found = found.map(|found| found.count);
     failure.map_or(Ok(report), Err)
 }

@@ -48,14 +48,14 @@ impl Activity {
     }
 
     /// Ends when the process is stopping and this connection has nothing more to get.
-    pub async fn quiet_at_stop(&self, mut shutdown: ShutdownWatch) {
+    pub async fn quiet_at_stop(&self, app: &App, mut shutdown: ShutdownWatch) {
         _ = shutdown.wait_for(|stopping| *stopping).await;
         let is_quiet = || self.requests.load(Relaxed) == 0 && !self.deadlines.is_write_blocked();
         loop {
             // Twice, since HTTP/2 sends the end of an answer after its request is over.
             let was_quiet = is_quiet();
             tokio::time::sleep(QUIET_AT_STOP).await;
-            if was_quiet && is_quiet() {
+            if was_quiet && is_quiet() && app.is_stopping.load(Relaxed) {
                 return;
             }
         }

@@ -29,6 +29,6 @@ mod worker;
 pub use accept::Acceptor;
 pub use address_cap::OpenConnections;
 pub use listener::{ListenSocket, Listener};
-pub use sockets::{Sockets, bind_unix, local_address};
+pub use sockets::{OpenSocket, SocketName, Sockets};
 pub use tls::tls_acceptor;
 pub use worker::Worker;

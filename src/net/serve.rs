@@ -73,7 +73,7 @@ pub async fn serve_connection(
         biased;
         outcome = work => outcome.err().flatten(),
         expiry = deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
-        () = activity.quiet_at_stop(shutdown.clone()) => None,
+        () = activity.quiet_at_stop(app, shutdown.clone()) => None,
     };
     if let Some(rejection) = rejection {
         app.counts.reject(rejection);

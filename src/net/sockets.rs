@@ -1,4 +1,4 @@
-//! Listening sockets: those that systemd hands over, and those we bind.
+//! Listening sockets: those that systemd or an older process hands over, and those we bind.
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind};
@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 use listenfd::ListenFd;
+use serde::{Deserialize, Serialize};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use crate::config::Address;
@@ -19,46 +20,88 @@ const BACKLOG: i32 = 4096;
 const PUBLIC_MODE: u32 = 0o666;
 
 pub struct Sockets {
-    inherited: Vec<Socket>,
+    unused: Vec<OpenSocket>,
+}
+
+pub struct OpenSocket {
+    pub socket: Socket,
+    pub name: SocketName,
+}
+
+/// By this, the process that an upgrade starts knows what a socket is for.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SocketName {
+    /// As the configuration has it, which may be with port 0.
+    address: String,
+    is_admin: bool,
+    /// systemd keeps it open, so nobody could bind its address again.
+    is_systemds: bool,
 }
 
 impl Sockets {
     /// Call before any thread starts, since this clears systemd's variables.
-    pub fn inherit() -> Self {
+    pub fn inherit(mut unused: Vec<OpenSocket>) -> Self {
         let mut passed = ListenFd::from_env();
         let inherited = (0..passed.len()).filter_map(|place| {
             let tcp = passed.take_tcp_listener(place).map(|listener| listener.map(Socket::from));
             tcp.or_else(|_| passed.take_unix_listener(place).map(|listener| listener.map(Socket::from))).ok()?
         });
-        Self { inherited: inherited.collect() }
+        let name = SocketName { is_systemds: true, ..SocketName::default() };
+        unused.extend(inherited.map(|socket| OpenSocket { socket, name: name.clone() }));
+        Self { unused }
     }
 
     /// `all` is every address that the process listens on.
-    pub fn open(&mut self, address: &Address, all: &[&Address]) -> Result<Socket> {
-        let passed =
-            self.inherited.iter().position(|socket| local_address(socket).is_some_and(|local| local == *address));
-        let passed = passed.or_else(|| {
-            self.inherited
-                .iter()
-                .position(|socket| local_address(socket).is_some_and(|local| both_any(&local, address)))
+    pub fn open(&mut self, address: &Address, is_admin: bool, all: &[&Address]) -> Result<OpenSocket> {
+        let is_ipv4_beside = |other: &&Address| matches!((other, address), (Address::Tcp(other), Address::Tcp(own)) if other.is_ipv4() && other.port() == own.port());
+        let opened = self.take_or_bind(address, is_admin, || match address {
+            Address::Unix(path) => bind_unix(path, PUBLIC_MODE),
+            Address::Tcp(tcp) => bind_tcp(*tcp, all.iter().any(is_ipv4_beside)),
         });
-        let socket = match (passed, address) {
-            (Some(place), _) => Ok(self.inherited.swap_remove(place)),
-            (None, Address::Unix(path)) => bind_unix(path, PUBLIC_MODE),
-            (None, Address::Tcp(tcp)) => {
-                let has_ipv4 = all
-                    .iter()
-                    .any(|other| matches!(other, Address::Tcp(other) if other.is_ipv4() && other.port() == tcp.port()));
-                bind_tcp(*tcp, has_ipv4)
-            }
-        };
-        socket
-            .and_then(|socket| socket.set_nonblocking(true).map(|()| socket))
-            .map_err(|error| cannot_listen(address, &error))
+        opened.map_err(|error| cannot_listen(address, &error))
     }
 
-    pub fn warn_of_unused(self) {
-        for address in self.inherited.iter().filter_map(local_address) {
+    pub fn open_private(&mut self, path: &Path, mode: u32) -> io::Result<OpenSocket> {
+        self.take_or_bind(&Address::Unix(path.into()), false, || bind_unix(path, mode))
+    }
+
+    fn take_or_bind(&mut self, address: &Address, is_admin: bool, bind: impl FnOnce() -> io::Result<Socket>) -> io::Result<OpenSocket> {
+        let mut name = SocketName { address: address.to_string(), is_admin, is_systemds: false };
+        let find = |fits: &dyn Fn(&OpenSocket) -> bool| self.unused.iter().position(fits);
+        let place = find(&|open| open.name.address == name.address && open.name.is_admin == is_admin)
+            .or_else(|| find(&|open| open.local_address().as_ref() == Some(address)))
+            .or_else(|| find(&|open| open.name.is_systemds && open.local_address().is_some_and(|local| both_any(&local, address))));
+        let socket = match place.map(|place| self.unused.remove(place)) {
+            Some(open) => {
+                name.is_systemds = open.name.is_systemds;
+                open.socket
+            }
+            None => bind()?,
+        };
+        socket.set_nonblocking(true)?;
+        Ok(OpenSocket { socket, name })
+    }
+
+    /// The next `open` of its address gets it again.
+    pub fn keep(&mut self, socket: OpenSocket) {
+        self.unused.push(socket);
+    }
+
+    pub fn close(&mut self, socket: OpenSocket) {
+        self.unused.extend(socket.name.is_systemds.then_some(socket));
+    }
+
+    pub fn close_unused(&mut self) {
+        self.unused.retain(|socket| socket.name.is_systemds);
+    }
+
+    pub fn unused(&self) -> &[OpenSocket] {
+        &self.unused
+    }
+
+    pub fn warn_of_unused(&self) {
+        for address in self.unused.iter().filter_map(OpenSocket::local_address) {
             tracing::warn!(
                 "systemd passed a socket on {address} that nothing here listens on; make the socket unit and [[listen]] agree"
             );
@@ -66,9 +109,11 @@ impl Sockets {
     }
 }
 
-pub fn local_address(socket: &Socket) -> Option<Address> {
-    let local = socket.local_addr().ok()?;
-    local.as_socket().map(Address::Tcp).or_else(|| Some(Address::Unix(local.as_pathname()?.into())))
+impl OpenSocket {
+    pub fn local_address(&self) -> Option<Address> {
+        let local = self.socket.local_addr().ok()?;
+        local.as_socket().map(Address::Tcp).or_else(|| Some(Address::Unix(local.as_pathname()?.into())))
+    }
 }
 
 /// `ListenStream=80` gives `[::]:80`, which also serves `0.0.0.0:80`.
@@ -88,7 +133,7 @@ fn bind_tcp(address: SocketAddr, ipv6_only: bool) -> io::Result<Socket> {
 }
 
 /// Replaces a socket that nobody answers on, and nothing else.
-pub fn bind_unix(path: &Path, mode: u32) -> io::Result<Socket> {
+fn bind_unix(path: &Path, mode: u32) -> io::Result<Socket> {
     let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
     if is_socket && UnixStream::connect(path).is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
         fs::remove_file(path)?;

@@ -142,15 +142,20 @@ impl BudgetKey<'_> {
 /// Equal for keys of one budget, whatever the case of a name's letters.
 impl Hash for BudgetKey<'_> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.kind().hash(hasher);
+        // Plain bytes, since what the standard types feed a hasher may change with the compiler.
+        hasher.write(self.kind().as_bytes());
+        hasher.write_u8(0xff);
         match self {
             Self::Listed(name, _) | Self::Unlisted(name) => {
                 let mut lower = SmallVec::<[u8; 64]>::from_slice(name.as_bytes());
                 lower.make_ascii_lowercase();
-                lower.hash(hasher);
+                hasher.write(&lower);
             }
-            Self::Address(network) | Self::NewPasses(network) | Self::Unchecked(network) => network.hash(hasher),
-            Self::Pass(id) => id.hash(hasher),
+            Self::Address(network) | Self::NewPasses(network) | Self::Unchecked(network) => match network {
+                IpNet::V4(network) => hasher.write(&network.addr().octets()),
+                IpNet::V6(network) => hasher.write(&network.addr().octets()),
+            },
+            Self::Pass(id) => hasher.write_u64(*id),
             Self::Site | Self::Doubted => {}
         }
     }

@@ -1,5 +1,6 @@
 //! How much of a limit a client has used: the generic cell rate algorithm.
 
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::robots::Limit;
@@ -13,14 +14,15 @@ pub fn tolerance(limit: &Limit) -> Micros {
 /// One for each claim of a charge.
 pub type RateStates = SmallVec<[RateState; 2]>;
 
-#[derive(Clone, Debug, Default)]
+/// An upgrade hands it to the next release, so fields may be added but never changed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct RateState {
     last_charged: Monotonic,
     per_limit: SmallVec<[LimitState; 1]>,
 }
 
 /// Known by its limit's value, not its line, so it outlives a reload that moves the line.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct LimitState {
     interval: Micros,
     burst: u32,
@@ -41,6 +43,15 @@ impl RateState {
 
     pub fn last_charged(&self) -> Monotonic {
         self.last_charged
+    }
+
+    pub fn shifted(self, by: Micros) -> Self {
+        Self { last_charged: self.last_charged + by, ..self }
+    }
+
+    /// `None` if it has never been charged.
+    pub fn full_again_at(&self) -> Option<Monotonic> {
+        self.per_limit.iter().map(|state| self.last_charged + state.used).max()
     }
 
     /// How long until a request is due under one of the active limits; zero or less if it is.

@@ -9,7 +9,7 @@ use super::content::Content;
 use super::files::Files;
 use super::remote::{Poll, Remote};
 use super::rules_cache::RulesCache;
-use crate::state::{SavedCopies, StateDir};
+use crate::state::{AcmeDir, SavedCopies, StateDir};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
@@ -31,6 +31,7 @@ pub struct Inputs {
     pub hint: SyncSender<()>,
     pub to_save: Vec<SavedCopies>,
     pub state_dir: Option<StateDir>,
+    pub acme_dir: Option<AcmeDir>,
     /// Some URL has not answered or failed yet.
     pub awaiting: bool,
 }

@@ -76,6 +76,7 @@ impl Loader {
             hint,
             to_save: Vec::new(),
             state_dir: StateDir::of(&config),
+            acme_dir: None,
             awaiting: false,
         };
         Ok(Self {
@@ -117,6 +118,7 @@ impl Loader {
         (self.changed, self.inputs.awaiting) = (false, false);
         let mut problems = Vec::new();
         self.refresh_config(&mut problems);
+        self.inputs.acme_dir = self.inputs.state_dir.as_ref().map(|dir| dir.acme(&self.config.acme));
         let (registry, registry_changed) = self.refresh_registry(&mut problems);
         if registry_changed {
             self.inputs.rules_cache = RulesCache::default();
@@ -176,7 +178,7 @@ impl Loader {
         if !self.needs_restart.is_empty() {
             let settings = self.needs_restart.join(" and ");
             let mistake =
-                Mistake::new(format!("a change to {settings} needs a restart"), "until then the old value holds");
+                Mistake::new(format!("a change to {settings} needs a restart"), "until then, or until SIGUSR2, the old value holds");
             problems.push(Problem::warning(Code::NeedsRestart, path.display(), mistake));
         }
     }

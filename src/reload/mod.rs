@@ -2,6 +2,7 @@
 
 mod additions;
 mod address_lists;
+mod certificates;
 mod compression;
 mod content;
 mod download_queue;

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::watch;
 
 use super::loader::Loader;
 use super::watch::Watch;
@@ -27,6 +29,8 @@ pub struct Reloader {
     requested: Arc<AtomicBool>,
     wake: Box<dyn Fn() + Send + Sync>,
     saver: Arc<Saver>,
+    /// Changes after each pass. Without it, the thread ends.
+    passes: Mutex<Option<watch::Receiver<()>>>,
 }
 
 struct ReloadThread {
@@ -36,6 +40,7 @@ struct ReloadThread {
     requested: Arc<AtomicBool>,
     /// Said once, not on every pass.
     reported: HashSet<String>,
+    passes: watch::Sender<()>,
     saver: Arc<Saver>,
 }
 
@@ -45,14 +50,16 @@ impl Reloader {
         loader.inputs.files.watch(Watch::new(loader.inputs.waker()));
         loader.inputs.files.end_pass();
         let saver = Saver::start()?;
+        let (passes, receiver) = watch::channel(());
         let reloader = Self {
+            passes: Mutex::new(Some(receiver)),
             reloads: Arc::default(),
             requested: Arc::default(),
             wake: Box::new(loader.inputs.waker()),
             saver: Arc::clone(&saver),
         };
         let (reloads, requested) = (Arc::clone(&reloader.reloads), Arc::clone(&reloader.requested));
-        let mut reload_thread = ReloadThread { loader, current, reloads, requested, reported: HashSet::new(), saver };
+        let mut reload_thread = ReloadThread { loader, current, reloads, requested, reported: HashSet::new(), passes, saver };
         reload_thread.saver.add(std::mem::take(&mut reload_thread.loader.inputs.to_save));
         reload_thread.loader.changed = true;
         reload_thread.report();
@@ -66,6 +73,17 @@ impl Reloader {
         (self.wake)();
     }
 
+    /// Changes whenever a snapshot has become active, which is at least every few seconds.
+    pub fn passes(&self) -> watch::Receiver<()> {
+        self.passes.lock().clone().unwrap_or_else(|| watch::channel(()).1)
+    }
+
+    /// Keeps the snapshot as it is, once every receiver of `passes` has been dropped.
+    pub fn stop(&self) {
+        self.passes.lock().take();
+        (self.wake)();
+    }
+
     /// Waits until the copies that are due have been written to the state directory.
     pub fn finish_saving(&self) {
         self.saver.flush();
@@ -74,7 +92,7 @@ impl Reloader {
 
 impl ReloadThread {
     fn run(mut self) {
-        loop {
+        while !self.passes.is_closed() {
             if self.requested.swap(false, Relaxed) {
                 tracing::info!("reloading");
                 self.reported.clear();
@@ -85,6 +103,7 @@ impl ReloadThread {
             self.saver.add(std::mem::take(&mut self.loader.inputs.to_save));
             self.current.store(Arc::new(snapshot));
             self.report();
+            self.passes.send_replace(());
             let recheck = self.loader.inputs.files.end_pass();
             let wait = recheck.map_or(TIMER, |recheck| recheck.saturating_duration_since(Instant::now()));
             if self.loader.hints.recv_timeout(wait).is_ok() {

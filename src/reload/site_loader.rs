@@ -6,6 +6,7 @@ use std::sync::Arc;
 use rustls::pki_types::CertificateDer;
 
 use super::additions::Composer;
+use super::certificates::CertificateLoader;
 use super::content::LastGood;
 use super::inputs::{Inputs, Purpose};
 use super::pages::PageLoader;
@@ -15,7 +16,7 @@ use crate::client::Registry;
 use crate::config::{Document, HostPattern, MAX_CONFIG_BYTES, Problem, SiteConfig, SiteDefaults, salvage_hosts};
 use crate::site::{Site, SiteHealth, policy_of};
 use crate::stats::{LineHits, SiteStats, StatsLimits};
-use crate::tls::{Certificate, parse_chain};
+use crate::tls::parse_chain;
 use crate::upstream::Origin;
 
 pub struct SiteLoader {
@@ -29,7 +30,7 @@ pub struct SiteLoader {
     pub accepted: Option<Arc<SiteConfig>>,
     pub clash: Option<Problem>,
     authority: LastGood<Vec<CertificateDer<'static>>>,
-    certificate: LastGood<Certificate>,
+    certificate: CertificateLoader,
     pages: PageLoader,
     rules: RulesLoader,
     composer: Composer,
@@ -46,7 +47,7 @@ impl SiteLoader {
             accepted: None,
             clash: None,
             authority: LastGood::default(),
-            certificate: LastGood::default(),
+            certificate: CertificateLoader::default(),
             pages: PageLoader::default(),
             rules: RulesLoader::default(),
             composer: Composer::default(),
@@ -80,7 +81,8 @@ impl SiteLoader {
     ) -> bool {
         let old = self.site.clone();
         let config_changed = old.as_ref().is_none_or(|old| !Arc::ptr_eq(&old.config, &config));
-        let (authority_changed, certificate_changed) = self.read_pem_files(&config, inputs);
+        let authority_changed = self.read_authority(&config, inputs);
+        let certificate_changed = self.certificate.refresh(&self.name, &config, inputs);
 
         let same_origin = |old: &&Arc<Site>| {
             let same = || {
@@ -144,7 +146,7 @@ impl SiteLoader {
             line_hits: LineHits::carried_over(old.as_ref().map(|old| &old.line_hits), policy.rules.as_ref()),
             stats: old.map_or_else(|| Arc::new(SiteStats::new(&self.name, limits)), |old| Arc::clone(&old.stats)),
             source: self.rules.source.clone(),
-            certificate: self.certificate.value.clone(),
+            certificate: self.certificate.current(),
             config,
             policy,
             origin,
@@ -161,25 +163,10 @@ impl SiteLoader {
         Some(Arc::clone(in_force.filter(|_| must_wait).unwrap_or(accepted)))
     }
 
-    /// Says whether the origin's authority and the site's certificate have changed.
-    fn read_pem_files(&mut self, config: &SiteConfig, inputs: &mut Inputs) -> (bool, bool) {
-        let mut read = |path: &Path| inputs.files.read(path, MAX_CONFIG_BYTES);
-        let authority_changed = match &config.origin.ca {
-            Some(path) => self.authority.refresh([read(path).as_ref()], |[pem]| Ok(parse_chain(path, &pem)?.0)),
-            None => std::mem::take(&mut self.authority).value.is_some(),
-        };
-        let certificate_changed = match &config.tls {
-            Some(tls) => {
-                self.certificate.refresh([read(&tls.certificate).as_ref(), read(&tls.key).as_ref()], |[chain, key]| {
-                    let certificate = Certificate::parse(&tls.certificate, &chain, &tls.key, &key)?;
-                    let ends = certificate.expires;
-                    tracing::info!("site {}: {} is in use, valid until {ends}", self.name, tls.certificate.display());
-                    Ok(certificate)
-                })
-            }
-            None => std::mem::take(&mut self.certificate).value.is_some(),
-        };
-        (authority_changed, certificate_changed)
+    /// Says whether the origin's CA has changed.
+    fn read_authority(&mut self, config: &SiteConfig, inputs: &mut Inputs) -> bool {
+        let Some(path) = &config.origin.ca else { return std::mem::take(&mut self.authority).value.is_some() };
+        self.authority.refresh([inputs.files.read(path, MAX_CONFIG_BYTES).as_ref()], |[pem]| parse_chain(path, &pem))
     }
 
     pub fn poll_now(&self) {
@@ -191,7 +178,7 @@ impl SiteLoader {
             &self.proposed.problem,
             &self.clash,
             &self.authority.problem,
-            &self.certificate.problem,
+            &self.certificate.problem(),
             &self.pages.refusal.problem,
             &self.pages.check.problem,
         ];

@@ -97,6 +97,10 @@ pub enum Family {
     RulesConfirmedTimestampSeconds,
     /// When a site's certificate ends.
     CertificateExpiryTimestampSeconds,
+    /// When a site's certificate became valid.
+    CertificateStartTimestampSeconds,
+    /// Whether a site that uses ACME has a certificate, and its last attempt to get one has not failed.
+    AcmeOk,
     /// Bans that hold.
     Bans,
     /// Bans that this node imposed, by cause.

@@ -16,7 +16,7 @@ use crate::logging::{DecisionLog, dropped_messages};
 use crate::policy::Mode;
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Outcomes, Reloads, ServerCounts};
-use crate::store::{Bans, Budgets, RedisStore};
+use crate::store::{AcmeState, Bans, Budgets, RedisStore};
 
 /// For each site, the lines that refuse most.
 const MAX_RULE_SERIES: usize = 50;
@@ -33,6 +33,8 @@ pub struct MetricsInput<'a> {
     pub reloads: &'a Reloads,
     pub server: &'a ServerCounts,
     pub decision_log: &'a DecisionLog,
+    pub acme: &'a AcmeState,
+    pub listeners_are_ok: bool,
     pub history_is_ok: bool,
 }
 
@@ -47,6 +49,10 @@ impl MetricsInput<'_> {
             families.health(health);
             if let Some(site) = &health.site {
                 families.add(Family::Bans, &[("site", &site.name)], bans.get(&site.name).copied().unwrap_or(0));
+                if site.config.uses_acme() {
+                    let is_ok = site.certificate.is_some() && self.acme.failure(&site.name).is_none();
+                    families.add(Family::AcmeOk, &[("site", &site.name)], is_ok.into());
+                }
                 families.traffic(site);
                 families.waits(site);
                 families.browser_check(site, now);
@@ -71,7 +77,7 @@ impl MetricsInput<'_> {
         families.add(
             Family::ConfigOk,
             &[],
-            self.snapshot.problems.iter().all(|problem| problem.severity != Severity::Error).into(),
+            (self.listeners_are_ok && self.snapshot.problems.iter().all(|problem| problem.severity != Severity::Error)).into(),
         );
         let restart_needed = self.snapshot.problems.iter().any(|problem| problem.code == Code::NeedsRestart);
         families.add(Family::RestartNeeded, &[], restart_needed.into());
@@ -132,7 +138,8 @@ impl Families {
             self.add(Family::SiteWarning, &[labels[0], ("kind", "robots-lost")], missing.had_rules.into());
         }
         if let Some(certificate) = &site.certificate {
-            self.add(Family::CertificateExpiryTimestampSeconds, labels, seconds(Some(certificate.expires)));
+            self.add(Family::CertificateExpiryTimestampSeconds, labels, seconds(Some(certificate.valid.end)));
+            self.add(Family::CertificateStartTimestampSeconds, labels, seconds(Some(certificate.valid.start)));
         }
         if let Some((up, down)) = site.origin.as_ref().and_then(|origin| origin.health()) {
             self.add(Family::UpstreamServers, &[labels[0], ("state", "up")], up as u64);

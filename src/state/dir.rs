@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use crate::config::Config;
+use super::acme_dir::AcmeDir;
+use crate::config::{AcmeConfig, Config};
 use crate::text::sha256;
 
 #[derive(Clone)]
@@ -19,6 +20,12 @@ impl StateDir {
 
     pub fn list_copy(&self, url: &str) -> PathBuf {
         self.0.join("lists").join(format!("{}.copy", &sha256(url.as_bytes())[..24]))
+    }
+
+    pub fn acme(&self, config: &AcmeConfig) -> AcmeDir {
+        let url = &config.directory.0;
+        let name = format!("{}-{}", url.host_str().unwrap_or_default(), &sha256(url.as_str().as_bytes())[..8]);
+        AcmeDir(self.0.join("acme").join(name))
     }
 
     pub fn history(&self) -> PathBuf {

@@ -34,6 +34,9 @@ pub(super) fn write_privately(path: &Path, bytes: &[u8]) -> io::Result<()> {
 fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
+    // In an upgrade, two processes may save one file at once. Some file systems have no such locks.
+    let folder = File::open(folder)?;
+    _ = folder.lock();
     // A fixed name, so that kills in mid-write leave one stray file and not one each.
     let draft = path.with_added_extension("new");
     let mut file = File::options().write(true).create(true).truncate(true).mode(mode).open(&draft)?;
@@ -41,6 +44,6 @@ fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
     file.sync_all()?;
     fs::rename(draft, path)?;
     // This makes the new name survive a power cut. Some file systems cannot do it, and the file is saved anyway.
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
+    _ = folder.sync_all();
     Ok(())
 }

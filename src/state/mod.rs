@@ -1,5 +1,6 @@
 //! The state directory. Only `history` has a format of its own there, and no other module knows its paths.
 
+mod acme_dir;
 mod ban_file;
 mod copies;
 mod database_file;
@@ -8,6 +9,7 @@ mod file;
 mod key_file;
 mod saver;
 
+pub use acme_dir::{AcmeDir, Attempts};
 pub use ban_file::BanFile;
 pub use copies::SavedCopies;
 pub use database_file::{create_privately, set_database_aside};

@@ -11,6 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
 
+use super::budget_copy::StrikesCopy;
 use crate::policy::Ban;
 use crate::time::{Micros, Monotonic};
 
@@ -92,6 +93,24 @@ impl Bans {
             self.strike_evictions.fetch_add(1, Relaxed);
         }
         out
+    }
+
+    /// The least recently seen first.
+    pub fn copy_strikes(&self) -> Vec<StrikesCopy> {
+        let copy = |((site, network), times): (&Key, &VecDeque<Monotonic>)| StrikesCopy {
+            site: Arc::clone(site),
+            network: *network,
+            times: times.iter().copied().collect(),
+        };
+        self.strikes.lock().iter().rev().map(copy).collect()
+    }
+
+    /// Takes another process's strikes for the addresses that have none here. `shift` moves their times to our clock.
+    pub fn merge_strikes(&self, copies: Vec<StrikesCopy>, shift: Micros) {
+        let mut strikes = self.strikes.lock();
+        for StrikesCopy { site, network, times } in copies.into_iter().take(MAX_STRIKERS - strikes.len()) {
+            strikes.get_or_insert((site, network), || times.iter().map(|time| *time + shift).collect());
+        }
     }
 
     /// This node's own word, which replaces the record there is, whatever other nodes' clocks said.

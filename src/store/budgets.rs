@@ -1,14 +1,16 @@
 //! This process's table of budgets.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash, Hasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use foldhash::HashMap;
 use lru::LruCache;
 use parking_lot::Mutex;
+use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
+use super::budget_copy::{BudgetCopy, HashKey};
 use super::scripts::StoredBudget;
 use crate::policy::{BudgetKey, Charge, Claim, OverLimit, RateState, RateStates};
 use crate::robots::Limit;
@@ -24,8 +26,8 @@ const MAX_OVERDRAFT_REQUESTS: u32 = 10;
 
 pub struct Budgets {
     shards: Box<[Mutex<Shard>]>,
-    /// Randomly seeded, so that a client cannot choose names that collide.
-    hasher: foldhash::quality::RandomState,
+    /// Random, so that a client cannot choose names that collide.
+    hash_key: HashKey,
     shard_capacity: usize,
     evictions: AtomicU64,
 }
@@ -47,6 +49,10 @@ struct Budget {
 impl Budgets {
     /// `capacity` caps the budgets of unlisted names and addresses; the least recently used gives way.
     pub fn new(capacity: usize) -> Self {
+        Self::with_hash_key(capacity, [0, 1].map(|half| RandomState::new().hash_one(half)))
+    }
+
+    pub fn with_hash_key(capacity: usize, hash_key: HashKey) -> Self {
         let shard = |_| {
             Mutex::new(Shard {
                 listed: HashMap::default(),
@@ -55,7 +61,7 @@ impl Budgets {
         };
         Self {
             shards: (0..SHARDS).map(shard).collect(),
-            hasher: Default::default(),
+            hash_key,
             shard_capacity: (capacity / SHARDS).max(1),
             evictions: AtomicU64::new(0),
         }
@@ -128,6 +134,42 @@ impl Budgets {
         })
     }
 
+    pub fn hash_key(&self) -> HashKey {
+        self.hash_key
+    }
+
+    /// The least recently used first.
+    pub fn copy_all(&self) -> Vec<BudgetCopy> {
+        let mut copies = Vec::new();
+        for shard in self.shards.iter().map(Mutex::lock) {
+            let listed = shard.listed.iter().map(|entry| (entry, true));
+            let all = listed.chain(shard.unlisted.iter().rev().map(|entry| (entry, false)));
+            copies.extend(all.map(|((&hash, budget), is_listed)| BudgetCopy {
+                hash,
+                is_listed,
+                state: budget.state.clone(),
+                recovered_at: budget.recovered_at,
+            }));
+        }
+        copies
+    }
+
+    /// Takes another process's budgets, but for those that are more used here. `shift` moves their times to our clock.
+    pub fn merge(&self, copies: Vec<BudgetCopy>, shift: Micros) {
+        for BudgetCopy { hash, is_listed, state, recovered_at } in copies {
+            let (shard, state) = (&mut *self.shards[shard_of(hash)].lock(), state.shifted(shift));
+            if shard.get(hash).full_again_at() >= state.full_again_at() {
+                continue;
+            }
+            let budget = Budget { state, recovered_at: recovered_at + shift, record: None };
+            if is_listed {
+                shard.listed.insert(hash, budget);
+            } else if shard.unlisted.put(hash, budget).is_none() && shard.unlisted.len() > self.shard_capacity {
+                shard.unlisted.pop_lru();
+            }
+        }
+    }
+
     /// Drops what has long been full again.
     pub fn sweep(&self, now: Monotonic) {
         let stale = |budget: &Budget| budget.recovered_at < now && budget.state.last_charged() + MIN_RETENTION < now;
@@ -184,8 +226,14 @@ impl Budgets {
         }
     }
 
+    /// The same in every release, so that budgets go across an upgrade.
     fn hash(&self, site: &str, claim: &Claim) -> u64 {
-        self.hasher.hash_one((site, claim.site_rate, &claim.key))
+        let mut hasher = SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]);
+        hasher.write_u64(claim.site_rate.map_or(0, |rate| rate.0));
+        hasher.write(site.as_bytes());
+        hasher.write_u8(0xff);
+        claim.key.hash(&mut hasher);
+        hasher.finish()
     }
 }
 
@@ -201,4 +249,17 @@ impl Shard {
 
 fn shard_of(hash: u64) -> usize {
     (hash >> 32) as usize % SHARDS
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_budgets_hash_is_the_same_in_every_release() {
+        let (budgets, limit) = (Budgets::with_hash_key(1, [1, 2]), Limit::parse_rate("1/1s").unwrap());
+        let keys = [BudgetKey::Unlisted("GPTBot".into()), BudgetKey::Address("192.0.2.1/32".parse().unwrap())];
+        let hashes = keys.map(|key| budgets.hash("example", &Charge::single("example", key, limit).claims[0]));
+        assert_eq!(hashes, [0, 0]);
+    }
 }

@@ -1,7 +1,9 @@
 //! What outlives a reload: budgets and bans, in this process and in a fleet's shared store.
 
+mod acme_state;
 mod ban_stream;
 mod bans;
+mod budget_copy;
 mod budgets;
 mod check_state;
 mod key_exchange;
@@ -11,7 +13,9 @@ mod restore;
 mod scripts;
 mod signing;
 
+pub use acme_state::{AcmeState, OfferedToken};
 pub use bans::Bans;
+pub use budget_copy::{BudgetCopy, HashKey, StrikesCopy};
 pub use budgets::Budgets;
 pub use check_state::CheckState;
 pub use redis_store::{ChargePlace, RedisStore};

@@ -24,7 +24,7 @@ impl Trust {
         Self(authority.map(|chain| store(chain.clone())))
     }
 
-    fn client(&self, tls: bool) -> ClientBuilder {
+    pub fn client(&self, tls: bool) -> ClientBuilder {
         static SYSTEM: LazyLock<Arc<RootCertStore>> =
             LazyLock::new(|| store(pingora::tls::load_native_certs().unwrap_or_default()));
         let roots = self.0.clone().unwrap_or_else(|| if tls { Arc::clone(&SYSTEM) } else { store(Vec::new()) });

@@ -1,0 +1,13 @@
+//! Obtains and renews certificates by ACME's HTTP-01 challenge (RFC 8555).
+//!
+//! It only writes files to the state directory. `reload` then loads them as it does any certificate.
+
+mod authority;
+mod failure;
+mod http;
+mod manager;
+mod order;
+mod renewal;
+mod schedule;
+
+pub use manager::Manager;

@@ -1,0 +1,75 @@
+//! One order, from the names to the chain of certificates.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use instant_acme::{
+    Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Error, Identifier, NewOrder, Order, OrderStatus,
+    RetryPolicy,
+};
+use rcgen::{CertificateParams, DistinguishedName, KeyPair};
+
+use crate::store::{AcmeState, OfferedToken};
+
+const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
+
+/// Gives the chain as PEM.
+pub async fn obtain(
+    account: &Account,
+    names: &[String],
+    key: &KeyPair,
+    replaces: Option<CertificateIdentifier<'static>>,
+    state: &AcmeState,
+) -> Result<String> {
+    let mut order = place(account, names, replaces).await?;
+    let _tokens = offer_tokens(&mut order, state).await?;
+    let status = order.poll_ready(&POLLING).await;
+    if !matches!(status, Ok(OrderStatus::Ready)) {
+        report_failed_challenge(&mut order).await?;
+        bail!("the CA calls the order {:?}", status?);
+    }
+    let mut request = CertificateParams::new(names)?;
+    request.distinguished_name = DistinguishedName::new();
+    order.finalize_csr(request.serialize_request(key)?.der()).await?;
+    Ok(order.poll_certificate(&POLLING).await?)
+}
+
+/// An order that names the certificate it replaces is free of the CA's rate limits.
+async fn place(account: &Account, names: &[String], replaces: Option<CertificateIdentifier<'_>>) -> Result<Order> {
+    let identifiers: Vec<_> = names.iter().cloned().map(Identifier::Dns).collect();
+    if let Some(replaces) = replaces {
+        match account.new_order(&NewOrder::new(&identifiers).replaces(replaces)).await {
+            Err(Error::Unsupported(_)) => {}
+            // Such as `alreadyReplaced`, which the CA would repeat until the certificate has expired.
+            Err(Error::Api(problem)) if matches!(problem.status, Some(400 | 403 | 404 | 409)) => {}
+            placed => return Ok(placed?),
+        }
+    }
+    Ok(account.new_order(&NewOrder::new(&identifiers)).await?)
+}
+
+async fn offer_tokens<'a>(order: &mut Order, state: &'a AcmeState) -> Result<Vec<OfferedToken<'a>>> {
+    let (mut tokens, mut authorizations) = (Vec::new(), order.authorizations());
+    while let Some(authorization) = authorizations.next().await {
+        let mut authorization = authorization?;
+        if authorization.status == AuthorizationStatus::Pending {
+            let mut challenge = authorization.challenge(ChallengeType::Http01).context("the CA offers no HTTP challenge")?;
+            tokens.push(state.offer(&challenge.token, challenge.key_authorization().as_str()));
+            challenge.set_ready().await?;
+        }
+    }
+    Ok(tokens)
+}
+
+/// The order only says that it has failed. The challenge says why.
+async fn report_failed_challenge(order: &mut Order) -> Result<()> {
+    let mut authorizations = order.authorizations();
+    while let Some(authorization) = authorizations.next().await {
+        let mut authorization = authorization?;
+        let state = authorization.refresh().await?;
+        if let Some(problem) = state.challenges.iter().find_map(|challenge| challenge.error.clone()) {
+            return Err(Error::Api(problem).into());
+        }
+    }
+    Ok(())
+}

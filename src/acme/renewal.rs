@@ -1,0 +1,174 @@
+//! Keeps one site's certificate current.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::{SignedDuration, Timestamp};
+use rcgen::KeyPair;
+use tokio::sync::watch;
+
+use super::authority::{Authority, identifier_of};
+use super::failure::describe;
+use super::http::Http;
+use super::order::obtain;
+use super::schedule::{self, later};
+use crate::state::Attempts;
+use crate::store::AcmeState;
+use crate::tls::Certificate;
+
+/// So that it notices a clock that was set, and a file that was removed.
+const LONGEST_SLEEP: Duration = Duration::from_secs(60);
+
+/// Between two questions about the renewal window: the least, the most, and after no answer.
+const ASKING: (Duration, Duration, Duration) =
+    (Duration::from_secs(60), Duration::from_secs(86_400), Duration::from_secs(6 * 3600));
+
+/// A wrong `Retry-After` must not stop renewals for good.
+const LONGEST_RETRY_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+pub struct Renewal {
+    site: Arc<str>,
+    authority: Arc<Authority>,
+    state: Arc<AcmeState>,
+    attempts: Attempts,
+    suggestion: Option<Suggestion>,
+}
+
+/// What the CA has said about one certificate.
+struct Suggestion {
+    serial: Vec<u8>,
+    renew_at: Option<Timestamp>,
+    ask_again_at: Timestamp,
+}
+
+impl Renewal {
+    pub fn new(site: Arc<str>, names: Vec<String>, authority: Arc<Authority>, state: Arc<AcmeState>) -> Self {
+        // Other names may be just what the operator has mended.
+        let saved = authority.dir.attempts(&site).filter(|attempts| attempts.names == names);
+        let attempts = saved.unwrap_or_else(|| Attempts { names, ..Attempts::default() });
+        Self { site, authority, state, attempts, suggestion: None }
+    }
+
+    pub async fn run(mut self, mut reloads: watch::Receiver<()>) {
+        if self.attempts.error.is_some() {
+            self.report_failure();
+        }
+        loop {
+            let current = self.saved_certificate();
+            let mut wake_at = self.renewal_time(current.as_ref()).await;
+            let now = Timestamp::now();
+            if wake_at <= now {
+                wake_at = schedule::earliest_attempt(&self.attempts, now);
+            } else if self.attempts.error.take().is_some() {
+                self.state.set_failure(&self.site, None);
+            }
+            if wake_at <= now {
+                self.attempt(current.as_ref()).await;
+                continue;
+            }
+            let wait = Duration::try_from(wake_at.duration_since(now)).unwrap_or_default().min(LONGEST_SLEEP);
+            if let Ok(Ok(())) = tokio::time::timeout(wait, reloads.changed()).await {
+                schedule::note_reload(&mut self.attempts);
+            }
+        }
+    }
+
+    fn saved_certificate(&self) -> Option<Certificate> {
+        let path = self.authority.dir.certificate(&self.site);
+        let pem = std::fs::read(&path).ok()?;
+        Certificate::parse(&path, &pem, &path, &pem).ok()
+    }
+
+    async fn renewal_time(&mut self, current: Option<&Certificate>) -> Timestamp {
+        let now = Timestamp::now();
+        let has_all_names = |certificate: &Certificate| self.attempts.names.iter().all(|name| certificate.names.contains(name));
+        let Some(current) = current.filter(|current| has_all_names(current) && now < current.valid.end) else {
+            return Timestamp::MIN;
+        };
+        let known = self.suggestion.take().filter(|known| known.serial == current.serial);
+        let suggestion = match known {
+            Some(known) if now < known.ask_again_at => known,
+            known => self.ask(current, known.and_then(|known| known.renew_at)).await,
+        };
+        let suggested = self.suggestion.insert(suggestion).renew_at.filter(|time| *time < current.valid.end);
+        suggested.unwrap_or_else(|| schedule::usual_renewal(&current.valid))
+    }
+
+    /// Without an answer, the earlier one stands.
+    async fn ask(&self, current: &Certificate, earlier: Option<Timestamp>) -> Suggestion {
+        let _turn = self.authority.conversations.acquire().await;
+        let answer = self.authority.renewal_window(current).await.unwrap_or_else(|error| {
+            tracing::debug!("site {}: the CA does not say when to renew: {}", self.site, describe(&error));
+            None
+        });
+        let wait = answer.as_ref().map_or(ASKING.2, |(_, wait)| (*wait).clamp(ASKING.0, ASKING.1));
+        Suggestion {
+            serial: current.serial.clone(),
+            renew_at: answer.map(|(window, _)| schedule::suggested_renewal(&window, &current.serial)).or(earlier),
+            ask_again_at: Timestamp::now().checked_add(wait).unwrap_or(Timestamp::MAX),
+        }
+    }
+
+    async fn attempt(&mut self, current: Option<&Certificate>) {
+        let authority = Arc::clone(&self.authority);
+        let _turn = authority.conversations.acquire().await;
+        let orders_before = self.attempts.failed_orders;
+        let (outcome, retry_after) = match authority.connect() {
+            Ok(http) => (self.order(&http, current).await, http.retry_after()),
+            Err(error) => (Err(error), None),
+        };
+        let now = Timestamp::now();
+        match outcome {
+            Ok(certificate) => {
+                tracing::info!("site {}: the CA has issued a certificate for {}", self.site, self.attempts.names.join(", "));
+                schedule::note_success(&mut self.attempts, now, &certificate.valid);
+                self.state.set_failure(&self.site, None);
+            }
+            Err(error) => {
+                if self.attempts.failed_orders == orders_before {
+                    schedule::note_outage(&mut self.attempts, now);
+                }
+                self.attempts.retry_after = retry_after.unwrap_or_default().min(later(now, LONGEST_RETRY_AFTER));
+                self.attempts.error = Some(describe(&error));
+                self.report_failure();
+            }
+        }
+        // An order is placed only after such a write has worked, so its failure has been reported or does no harm.
+        _ = authority.dir.save_attempts(&self.site, &self.attempts);
+    }
+
+    async fn order(&mut self, http: &Http, current: Option<&Certificate>) -> Result<Certificate> {
+        let (dir, site) = (&self.authority.dir, &self.site);
+        let account = self.authority.sign_in(http).await?;
+        let key = KeyPair::generate()?;
+        dir.save_next_key(site, &key.serialize_pem())?;
+        let mut attempts = self.attempts.clone();
+        schedule::note_order(&mut attempts, Timestamp::now());
+        dir.save_attempts(site, &attempts)?;
+        self.attempts = attempts;
+
+        let names = &self.attempts.names;
+        tracing::info!("site {site}: ordering a certificate for {} from {}", names.join(", "), self.authority.config.directory.0);
+        let chain = obtain(&account, names, &key, current.and_then(identifier_of), &self.state).await?;
+        let (pem, path) = (key.serialize_pem() + &chain, dir.certificate(site));
+        let certificate = Certificate::parse(&path, pem.as_bytes(), &path, pem.as_bytes());
+        let certificate = certificate.context("the CA's certificate cannot be used")?;
+        ensure!(names.iter().all(|name| certificate.names.contains(name)), "the CA's certificate lacks a name");
+        // Ordering again would use up the CA's limit, so this one is kept until the disk takes it.
+        while let Err(error) = dir.save_certificate(site, &pem) {
+            tracing::error!("site {site}: {error:#}");
+            self.state.set_failure(site, Some(format!("{error:#}")));
+            tokio::time::sleep(LONGEST_SLEEP).await;
+        }
+        Ok(certificate)
+    }
+
+    fn report_failure(&self) {
+        let next = schedule::earliest_attempt(&self.attempts, Timestamp::now());
+        let error = self.attempts.error.as_deref().unwrap_or_default();
+        let message = format!("cannot get a certificate: {error}. The next attempt is at {next:.0}");
+        tracing::error!("site {}: {message}", self.site);
+        self.state.set_failure(&self.site, Some(message));
+    }
+}

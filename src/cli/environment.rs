@@ -1,0 +1,45 @@
+//! Flags from the environment, as containers are given them: `ROBOTGATE_STATE_DIR=/x` is `--state-dir /x`.
+
+use std::ffi::OsString;
+
+use clap::{Arg, ArgAction, CommandFactory};
+
+use super::args::Cli;
+
+/// The command line, and for `run` and `health` each flag that only the environment has.
+pub fn arguments() -> Vec<OsString> {
+    let (mut arguments, cli): (Vec<_>, _) = (std::env::args_os().collect(), Cli::command());
+    let name = arguments.get(1).filter(|name| *name == "run" || *name == "health");
+    let Some(command) = name.and_then(|name| cli.find_subcommand(name)) else { return arguments };
+    let is_given = |flag: &str| {
+        let mut names = arguments.iter().filter_map(|argument| argument.to_str()?.strip_prefix("--")?.split('=').next());
+        names.any(|name| name == flag)
+    };
+    // A configuration file says all, so an image's own defaults must not clash with it.
+    let takes = |flag: &str| match variable("config") {
+        _ if is_given("config") || is_given(flag) => false,
+        Some(_) => (flag == "config") != (is_given("upstream") || is_given("admin")),
+        None => true,
+    };
+    let more: Vec<_> = command.get_arguments().filter(|arg| arg.get_long().is_some_and(takes)).flat_map(flags_for).collect();
+    arguments.extend(more.into_iter().map(OsString::from));
+    arguments
+}
+
+fn flags_for(arg: &Arg) -> Vec<String> {
+    let Some((flag, value)) = arg.get_long().and_then(|flag| Some((flag, variable(flag)?))) else { return Vec::new() };
+    match (arg.get_action(), &*value.to_lowercase()) {
+        (ArgAction::SetTrue, "false" | "no" | "0") => Vec::new(),
+        (ArgAction::SetTrue, "true" | "yes" | "1") => vec![format!("--{flag}")],
+        (ArgAction::Append, _) => {
+            value.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| format!("--{flag}={item}")).collect()
+        }
+        _ => vec![format!("--{flag}={value}")],
+    }
+}
+
+/// An empty one counts as unset, since that is what Compose passes for a variable that it lacks.
+fn variable(flag: &str) -> Option<String> {
+    let value = std::env::var(format!("ROBOTGATE_{}", flag.to_uppercase().replace('-', "_"))).ok()?;
+    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+}

@@ -1,0 +1,61 @@
+//! One site's certificate, from the files that it names or from the one that ACME has left in the state directory.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::content::LastGood;
+use super::inputs::Inputs;
+use crate::config::{MAX_CONFIG_BYTES, Problem, SiteConfig};
+use crate::diagnostic::{Code, Mistake};
+use crate::tls::Certificate;
+
+#[derive(Default)]
+pub struct CertificateLoader {
+    named: LastGood<Certificate>,
+    obtained: LastGood<Certificate>,
+    /// It stays while the site changes from one source to another, until that has a certificate.
+    current: Option<Arc<Certificate>>,
+    lacks_state_dir: Option<Problem>,
+}
+
+impl CertificateLoader {
+    pub fn current(&self) -> Option<Arc<Certificate>> {
+        self.current.clone()
+    }
+
+    pub fn problem(&self) -> Option<Problem> {
+        [&self.lacks_state_dir, &self.obtained.problem, &self.named.problem].into_iter().flatten().next().cloned()
+    }
+
+    /// Says whether it has changed.
+    pub fn refresh(&mut self, site: &str, config: &SiteConfig, inputs: &mut Inputs) -> bool {
+        let Some(tls) = &config.tls else { return std::mem::take(self).current.is_some() };
+        self.lacks_state_dir = (tls.acme && inputs.acme_dir.is_none()).then(|| {
+            let mistake = Mistake::new("`acme = true` needs a place for certificates", "set `state_dir` in robotgate.toml");
+            Problem::error(Code::Certificate, format!("site {site}"), mistake)
+        });
+        match inputs.acme_dir.as_ref().filter(|_| tls.acme).map(|dir| dir.certificate(site)) {
+            Some(path) => {
+                read(&mut self.obtained, site, &path, &path, inputs);
+                // It is no fault that the first has yet to come, or that only the service's user may read it.
+                self.obtained.problem.take_if(|problem| problem.code == Code::Unreadable);
+            }
+            None => self.obtained = LastGood::default(),
+        }
+        match tls.certificate.as_ref().zip(tls.key.as_ref()).filter(|_| self.obtained.value.is_none()) {
+            Some((chain, key)) => read(&mut self.named, site, chain, key, inputs),
+            None => self.named = LastGood::default(),
+        }
+        let Some(best) = self.obtained.value.as_ref().or(self.named.value.as_ref()) else { return false };
+        self.current.replace(Arc::clone(best)).is_none_or(|old| !Arc::ptr_eq(&old, best))
+    }
+}
+
+fn read(last_good: &mut LastGood<Certificate>, site: &str, chain_path: &Path, key_path: &Path, inputs: &mut Inputs) {
+    let [chain, key] = [chain_path, key_path].map(|path| inputs.files.read(path, MAX_CONFIG_BYTES));
+    last_good.refresh([chain.as_ref(), key.as_ref()], |[chain, key]| {
+        let certificate = Certificate::parse(chain_path, &chain, key_path, &key)?;
+        tracing::info!("site {site}: {} is in use, valid until {}", chain_path.display(), certificate.valid.end);
+        Ok(certificate)
+    });
+}
