@@ -6,12 +6,13 @@ BINARY := $(CURDIR)/target/$(if $(PROFILE_GUIDED),profile-guided,release)/robotg
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 
 .PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-overload soak fuzz tools bench-tools
-.PHONY: interop-tools clippy check-fuzz check-rust-version
+.PHONY: interop-tools image test-image clippy check-fuzz check-rust-version
 
-# Builds robotgate and starts the demo.
-run: build
-	target/release/robotgate demo
+# Starts the demo, from a build that is quick to make and is not optimised.
+run: tools
+	cargo run --locked -- demo
 
+# Leaves the optimised binary in target/release.
 build: tools
 	cargo build --release --locked
 
@@ -30,7 +31,7 @@ test-interop: interop-tools
 interop-tools: tools
 	@scripts/need nginx=nginx-light caddy=caddy redis-server=redis-server prometheus=prometheus \
 		h2load=nghttp2-client fail2ban-regex=fail2ban curl=curl git=git wget=wget scrapy=python3-scrapy \
-		chromium=chromium chromedriver=chromium-driver firefox-esr=firefox-esr faketime=faketime haproxy=haproxy \
+		chromium=chromium chromedriver=chromium-driver firefox-esr=firefox-esr faketime=faketime haproxy=haproxy pebble=pebble openssl=openssl \
 		/usr/share/doc/python3-venv=python3-venv
 	@for program in traefik gitea geckodriver; do \
 		if ! command -v $$program >/dev/null && command -v micromamba >/dev/null; then \
@@ -63,10 +64,21 @@ deb: $(BUILD)
 	target/release/robotgate generate target/generated
 	cargo deb --no-build
 
-# Installs the package under a real systemd, in a container. Needs root.
+# Installs the package under a real systemd, in a container. Needs root. OLD_PACKAGE names one to upgrade from.
 test-systemd: deb
 	@scripts/need systemd-nspawn=systemd-container debootstrap=debootstrap
-	scripts/test-systemd target/debian/robotgate_*.deb
+	scripts/test-systemd target/debian/robotgate_*.deb $(OLD_PACKAGE)
+
+# Builds the container image localhost/robotgate, and pulls nothing.
+image: $(BUILD)
+	@scripts/need podman=podman buildah=buildah runc=runc
+	scripts/image-files $(BINARY)
+	buildah bud --format docker --pull-never --target local --tag localhost/robotgate .
+
+# Runs that image with podman. Needs root.
+test-image: image
+	@scripts/need nginx=nginx-light curl=curl ps=procps
+	scripts/test-image localhost/robotgate
 
 # robotgate beside nginx, HAProxy and pingora with no rules. Needs two cores to itself.
 bench: $(BUILD) bench-tools

@@ -58,7 +58,9 @@ impl Certificate {
                     authority_key_id = found.key_identifier.as_ref().map(|id| id.0.to_vec());
                 }
                 ParsedExtension::SubjectAlternativeName(found) => {
-                    let host = |name: &GeneralName| if let GeneralName::DNSName(host) = name { Some(host.to_lowercase()) } else { None };
+                    let host = |name: &GeneralName| {
+                        if let GeneralName::DNSName(host) = name { Some(host.to_lowercase()) } else { None }
+                    };
                     names.extend(found.general_names.iter().filter_map(host));
                 }
                 _ => {}

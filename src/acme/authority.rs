@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use instant_acme::{Account, CertificateIdentifier, Error, Key};
 use jiff::Timestamp;
-use rcgen::KeyPair;
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::sync::{Mutex, Semaphore};
 
@@ -71,7 +71,7 @@ impl Authority {
         let _alone = self.key_lock.lock().await;
         let pem = match self.dir.account_key()? {
             Some(pem) => pem,
-            None => self.dir.save_account_key(KeyPair::generate()?.serialize_pem())?,
+            None => self.dir.save_account_key(new_key()?.serialize_pem())?,
         };
         let key = KeyPair::from_pem(&pem).context("the account's key in the state directory is damaged; remove it")?;
         Ok(key.serialize_der().into())
@@ -80,4 +80,9 @@ impl Authority {
 
 pub fn identifier_of(certificate: &Certificate) -> Option<CertificateIdentifier<'static>> {
     Some(CertificateIdentifier::new(certificate.authority_key_id.as_deref()?.into(), (&*certificate.serial).into()))
+}
+
+/// Of the one kind that every CA and every browser takes.
+pub fn new_key() -> Result<KeyPair> {
+    Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
 }

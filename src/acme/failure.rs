@@ -29,13 +29,17 @@ pub fn describe(error: &anyhow::Error) -> String {
 fn remedy_for(kind: &str) -> &'static str {
     match kind {
         "dns" => "give each of the site's hosts an A or AAAA record for this server",
-        "connection" => "open port 80 to the internet, and have a proxy listener on it, for IPv6 too if there is an AAAA record",
+        "connection" => {
+            "open port 80 to the internet, and have a proxy listener on it, for IPv6 too if there is an AAAA record"
+        }
         "unauthorized" | "incorrectResponse" => {
             "another server has answered; have each host, and /.well-known/acme-challenge/ on port 80, lead to this robotgate"
         }
         "caa" => "allow this CA in the domain's CAA record",
         "rateLimited" => "robotgate waits for as long as the CA asks",
-        "rejectedIdentifier" | "unsupportedIdentifier" | "malformed" => "check that each of the site's hosts is a public name",
+        "rejectedIdentifier" | "unsupportedIdentifier" | "malformed" => {
+            "check that each of the site's hosts is a public name"
+        }
         "invalidContact" | "unsupportedContact" => "correct `email` under [acme]",
         "externalAccountRequired" => "choose a CA that needs no external account",
         _ => "",

@@ -34,7 +34,8 @@ impl Http {
     async fn send(self, request: Request<BodyWrapper<Bytes>>) -> reqwest::Result<BytesResponse> {
         let (head, body) = request.into_parts();
         let Ok(body) = body.collect().await;
-        let request = self.client.request(head.method, head.uri.to_string()).headers(head.headers).body(body.to_bytes());
+        let request =
+            self.client.request(head.method, head.uri.to_string()).headers(head.headers).body(body.to_bytes());
         let response = request.send().await?;
         if !response.status().is_success() {
             *self.retry_after.lock() = retry_after(response.headers());

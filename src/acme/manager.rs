@@ -45,7 +45,8 @@ impl Manager {
         });
         for (site, names) in wanted {
             self.renewals.entry(Arc::clone(site)).or_insert_with(|| {
-                let renewal = Renewal::new(Arc::clone(site), names.clone(), Arc::clone(authority), Arc::clone(&self.state));
+                let renewal =
+                    Renewal::new(Arc::clone(site), names.clone(), Arc::clone(authority), Arc::clone(&self.state));
                 (names, Task::spawn(runtime, renewal.run(self.reloads.subscribe())))
             });
         }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use instant_acme::{
-    Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Error, Identifier, NewOrder, Order, OrderStatus,
-    RetryPolicy,
+    Account, AuthorizationStatus, CertificateIdentifier, ChallengeType, Error, Identifier, NewOrder, Order,
+    OrderStatus, RetryPolicy,
 };
 use rcgen::{CertificateParams, DistinguishedName, KeyPair};
 
@@ -39,10 +39,10 @@ async fn place(account: &Account, names: &[String], replaces: Option<Certificate
     let identifiers: Vec<_> = names.iter().cloned().map(Identifier::Dns).collect();
     if let Some(replaces) = replaces {
         match account.new_order(&NewOrder::new(&identifiers).replaces(replaces)).await {
-            Err(Error::Unsupported(_)) => {}
-            // Such as `alreadyReplaced`, which the CA would repeat until the certificate has expired.
-            Err(Error::Api(problem)) if matches!(problem.status, Some(400 | 403 | 404 | 409)) => {}
-            placed => return Ok(placed?),
+            Ok(order) => return Ok(order),
+            Err(Error::Api(problem)) if matches!(problem.status, Some(429 | 500..)) => bail!(Error::Api(problem)),
+            // The CA lacks the field, or says `alreadyReplaced`, which it would repeat until the certificate has expired.
+            Err(_) => {}
         }
     }
     Ok(account.new_order(&NewOrder::new(&identifiers)).await?)
@@ -53,7 +53,8 @@ async fn offer_tokens<'a>(order: &mut Order, state: &'a AcmeState) -> Result<Vec
     while let Some(authorization) = authorizations.next().await {
         let mut authorization = authorization?;
         if authorization.status == AuthorizationStatus::Pending {
-            let mut challenge = authorization.challenge(ChallengeType::Http01).context("the CA offers no HTTP challenge")?;
+            let mut challenge =
+                authorization.challenge(ChallengeType::Http01).context("the CA offers no HTTP challenge")?;
             tokens.push(state.offer(&challenge.token, challenge.key_authorization().as_str()));
             challenge.set_ready().await?;
         }

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::{SignedDuration, Timestamp};
-use rcgen::KeyPair;
 use tokio::sync::watch;
 
-use super::authority::{Authority, identifier_of};
+use super::authority::{Authority, identifier_of, new_key};
 use super::failure::describe;
 use super::http::Http;
 use super::order::obtain;
@@ -46,7 +45,11 @@ impl Renewal {
     pub fn new(site: Arc<str>, names: Vec<String>, authority: Arc<Authority>, state: Arc<AcmeState>) -> Self {
         // Other names may be just what the operator has mended.
         let saved = authority.dir.attempts(&site).filter(|attempts| attempts.names == names);
-        let attempts = saved.unwrap_or_else(|| Attempts { names, ..Attempts::default() });
+        let mut attempts = saved.unwrap_or_else(|| Attempts { names, ..Attempts::default() });
+        // So may the settings for reaching the CA, and trying those uses up no limit.
+        if attempts.outages > 0 && attempts.failed_orders == 0 {
+            schedule::note_reload(&mut attempts);
+        }
         Self { site, authority, state, attempts, suggestion: None }
     }
 
@@ -82,7 +85,8 @@ impl Renewal {
 
     async fn renewal_time(&mut self, current: Option<&Certificate>) -> Timestamp {
         let now = Timestamp::now();
-        let has_all_names = |certificate: &Certificate| self.attempts.names.iter().all(|name| certificate.names.contains(name));
+        let has_all_names =
+            |certificate: &Certificate| self.attempts.names.iter().all(|name| certificate.names.contains(name));
         let Some(current) = current.filter(|current| has_all_names(current) && now < current.valid.end) else {
             return Timestamp::MIN;
         };
@@ -121,7 +125,11 @@ impl Renewal {
         let now = Timestamp::now();
         match outcome {
             Ok(certificate) => {
-                tracing::info!("site {}: the CA has issued a certificate for {}", self.site, self.attempts.names.join(", "));
+                tracing::info!(
+                    "site {}: the CA has issued a certificate for {}",
+                    self.site,
+                    self.attempts.names.join(", ")
+                );
                 schedule::note_success(&mut self.attempts, now, &certificate.valid);
                 self.state.set_failure(&self.site, None);
             }
@@ -141,7 +149,7 @@ impl Renewal {
     async fn order(&mut self, http: &Http, current: Option<&Certificate>) -> Result<Certificate> {
         let (dir, site) = (&self.authority.dir, &self.site);
         let account = self.authority.sign_in(http).await?;
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         dir.save_next_key(site, &key.serialize_pem())?;
         let mut attempts = self.attempts.clone();
         schedule::note_order(&mut attempts, Timestamp::now());
@@ -149,7 +157,11 @@ impl Renewal {
         self.attempts = attempts;
 
         let names = &self.attempts.names;
-        tracing::info!("site {site}: ordering a certificate for {} from {}", names.join(", "), self.authority.config.directory.0);
+        tracing::info!(
+            "site {site}: ordering a certificate for {} from {}",
+            names.join(", "),
+            self.authority.config.directory.0
+        );
         let chain = obtain(&account, names, &key, current.and_then(identifier_of), &self.state).await?;
         let (pem, path) = (key.serialize_pem() + &chain, dir.certificate(site));
         let certificate = Certificate::parse(&path, pem.as_bytes(), &path, pem.as_bytes());

@@ -36,7 +36,8 @@ pub fn note_order(attempts: &mut Attempts, now: Timestamp) {
     let minutes = MINUTES_AFTER_ORDERS.get(attempts.failed_orders);
     attempts.failed_orders += 1;
     attempts.outages = 0;
-    (attempts.last, attempts.next) = (now, later(now, minutes.map_or(DAY, |minutes| SignedDuration::from_mins(*minutes))));
+    (attempts.last, attempts.next) =
+        (now, later(now, minutes.map_or(DAY, |minutes| SignedDuration::from_mins(*minutes))));
 }
 
 pub fn note_outage(attempts: &mut Attempts, now: Timestamp) {
@@ -82,7 +83,9 @@ mod tests {
 
     #[test]
     fn failed_orders_back_off_to_a_day_and_outages_to_an_hour() {
-        for (note, expected) in [(note_order as fn(&mut _, _), [1, 11, 111, 1551, 2991]), (note_outage, [1, 6, 21, 81, 141])] {
+        for (note, expected) in
+            [(note_order as fn(&mut _, _), [1, 11, 111, 1551, 2991]), (note_outage, [1, 6, 21, 81, 141])]
+        {
             let mut attempts = Attempts::default();
             let times = expected.map(|_| {
                 let now = attempts.next;

@@ -11,7 +11,8 @@ use jiff::tz::TimeZone;
 
 use crate::access_log::LogFormat;
 use crate::config::{
-    AdditionSource, Address, AddressSource, Classes, DirectoryUrl, Email, HostPattern, Location, Span, StoreUrl, Upstream, parse_duration,
+    AdditionSource, Address, AddressSource, Classes, DirectoryUrl, Email, HostPattern, Location, Span, StoreUrl,
+    Upstream, parse_duration,
 };
 use crate::policy::BanTarget;
 

@@ -12,7 +12,8 @@ pub fn arguments() -> Vec<OsString> {
     let name = arguments.get(1).filter(|name| *name == "run" || *name == "health");
     let Some(command) = name.and_then(|name| cli.find_subcommand(name)) else { return arguments };
     let is_given = |flag: &str| {
-        let mut names = arguments.iter().filter_map(|argument| argument.to_str()?.strip_prefix("--")?.split('=').next());
+        let mut names =
+            arguments.iter().filter_map(|argument| argument.to_str()?.strip_prefix("--")?.split('=').next());
         names.any(|name| name == flag)
     };
     // A configuration file says all, so an image's own defaults must not clash with it.
@@ -21,7 +22,8 @@ pub fn arguments() -> Vec<OsString> {
         Some(_) => (flag == "config") != (is_given("upstream") || is_given("admin")),
         None => true,
     };
-    let more: Vec<_> = command.get_arguments().filter(|arg| arg.get_long().is_some_and(takes)).flat_map(flags_for).collect();
+    let more: Vec<_> =
+        command.get_arguments().filter(|arg| arg.get_long().is_some_and(takes)).flat_map(flags_for).collect();
     arguments.extend(more.into_iter().map(OsString::from));
     arguments
 }
@@ -31,9 +33,12 @@ fn flags_for(arg: &Arg) -> Vec<String> {
     match (arg.get_action(), &*value.to_lowercase()) {
         (ArgAction::SetTrue, "false" | "no" | "0") => Vec::new(),
         (ArgAction::SetTrue, "true" | "yes" | "1") => vec![format!("--{flag}")],
-        (ArgAction::Append, _) => {
-            value.split(',').map(str::trim).filter(|item| !item.is_empty()).map(|item| format!("--{flag}={item}")).collect()
-        }
+        (ArgAction::Append, _) => value
+            .split(',')
+            .map(str::trim)
+            .filter(|item| !item.is_empty())
+            .map(|item| format!("--{flag}={item}"))
+            .collect(),
         _ => vec![format!("--{flag}={value}")],
     }
 }

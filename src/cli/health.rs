@@ -25,7 +25,10 @@ pub fn health(args: Health) -> Result<ExitCode> {
     };
     let response = ask(&address).with_context(|| format!("cannot reach robotgate at {address}"))?;
     let answer = response.split_once("\r\n\r\n").map_or("", |(_, body)| body.trim());
-    ensure!(response.starts_with("HTTP/1.1 200 ") && answer == "ready", "robotgate at {address} is not ready: {answer}");
+    ensure!(
+        response.starts_with("HTTP/1.1 200 ") && answer == "ready",
+        "robotgate at {address} is not ready: {answer}"
+    );
     say("ready\n")?;
     Ok(ExitCode::SUCCESS)
 }

@@ -189,9 +189,15 @@ impl Config {
                 .flatten(),
         );
         document.resolve(
-            [&mut config.clients, &mut config.state_dir, &mut config.admin.socket, &mut config.log.file, &mut config.acme.ca]
-                .into_iter()
-                .flatten(),
+            [
+                &mut config.clients,
+                &mut config.state_dir,
+                &mut config.admin.socket,
+                &mut config.log.file,
+                &mut config.acme.ca,
+            ]
+            .into_iter()
+            .flatten(),
         );
         document.resolve([&mut config.sites]);
         document.resolve(config.trusted_proxies.iter_mut().filter_map(AddressSource::file_mut));

@@ -29,7 +29,8 @@ impl ControlSocket {
     /// Call inside the runtime that will serve it.
     pub fn open(config: &Config, sockets: &mut Sockets, app: &Arc<App>) -> Option<Self> {
         let path = control_socket(config)?;
-        let warn = |error: &_| tracing::warn!("cannot listen on {}: {error}; `robotgate bans` will not work", path.display());
+        let warn =
+            |error: &_| tracing::warn!("cannot listen on {}: {error}; `robotgate bans` will not work", path.display());
         Self::listen(&path, sockets, app).inspect_err(warn).ok()
     }
 

@@ -158,4 +158,3 @@ fn start_store(app: &Arc<App>) -> Result<()> {
     _ = first_try.recv_timeout(START_PATIENCE);
     Ok(())
 }
-

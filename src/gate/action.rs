@@ -60,7 +60,11 @@ impl<'a> Action<'a> {
     /// `None` where the request has not come as far as a site's rules.
     pub fn decided(&self) -> Option<&SiteDecision<'a>> {
         match self {
-            Self::UnknownHost | Self::BreakLoop(_) | Self::RedirectToHttps | Self::AnswerAcmeChallenge(_) | Self::AnswerCheck(..) => None,
+            Self::UnknownHost
+            | Self::BreakLoop(_)
+            | Self::RedirectToHttps
+            | Self::AnswerAcmeChallenge(_)
+            | Self::AnswerCheck(..) => None,
             Self::Forward(decided)
             | Self::Refuse(decided, _)
             | Self::ServeRobotsTxt(decided, _)

@@ -66,12 +66,21 @@ impl Sockets {
         self.take_or_bind(&Address::Unix(path.into()), false, || bind_unix(path, mode))
     }
 
-    fn take_or_bind(&mut self, address: &Address, is_admin: bool, bind: impl FnOnce() -> io::Result<Socket>) -> io::Result<OpenSocket> {
+    fn take_or_bind(
+        &mut self,
+        address: &Address,
+        is_admin: bool,
+        bind: impl FnOnce() -> io::Result<Socket>,
+    ) -> io::Result<OpenSocket> {
         let mut name = SocketName { address: address.to_string(), is_admin, is_systemds: false };
         let find = |fits: &dyn Fn(&OpenSocket) -> bool| self.unused.iter().position(fits);
         let place = find(&|open| open.name.address == name.address && open.name.is_admin == is_admin)
             .or_else(|| find(&|open| open.local_address().as_ref() == Some(address)))
-            .or_else(|| find(&|open| open.name.is_systemds && open.local_address().is_some_and(|local| both_any(&local, address))));
+            .or_else(|| {
+                find(&|open| {
+                    open.name.is_systemds && open.local_address().is_some_and(|local| both_any(&local, address))
+                })
+            });
         let socket = match place.map(|place| self.unused.remove(place)) {
             Some(open) => {
                 name.is_systemds = open.name.is_systemds;

@@ -31,7 +31,8 @@ impl CertificateLoader {
     pub fn refresh(&mut self, site: &str, config: &SiteConfig, inputs: &mut Inputs) -> bool {
         let Some(tls) = &config.tls else { return std::mem::take(self).current.is_some() };
         self.lacks_state_dir = (tls.acme && inputs.acme_dir.is_none()).then(|| {
-            let mistake = Mistake::new("`acme = true` needs a place for certificates", "set `state_dir` in robotgate.toml");
+            let mistake =
+                Mistake::new("`acme = true` needs a place for certificates", "set `state_dir` in robotgate.toml");
             Problem::error(Code::Certificate, format!("site {site}"), mistake)
         });
         match inputs.acme_dir.as_ref().filter(|_| tls.acme).map(|dir| dir.certificate(site)) {

@@ -177,8 +177,10 @@ impl Loader {
         problems.extend(self.written.problem.clone());
         if !self.needs_restart.is_empty() {
             let settings = self.needs_restart.join(" and ");
-            let mistake =
-                Mistake::new(format!("a change to {settings} needs a restart"), "until then, or until SIGUSR2, the old value holds");
+            let mistake = Mistake::new(
+                format!("a change to {settings} needs a restart"),
+                "until then, or until SIGUSR2, the old value holds",
+            );
             problems.push(Problem::warning(Code::NeedsRestart, path.display(), mistake));
         }
     }

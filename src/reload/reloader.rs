@@ -59,7 +59,8 @@ impl Reloader {
             saver: Arc::clone(&saver),
         };
         let (reloads, requested) = (Arc::clone(&reloader.reloads), Arc::clone(&reloader.requested));
-        let mut reload_thread = ReloadThread { loader, current, reloads, requested, reported: HashSet::new(), passes, saver };
+        let mut reload_thread =
+            ReloadThread { loader, current, reloads, requested, reported: HashSet::new(), passes, saver };
         reload_thread.saver.add(std::mem::take(&mut reload_thread.loader.inputs.to_save));
         reload_thread.loader.changed = true;
         reload_thread.report();

@@ -77,7 +77,8 @@ impl MetricsInput<'_> {
         families.add(
             Family::ConfigOk,
             &[],
-            (self.listeners_are_ok && self.snapshot.problems.iter().all(|problem| problem.severity != Severity::Error)).into(),
+            (self.listeners_are_ok && self.snapshot.problems.iter().all(|problem| problem.severity != Severity::Error))
+                .into(),
         );
         let restart_needed = self.snapshot.problems.iter().any(|problem| problem.code == Code::NeedsRestart);
         families.add(Family::RestartNeeded, &[], restart_needed.into());

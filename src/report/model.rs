@@ -108,7 +108,9 @@ impl SiteReport {
         if let Some(site) = &health.site {
             problems.extend(health.missing_rules.map(|missing| missing.message(&site.source)));
             let lacks_certificate = site.config.uses_acme() && site.certificate.is_none();
-            problems.extend(lacks_certificate.then(|| "the site has no certificate yet, so it is served over HTTP only".into()));
+            problems.extend(
+                lacks_certificate.then(|| "the site has no certificate yet, so it is served over HTTP only".into()),
+            );
             let warnings = site.stats.proxy_warnings.all().filter(|(_, holds)| *holds);
             problems.extend(warnings.map(|(warning, _)| warning.message().into()));
             let of_the_check = site.check_state.problems(now).filter(|(_, holds, _)| *holds);

@@ -260,6 +260,6 @@ mod tests {
         let (budgets, limit) = (Budgets::with_hash_key(1, [1, 2]), Limit::parse_rate("1/1s").unwrap());
         let keys = [BudgetKey::Unlisted("GPTBot".into()), BudgetKey::Address("192.0.2.1/32".parse().unwrap())];
         let hashes = keys.map(|key| budgets.hash("example", &Charge::single("example", key, limit).claims[0]));
-        assert_eq!(hashes, [0, 0]);
+        assert_eq!(hashes, [12_713_472_013_606_668_481, 8_589_225_619_501_096_795]);
     }
 }

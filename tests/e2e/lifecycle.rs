@@ -109,3 +109,28 @@ fn the_demo_prints_commands_that_give_what_they_promise() {
     assert_eq!(statuses, [200, 403, 200, 429, 503]);
     assert!(gate.process.stop().success());
 }
+
+#[test]
+fn flags_may_come_from_the_environment_and_health_asks_the_admin_address() {
+    let setup = Setup::new("User-agent: *\nDisallow: /no");
+    let admin = format!("127.0.0.1:{}", free_port());
+    let command = |arguments: &[&str]| {
+        let mut command = Command::new(BINARY);
+        command.args(arguments).env("ROBOTGATE_UPSTREAM", setup.origin.url()).env("ROBOTGATE_ADMIN", &admin);
+        let others =
+            [("LISTEN", "the flag wins"), ("ROBOTS_ADD", "seo, ai-training"), ("OBSERVE", "False"), ("STORE", "")];
+        command.envs(others.map(|(name, value)| (format!("ROBOTGATE_{name}"), value)));
+        command
+    };
+    assert!(run(&mut command(&["health"]), b"").stderr.contains("cannot reach robotgate"));
+    let gate = setup.start_with(&mut command(&["run", "--listen=127.0.0.1:0"]));
+    assert_eq!([GPTBOT, "SemrushBot", FIREFOX].map(|who| gate.status(who, "/")), [403, 403, 200]);
+    assert_eq!(run(&mut command(&["health"]), b"").success(), "ready\n");
+    drop(gate);
+
+    let by_flag = setup.start_with(&mut command(&["run", "--config", &setup.arg("robotgate.toml")]));
+    assert_eq!([by_flag.status(GPTBOT, "/"), by_flag.status(GPTBOT, "/no")], [200, 403]);
+    drop(by_flag);
+    let by_variable = setup.start_with(command(&["run"]).env("ROBOTGATE_CONFIG", setup.path("robotgate.toml")));
+    assert_eq!([by_variable.status(GPTBOT, "/"), by_variable.status(GPTBOT, "/no")], [200, 403]);
+}

@@ -32,4 +32,5 @@ mod stalled_output;
 mod state;
 mod status_page;
 mod tls;
+mod upgrades;
 mod upstreams;

@@ -120,3 +120,35 @@ fn the_proxy_protocol_names_the_client_for_trusted_peers_only() {
     });
     gate.process.wait_for_log("turned away from a PROXY protocol listener");
 }
+
+#[test]
+fn what_acme_cannot_do_is_a_clear_error() {
+    let setup = Setup::new("");
+    for (site, cause) in [
+        ("hosts = ['example.org', '*.example.org']\ntls.acme = true", "cannot get a certificate for *.example.org"),
+        ("hosts = '*'\ntls.acme = true", "a tool that uses DNS"),
+        ("tls.redirect = true", "set both `certificate` and `key`, or `acme = true`"),
+    ] {
+        setup.write_site("example", site);
+        let outcome = setup.command(&["check"]);
+        assert!(outcome.code == Some(1) && outcome.stdout.contains(cause), "{}", outcome.stdout);
+    }
+    setup.write_site("example", "tls.acme = true");
+    setup.write("robotgate.toml", "");
+    assert!(setup.command(&["check"]).stdout.contains("set `state_dir`"));
+    let flags = robotgate(
+        &[
+            "run",
+            "--upstream",
+            &setup.origin.url(),
+            "--host",
+            "*.example.org",
+            "--acme",
+            "a@example.org",
+            "--state-dir",
+            &setup.arg("state"),
+        ],
+        b"",
+    );
+    assert!(flags.code == Some(1) && flags.stderr.contains("name each host with --host"));
+}

@@ -4,6 +4,7 @@
 mod support;
 
 mod browsers;
+mod certificates;
 mod clients;
 mod fleet;
 mod forge;

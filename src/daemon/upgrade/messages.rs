@@ -61,11 +61,14 @@ impl Offer {
 
     /// The old process may be serving the last good version of a file that is now broken.
     pub fn check_that_no_site_is_lost(&self, snapshot: &Snapshot) -> Result<()> {
-        if let Some(problem) = snapshot.problems.first().filter(|_| snapshot.sites.is_empty() && !self.sites.is_empty()) {
+        if let Some(problem) = snapshot.problems.first().filter(|_| snapshot.sites.is_empty() && !self.sites.is_empty())
+        {
             bail!("no site would be served: {problem}");
         }
         for health in &snapshot.sites {
-            let (Some(&had_certificate), Some(problem)) = (self.sites.get(&health.name), health.config_problems.first()) else {
+            let (Some(&had_certificate), Some(problem)) =
+                (self.sites.get(&health.name), health.config_problems.first())
+            else {
                 continue;
             };
             if health.site.as_ref().is_none_or(|site| had_certificate && site.certificate.is_none()) {

@@ -33,6 +33,10 @@ impl Successor {
     /// By the name and the arguments that this process was started with, so that a symbolic link is followed anew.
     pub fn start(sockets: &[&OpenSocket]) -> Result<Self> {
         ensure!(std::process::id() != 1, "a container ends with its first process, so replace the container instead");
+        ensure!(
+            std::env::args_os().nth(1).is_some_and(|command| command == "run"),
+            "only `robotgate run` can be upgraded"
+        );
         let mut arguments = std::env::args_os();
         let program = arguments.next().context("this process has no name")?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
@@ -83,7 +87,10 @@ impl Successor {
     async fn expect(&mut self, wanted: Progress) -> Result<()> {
         let mut line = String::new();
         _ = self.channel.read_line(&mut line).await;
-        ensure!(serde_json::from_str(&line).ok() == Some(wanted), "the new process did not start; its own message says why");
+        ensure!(
+            serde_json::from_str(&line).ok() == Some(wanted),
+            "the new process did not start; its own message says why"
+        );
         Ok(())
     }
 }
