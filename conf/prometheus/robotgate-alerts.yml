@@ -95,12 +95,24 @@ groups:
           summary: "The origin of {{ $labels.site }} fails to answer more than one request in twenty."
 
       - alert: RobotgateCertificateExpiring
-        expr: robotgate_certificate_expiry_timestamp_seconds - time() < 10 * 86400
+        # A certificate that lives for less than 40 days gets a quarter of its life instead.
+        expr: >-
+          robotgate_certificate_expiry_timestamp_seconds - time() < 10 * 86400
+          unless robotgate_certificate_expiry_timestamp_seconds - time()
+          > (robotgate_certificate_expiry_timestamp_seconds - robotgate_certificate_start_timestamp_seconds) / 4
         for: 15m
         labels:
           severity: warning
         annotations:
-          summary: "The certificate of {{ $labels.site }} ends within ten days."
+          summary: "The certificate of {{ $labels.site }} will soon end."
+
+      - alert: RobotgateAcmeFailing
+        expr: robotgate_acme_ok == 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.site }} cannot get a certificate. The status page gives the cause and the remedy."
 
       - alert: RobotgateStoreDown
         expr: robotgate_store_up == 0

@@ -29,7 +29,7 @@ fn a_mistake_gets_its_line_and_a_remedy() {
         ("mode = \u{201c}observe\u{201d}", 3, "curly quotes"),
         ("uncharged = [\n'/a',\n'css',\n]", 5, "start it with /"),
         ("[exempt]\nmode = 'observe'", 4, "the last [table] above it"),
-        ("[tls]\nkey = 'k'", 3, "certificate = "),
+        ("[tls]\nkey = 'k'", 3, "both `certificate` and `key`"),
         ("[[rates]]\nrate = '1/s'\n[[rates]]\nrate = '10 per minute'", 6, "requests/time"),
         ("[[rates]]\nrate = '0/1s'", 4, "requests/time"),
         ("[[rates]]\nrate = '1/1s 0100-0200'", 4, "requests/time"),

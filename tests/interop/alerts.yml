@@ -138,6 +138,9 @@ tests:
     input_series:
       - {series: 'robotgate_certificate_expiry_timestamp_seconds{site="bad"}', values: '800000x20'}
       - {series: 'robotgate_certificate_expiry_timestamp_seconds{site="good"}', values: '900000x20'}
+      - {series: 'robotgate_certificate_start_timestamp_seconds{site="bad"}', values: '-7000000x20'}
+      - {series: 'robotgate_certificate_expiry_timestamp_seconds{site="short-lived"}', values: '300000x20'}
+      - {series: 'robotgate_certificate_start_timestamp_seconds{site="short-lived"}', values: '-270000x20'}
     promql_expr_test:
       - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateCertificateExpiring",alertstate="firing"})'}
       - eval_time: 16m
@@ -198,3 +201,14 @@ tests:
       - eval_time: 31m
         expr: 'count by (instance) (ALERTS{alertname="RobotgateHistoryNotSaved",alertstate="firing"})'
         exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
+  - name: RobotgateAcmeFailing fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_acme_ok{site="bad"}', values: '0x20'}
+      - {series: 'robotgate_acme_ok{site="good"}', values: '1x20'}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateAcmeFailing",alertstate="firing"})'}
+      - eval_time: 16m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateAcmeFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]

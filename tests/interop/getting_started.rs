@@ -59,3 +59,19 @@ fn ends_with_a_crawler_refused_and_a_browser_served() {
     setup.write("sites.d/example.toml", replace_line(&site, "mode", &enforce));
     shows(&local(&enforcing));
 }
+
+#[test]
+fn the_manuals_nginx_behind_robotgate_routes_by_path() {
+    let (setup, port) = (Setup::new("User-agent: *\nDisallow: /api/"), free_port());
+    setup.write("www/folder/index.html", "from disk");
+    let server = programs::blocks("limits.md", "What the proxy does not do", "nginx").remove(0);
+    let server = server.replace(":8000", &format!(":{port}")).replace("/var/www/html", &setup.arg("www"));
+    let _nginx = programs::nginx_with(&setup, port, &server.replace("http://127.0.0.1:3000", &setup.origin.url()));
+    setup.write_site("example", &format!("upstream = 'http://127.0.0.1:{port}'"));
+    let gate = setup.start();
+    assert_eq!(gate.get(FIREFOX, "/folder").header("location"), Some("/folder/"));
+    assert_eq!(gate.from("192.0.2.1", FIREFOX, "/folder/").text(), "from disk");
+    assert_eq!([gate.status(GPTBOT, "/api/a"), gate.status(FIREFOX, "/api/a")], [403, 200]);
+    assert_eq!(setup.origin.last().headers.get("host"), Some("example.org"));
+    eventually("nginx logs the client's address", || setup.read("nginx.log").contains("192.0.2.1 - -"));
+}

@@ -26,7 +26,8 @@ fn every_query_of_the_dashboard_and_every_metric_of_the_alerts_has_data() {
     setup.write("proxies.txt", "127.0.0.1");
     let tables =
         format!("[store]\nurl = 'redis://{}'\n[verify]\ndns = true\nresolver = '{}'", redis.address, dns.address);
-    setup.write_main("trusted_proxies = 'proxies.txt'", &tables);
+    let no_ca = format!("[acme]\ndirectory = 'https://127.0.0.1:{}/'", free_port());
+    setup.write_main("trusted_proxies = 'proxies.txt'", &format!("{tables}\n{no_ca}"));
     let tls = Authority::new().install(&setup, "example", 2100);
     setup.write_site(
         "example",
@@ -35,7 +36,7 @@ fn every_query_of_the_dashboard_and_every_metric_of_the_alerts_has_data() {
             setup.origin.address.port()
         ),
     );
-    setup.write_site("observed", "mode = 'observe'");
+    setup.write_site("observed", "mode = 'observe'\ntls.acme = true");
     let gate = setup.start();
     let scrape = shipped("prometheus/scrape.yml", &[(9464, gate.admin.port())]);
     setup.write("prometheus.yml", format!("global:\n  scrape_interval: 250ms\n{scrape}"));
