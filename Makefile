@@ -3,6 +3,8 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/target/tools/bin:$(CURDIR)/target/too
 
 BUILD := $(if $(PROFILE_GUIDED),profile-guided,build)
 BINARY := $(CURDIR)/target/$(if $(PROFILE_GUIDED),profile-guided,release)/robotgate
+PROXY_TESTS := bans:: browser_check:: enforcing:: identity:: lifecycle:: limits:: monitoring:: parity:: proxying:: refusals:: \
+	relaying:: robot_queue:: tls:: upgrades:: upstreams::
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 
 .PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-overload soak fuzz tools bench-tools
@@ -23,6 +25,7 @@ profile-guided: tools bench-tools
 # Needs no server but the ones it starts itself, on loopback.
 test: tools
 	cargo test --locked
+	TEST_WITHOUT_SHORT_PATH=1 cargo test --locked --test e2e -- $(PROXY_TESTS)
 
 # With the real nginx, Caddy, Traefik, Redis, Prometheus, Gitea, browsers and clients, on loopback.
 test-interop: interop-tools

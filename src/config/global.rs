@@ -30,6 +30,7 @@ pub struct Config {
     pub clients: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub threads: Option<NonZeroUsize>,
+    pub short_path: bool,
     pub listen: Vec<Listen>,
     pub admin: Admin,
     pub limits: LimitsConfig,
@@ -224,6 +225,7 @@ impl Config {
         self.trusted_proxies = new.trusted_proxies;
         self.client_address_header = new.client_address_header;
         self.clients = new.clients;
+        self.short_path = new.short_path;
         self.listen = new.listen;
         self.admin.address = new.admin.address;
         self.admin.hosts = new.admin.hosts;
@@ -245,6 +247,7 @@ impl Default for Config {
             clients: None,
             state_dir: None,
             threads: None,
+            short_path: true,
             listen: vec![Listen::plain(Address::Tcp(([127, 0, 0, 1], 8080).into()))],
             admin: Admin::default(),
             limits: LimitsConfig::default(),

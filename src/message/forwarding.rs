@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use http::header::{COOKIE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Version};
 
-use super::check_marks::hide_check_marks;
+use super::check_marks::{hide_check_marks, split_ticket};
 use super::edits::{HeaderEdits, joined};
 use super::framing::Framing;
 use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
@@ -78,6 +78,12 @@ impl IdentityHeaders {
 }
 
 impl Forwarding {
+    /// The path and query that the origin gets.
+    pub fn target<'a>(&self, asked_for: &'a [u8]) -> &'a [u8] {
+        let ticket = if self.hides_browser_check { split_ticket(asked_for) } else { None };
+        ticket.map_or(asked_for, |(clean, _)| clean)
+    }
+
     pub fn request_edits(&self, request: &OutgoingRequest) -> HeaderEdits {
         let (headers, mut edits) = (request.headers, HeaderEdits::default());
         remove_hop_by_hop(headers, &mut edits);

@@ -2,23 +2,18 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, BufWriter, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::batching::YieldOnce;
+use super::buffering::{Buffered, poll_append};
 use super::chunk_sizes::ChunkSizeCheck;
 use super::deadlines::Deadlines;
 use super::shared_stream::SharedStream;
-
-/// Holds a header and a small page, so that they leave in one write.
-const WRITE_BUFFER_BYTES: usize = 16 << 10;
-
-/// Holds nearly every request's header.
-const READ_BYTES: usize = 4 << 10;
 
 /// While a request is under way, no more than this of what follows it is read ahead.
 const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
@@ -29,7 +24,7 @@ impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
 pub type BoxedStream = Box<dyn Stream>;
 
 pub struct ClientStream {
-    stream: BufWriter<WriteWatch>,
+    stream: Buffered<WriteWatch>,
     /// Read from the socket, and not yet given to a reader.
     pub unread: BytesMut,
     /// Present while a chunked request body is being read.
@@ -49,7 +44,7 @@ struct WriteWatch {
 impl ClientStream {
     pub fn new(stream: BoxedStream, is_http2: bool, deadlines: Arc<Deadlines>) -> Self {
         Self {
-            stream: BufWriter::with_capacity(WRITE_BUFFER_BYTES, WriteWatch { stream, deadlines }),
+            stream: Buffered::new(WriteWatch { stream, deadlines }),
             unread: BytesMut::new(),
             chunk_check: None,
             is_http2,
@@ -64,11 +59,14 @@ impl ClientStream {
         self.unread = bytes;
     }
 
+    /// The next flush sends them.
+    pub fn queue(&mut self, bytes: Vec<u8>) {
+        self.stream.queue(bytes);
+        self.unsent = true;
+    }
+
     fn poll_read_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        if self.unread.capacity() - self.unread.len() < READ_BYTES / 4 {
-            self.unread.reserve(READ_BYTES);
-        }
-        pin!(self.stream.get_mut().stream.read_buf(&mut self.unread)).poll(context)
+        poll_append(&mut self.stream.inner.stream, context, &mut self.unread)
     }
 }
 
@@ -101,7 +99,7 @@ impl AsyncRead for ClientStream {
         }
         let start = buffer.filled().len();
         if self.unread.is_empty() {
-            ready!(Pin::new(&mut self.stream.get_mut().stream).poll_read(context, buffer))?;
+            ready!(Pin::new(&mut self.stream.inner.stream).poll_read(context, buffer))?;
         } else {
             let length = self.unread.len().min(buffer.remaining());
             buffer.put_slice(&self.unread[..length]);

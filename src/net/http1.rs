@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::BytesMut;
+use bytes::{Bytes, BytesMut};
 use http::header::TRANSFER_ENCODING;
 use pingora::protocols::http::ServerSession;
 use tokio::io::AsyncWriteExt;
@@ -12,11 +12,13 @@ use super::chunk_sizes::ChunkSizeCheck;
 use super::client_stream::ClientStream;
 use super::connection::Connection;
 use super::downstream::Downstream;
-use super::request::{Ending, answer_request};
+use super::relay::Progress;
+use super::request::{Ending, answer_request, forward};
 use super::request_head::{NoHead, read_head};
 use super::respond::write_reply;
 use super::shared_stream::SharedStream;
-use crate::handlers::Reply;
+use super::short_path::{Outcome, ShortPath};
+use crate::handlers::{Exchange, Reply};
 
 /// Closing on unread bytes resets the connection, which can cost the client our answer. So a client
 /// that is still sending is read from until it pauses, or for the longer time at most.
@@ -32,13 +34,16 @@ enum Next {
 
 pub async fn serve(connection: &Connection, stream: ClientStream) {
     let (mut client, deadlines) = (SharedStream::http1(stream), &connection.activity.deadlines);
+    let has_short_path = connection.app.gate.current.load().config.short_path;
+    let reader = client.clone();
+    let mut short_path = has_short_path.then(|| ShortPath::new(connection, &reader));
     let last = loop {
         let head = read_head(&client, deadlines).await;
         let _active = connection.activity.start_request();
         let next = match head {
-            Ok(head) => serve_request(connection, &client, head).await,
+            Ok(head) => serve_request(connection, &client, short_path.as_mut(), head.freeze()).await,
             Err(NoHead::Closed) => return,
-            Err(NoHead::TooLarge) => reject(&client, connection.app.reject_large_header()).await,
+            Err(NoHead::TooLarge) => Box::pin(reject(&client, connection.app.reject_large_header())).await,
         };
         match next {
             Next::Request => deadlines.expect_next_header(),
@@ -51,7 +56,33 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
     }
 }
 
-async fn serve_request(connection: &Connection, client: &SharedStream<ClientStream>, head: BytesMut) -> Next {
+async fn serve_request(
+    connection: &Connection,
+    client: &SharedStream<ClientStream>,
+    short_path: Option<&mut ShortPath<'_>>,
+    head: Bytes,
+) -> Next {
+    let outcome = match short_path {
+        Some(short_path) => short_path.answer(&head).await,
+        None => Outcome::NotPlain,
+    };
+    let passed = match outcome {
+        Outcome::Answered { keeps_alive: true } => return Next::Request,
+        Outcome::Answered { .. } if client.lock().unread.is_empty() => return Next::Close,
+        Outcome::Answered { .. } => return Next::LingerAndClose,
+        Outcome::NotPlain => None,
+        Outcome::Unfinished(passed) => Some(passed),
+    };
+    // Boxed, so that an idle connection does not hold room for it.
+    Box::pin(serve_in_session(connection, client, head.into(), passed)).await
+}
+
+async fn serve_in_session(
+    connection: &Connection,
+    client: &SharedStream<ClientStream>,
+    head: BytesMut,
+    passed: Option<Box<(Exchange, Progress)>>,
+) -> Next {
     let mut session = ServerSession::new_http1(Box::new(client.clone()));
     // The connection's own deadlines and the relay do all timing.
     session.set_read_timeout(None);
@@ -63,7 +94,10 @@ async fn serve_request(connection: &Connection, client: &SharedStream<ClientStre
     client.lock().chunk_check = session.get_header(TRANSFER_ENCODING).map(|_| ChunkSizeCheck::default());
 
     let mut downstream = Downstream { session, http1_stream: Some(client) };
-    let ending = answer_request(connection, &mut downstream).await;
+    let ending = match passed.map(|passed| *passed) {
+        Some((exchange, progress)) => forward(connection, &mut downstream, exchange, progress).await,
+        None => answer_request(connection, &mut downstream).await,
+    };
     let mut session = downstream.session;
     let close = match session.is_body_done() && client.lock().unread.is_empty() {
         true => Next::Close,

@@ -8,7 +8,7 @@ use pingora::http::RequestHeader;
 
 use super::connection::Connection;
 use super::downstream::{Downstream, Watched};
-use super::relay::Relay;
+use super::relay::{Progress, Relay};
 use super::respond::send_reply;
 use crate::handlers::{Exchange, Failure, Reply, Sent, Step, handle};
 use crate::message::RequestHead;
@@ -42,7 +42,7 @@ pub async fn answer_request(connection: &Connection, downstream: &mut Downstream
             respond(reply, downstream).await
         }
         Step::Respond(reply) => respond(reply, downstream).await,
-        Step::Forward(exchange) => forward(connection, downstream, exchange).await,
+        Step::Forward(exchange) => forward(connection, downstream, exchange, Progress::None).await,
     }
 }
 
@@ -60,11 +60,16 @@ async fn respond(reply: Reply, downstream: &mut Downstream<'_>) -> Ending {
     send_reply(reply, &mut downstream.session).await.map_or(Ending::Aborted, |()| Ending::Complete)
 }
 
-async fn forward(connection: &Connection, downstream: &mut Downstream<'_>, mut exchange: Exchange) -> Ending {
+pub async fn forward(
+    connection: &Connection,
+    downstream: &mut Downstream<'_>,
+    mut exchange: Exchange,
+    progress: Progress,
+) -> Ending {
     let place = exchange.place.take();
     let mut relay = Relay::new(connection, downstream, &exchange, place);
     let outcome = match &exchange.site.origin {
-        Some(origin) => relay.run(origin).await,
+        Some(origin) => relay.run(origin, progress).await,
         None => Err(Failure::NoAddress),
     };
     let (tunnelled_bytes, origin_time) = (relay.tunnelled_bytes, relay.origin_time);

@@ -44,7 +44,8 @@ fn take_head(unread: &mut BytesMut, searched: &mut usize) -> Result<Option<Bytes
     let allowed = &unread[..unread.len().min(MAX_HEAD_BYTES)];
     let mut line_ends = memchr::memchr_iter(b'\n', &allowed[*searched..]).map(|at| *searched + at + 1);
     if let Some(end) = line_ends.find(|end| matches!(allowed[..*end], [.., b'\n', b'\r', _] | [.., b'\n', _])) {
-        return Ok(Some(unread.split_to(end)));
+        // Taking all leaves the connection without a buffer while it is idle.
+        return Ok(Some(if end == unread.len() { std::mem::take(unread) } else { unread.split_to(end) }));
     }
     *searched = allowed.len();
     if *searched == MAX_HEAD_BYTES { Err(NoHead::TooLarge) } else { Ok(None) }

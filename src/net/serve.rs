@@ -64,7 +64,7 @@ pub async fn serve_connection(
         };
         let stream = ClientStream::new(stream, is_http2, Arc::clone(&deadlines));
         match is_http2 {
-            true => http2::serve(connection, stream, shutdown).await,
+            true => Box::pin(http2::serve(connection, stream, shutdown)).await,
             false => http1::serve(&connection, stream).await,
         }
         Ok(())

@@ -4,17 +4,17 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-use pingora::connectors::{ConnectorOptions, TransportConnector};
 use tokio::runtime::Handle;
 
 use super::batching::EVENT_INTERVAL;
+use super::origin_pool::OriginPool;
 
 /// One thread with its own runtime and its own pool of upstream connections.
 ///
 /// A request never leaves its thread, which is cheaper than sharing the work.
 pub struct Worker {
     pub runtime: Handle,
-    pub origin_pool: TransportConnector,
+    pub(super) origin_pool: OriginPool,
     pub(super) connections: AtomicUsize,
 }
 
@@ -22,11 +22,13 @@ impl Worker {
     pub fn start(idle_origin_connections: usize) -> io::Result<Arc<Self>> {
         let runtime =
             tokio::runtime::Builder::new_current_thread().event_interval(EVENT_INTERVAL).enable_all().build()?;
-        let origin_pool = TransportConnector::new(Some(ConnectorOptions::new(idle_origin_connections)));
-        let worker = Self { runtime: runtime.handle().clone(), origin_pool, connections: AtomicUsize::new(0) };
+        let origin_pool = OriginPool::new(idle_origin_connections);
+        let worker =
+            Arc::new(Self { runtime: runtime.handle().clone(), origin_pool, connections: AtomicUsize::new(0) });
+        let own = Arc::clone(&worker);
         std::thread::Builder::new()
             .name("worker".into())
-            .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-        Ok(Arc::new(worker))
+            .spawn(move || runtime.block_on(own.origin_pool.sweep_forever()))?;
+        Ok(worker)
     }
 }

@@ -115,6 +115,8 @@ pub enum Family {
     TableEvictionsTotal,
     /// Open client connections.
     Connections,
+    /// Requests that were answered wholly on the short path.
+    ShortPathRequestsTotal,
     /// Connections and requests turned away before any site's rules.
     RejectedTotal,
     /// Lines that the decision log could not write.

@@ -5,6 +5,7 @@ mod support;
 
 mod additions;
 mod bans;
+mod both_paths;
 mod browser_check;
 mod commands;
 mod compatibility;

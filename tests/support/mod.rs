@@ -20,7 +20,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use check::{CheckPage, NAVIGATION, cookie_of, location_of, press_button, take_pass};
-pub use client::{Client, Response, get, read_head};
+pub use client::{Client, Headers, Response, copy_body, get, read_head};
 pub use corpus::{files_in, larger_corpus};
 pub use dns::{DnsServer, Mood};
 pub use nginx::nginx_arguments;

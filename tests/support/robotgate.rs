@@ -45,7 +45,13 @@ impl Setup {
     pub fn write_main(&self, keys: &str, tables: &str) {
         let trusted = if keys.contains("trusted_proxies") { "" } else { "trusted_proxies = ['127.0.0.1']" };
         let fixed = "[[listen]]\naddress = '127.0.0.1:0'\n[admin]\naddress = '127.0.0.1:0'";
-        self.write("robotgate.toml", format!("state_dir = 'state'\n{trusted}\n{keys}\n{fixed}\n{tables}\n"));
+        // `make test` runs the proxy's tests a second time with this variable.
+        let is_off = std::env::var_os("TEST_WITHOUT_SHORT_PATH").is_some() && !keys.contains("short_path");
+        let short_path = if is_off { "short_path = false" } else { "" };
+        self.write(
+            "robotgate.toml",
+            format!("state_dir = 'state'\n{trusted}\n{short_path}\n{keys}\n{fixed}\n{tables}\n"),
+        );
     }
 
     /// Rewrites the site's file with more lines, which may replace its hosts, upstream and robots.

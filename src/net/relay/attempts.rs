@@ -1,13 +1,13 @@
 //! Finds a server that takes the request, and sends it the header.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use http::header::HOST;
 use http::{HeaderValue, Version};
 use pingora::http::RequestHeader;
-use pingora::protocols::Stream;
 use pingora::protocols::http::v1::client::HttpSession;
-use pingora::upstreams::peer::{HttpPeer, Peer};
+use pingora::upstreams::peer::HttpPeer;
 use tokio::sync::SemaphorePermit;
 
 use super::context::Relay;
@@ -16,16 +16,34 @@ use super::place_watch::PlaceWatch;
 use super::transfer::Transfer;
 use super::upload::Upload;
 use crate::handlers::Failure;
-use crate::message::{OutgoingRequest, split_ticket, split_url};
+use crate::message::{OutgoingRequest, split_url};
 use crate::net::batching::YieldOnce;
+use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 use crate::upstream::Origin;
 
 /// One attempt for each of several servers, and one for a pooled connection that had closed.
 const MAX_ATTEMPTS: usize = 8;
 
+/// How far the short path has taken a request.
+#[derive(Default)]
+pub enum Progress {
+    #[default]
+    None,
+    Chosen(Arc<HttpPeer>),
+    Sent(SentRequest),
+}
+
+/// It went over a connection from the pool.
+pub struct SentRequest {
+    pub server: Arc<HttpPeer>,
+    /// With all that the origin has answered so far.
+    pub stream: OriginStream,
+    pub at: Instant,
+}
+
 impl<'a> Relay<'a, '_> {
-    pub async fn run(&mut self, origin: &Origin) -> Result<(), Failure> {
+    pub async fn run(&mut self, origin: &Origin, mut progress: Progress) -> Result<(), Failure> {
         let _permit = self.origin_permit().await?;
         let is_idempotent = self.downstream.session.req_header().method.is_idempotent();
         if is_idempotent {
@@ -34,8 +52,13 @@ impl<'a> Relay<'a, '_> {
         let mut unreachable = Vec::new();
         let mut failure = Failure::NoAddress;
         for _ in 0..MAX_ATTEMPTS {
-            let Some(server) = origin.choose(&unreachable).await else { break };
-            let (stream, was_pooled) = match self.connect(&server).await {
+            let (server, sent) = match std::mem::take(&mut progress) {
+                Progress::None => (origin.choose(&unreachable).await, None),
+                Progress::Chosen(server) => (Some(server), None),
+                Progress::Sent(SentRequest { server, stream, at }) => (Some(server), Some((stream, at))),
+            };
+            let (Some(server), (stream, sent_at)) = (server, sent.unzip()) else { break };
+            let (stream, was_pooled) = match self.connect(&server, stream).await {
                 Ok(connected) => connected,
                 // Nothing has been sent, so even a POST can go to the next server.
                 Err(error) => {
@@ -44,7 +67,7 @@ impl<'a> Relay<'a, '_> {
                     continue;
                 }
             };
-            failure = match self.attempt(stream, &server).await {
+            failure = match self.attempt(stream, &server, sent_at).await {
                 Ok(()) => return Ok(()),
                 Err(failure) => failure,
             };
@@ -74,12 +97,11 @@ impl<'a> Relay<'a, '_> {
     }
 
     /// Also says whether the connection comes from the pool.
-    async fn connect(&self, server: &HttpPeer) -> pingora::Result<(Stream, bool)> {
+    async fn connect(&self, server: &HttpPeer, taken: Option<OriginStream>) -> pingora::Result<(OriginStream, bool)> {
         let pool = &self.connection.worker.origin_pool;
-        match pool.reused_stream(server).await {
+        match taken.or_else(|| pool.take(server, Instant::now())) {
             Some(stream) => Ok((stream, true)),
-            // Boxed, since a TLS handshake would make every request's future large.
-            None => Ok((Box::pin(pool.new_stream(server)).await?, false)),
+            None => Ok((pool.connect(server).await?, false)),
         }
     }
 
@@ -88,22 +110,30 @@ impl<'a> Relay<'a, '_> {
         session.response_written().is_none() && !session.retry_buffer_truncated()
     }
 
-    async fn attempt(&mut self, stream: Stream, server: &Arc<HttpPeer>) -> Result<(), Failure> {
+    async fn attempt(
+        &mut self,
+        stream: OriginStream,
+        server: &HttpPeer,
+        sent_at: Option<Instant>,
+    ) -> Result<(), Failure> {
         let stream = SharedStream::http1(stream);
         let mut origin = HttpSession::new(Box::new(stream.clone()));
-        origin.write_timeout = Some(self.exchange.site.config.origin.timeout.0);
-        let request = self.outgoing_header().map_err(|_| Failure::BadRequest)?;
-        YieldOnce::default().wait().await;
-        origin.write_request_header(Box::new(request)).await.map_err(header_write_failure)?;
+        if sent_at.is_none() {
+            origin.write_timeout = Some(self.exchange.site.config.origin.timeout.0);
+            let request = self.outgoing_header().map_err(|_| Failure::BadRequest)?;
+            YieldOnce::default().wait().await;
+            origin.write_request_header(Box::new(request)).await.map_err(header_write_failure)?;
+        }
 
+        let waited = sent_at.map_or(Duration::ZERO, |at| at.elapsed());
         let upload = Upload::new(stream.clone(), self.framing, &mut self.downstream.session);
-        if !Transfer::new(self, upload, &PlaceWatch::default()).run(&mut origin).await? {
+        if !Transfer::new(self, upload, &PlaceWatch::default(), waited).run(&mut origin).await? {
             return Ok(());
         }
         origin.respect_keepalive();
         let is_reusable = origin.reuse().await.is_some();
         if is_reusable && let Some(stream) = stream.into_inner() {
-            self.connection.worker.origin_pool.release_stream(stream, server.reuse_hash(), server.idle_timeout());
+            self.connection.worker.origin_pool.put(server, stream, Instant::now());
         }
         Ok(())
     }
@@ -118,10 +148,9 @@ impl<'a> Relay<'a, '_> {
             outgoing.set_raw_path(&target)?;
             authority = Some(in_target);
         }
-        if self.exchange.forwarding.hides_browser_check
-            && let Some(clean) = split_ticket(outgoing.raw_path()).map(|(clean, _)| clean.to_vec())
-        {
-            outgoing.set_raw_path(&clean)?;
+        let target = self.exchange.forwarding.target(outgoing.raw_path());
+        if target.len() < outgoing.raw_path().len() {
+            outgoing.set_raw_path(&Vec::from(target))?;
         }
         let usual_host = || self.exchange.site.config.first_concrete_host().unwrap_or("localhost").as_bytes();
         let host = match incoming.headers.get(HOST) {

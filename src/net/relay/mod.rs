@@ -1,6 +1,6 @@
 //! Carries one request to the origin, and the answer back.
 //!
-//! pingora's sessions read and write HTTP, and its pool keeps the connections. Its own proxy loop is not
+//! pingora's sessions read and write HTTP. Its own proxy loop is not
 //! used: that stalls when both sides send at once, and fixes its timeouts before the answer is known.
 
 mod attempts;
@@ -11,4 +11,5 @@ mod transfer;
 mod tunnel;
 mod upload;
 
+pub use attempts::{Progress, SentRequest};
 pub use context::Relay;

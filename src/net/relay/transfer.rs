@@ -28,6 +28,8 @@ pub struct Transfer<'r, 'a, 'c> {
     upload: Upload,
     watch: &'r PlaceWatch,
     sent: Instant,
+    /// For the response's header, on the short path.
+    waited: Duration,
     /// Of the final response, once its header has come.
     status: Option<StatusCode>,
     response_is_complete: bool,
@@ -38,12 +40,13 @@ pub struct Transfer<'r, 'a, 'c> {
 }
 
 impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
-    pub fn new(relay: &'r mut Relay<'a, 'c>, upload: Upload, watch: &'r PlaceWatch) -> Self {
+    pub fn new(relay: &'r mut Relay<'a, 'c>, upload: Upload, watch: &'r PlaceWatch, waited: Duration) -> Self {
         Self {
             relay,
             upload,
             watch,
-            sent: Instant::now(),
+            sent: Instant::now() - waited,
+            waited,
             status: None,
             response_is_complete: false,
             needs_flush: false,
@@ -133,7 +136,7 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
     fn timeout(&self) -> (Duration, Failure) {
         let config = &self.relay.exchange.site.config.origin;
         let for_origin = match self.status {
-            None => self.relay.header_timeout(),
+            None => self.relay.header_timeout().saturating_sub(self.waited),
             Some(_) if self.streaming.is_some() => config.stream_timeout.0,
             Some(_) => config.timeout.0,
         };

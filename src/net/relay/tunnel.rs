@@ -3,12 +3,12 @@
 use std::io;
 use std::time::Duration;
 
-use pingora::protocols::Stream;
 use pingora::protocols::http::v1::client::HttpSession;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
 use crate::net::client_stream::ClientStream;
+use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 
 const BUFFER_BYTES: usize = 16 << 10;
@@ -22,7 +22,7 @@ const CLOSING_TIME: Duration = Duration::from_secs(2);
 pub async fn run(
     mut client: SharedStream<ClientStream>,
     origin: &mut HttpSession,
-    mut to_origin: SharedStream<Stream>,
+    mut to_origin: SharedStream<OriginStream>,
     silence: Duration,
 ) -> u64 {
     let (traffic, mut to_client, mut received) = (Notify::new(), client.clone(), 0);

@@ -1,11 +1,11 @@
 //! A request's body on its way to the origin, one part at a time.
 
 use bytes::{Buf, Bytes};
-use pingora::protocols::Stream;
 use pingora::protocols::http::ServerSession;
 use tokio::io::AsyncWriteExt;
 
 use crate::message::Framing;
+use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,7 +20,7 @@ pub enum UploadState {
 }
 
 pub struct Upload {
-    pub origin: SharedStream<Stream>,
+    pub origin: SharedStream<OriginStream>,
     pub state: UploadState,
     is_chunked: bool,
     /// Framed already.
@@ -28,7 +28,7 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(origin: SharedStream<Stream>, framing: Framing, client: &mut ServerSession) -> Self {
+    pub fn new(origin: SharedStream<OriginStream>, framing: Framing, client: &mut ServerSession) -> Self {
         let is_chunked = framing == Framing::Chunked;
         let mut upload = Self { origin, state: UploadState::WaitingForClient, is_chunked, unsent: Bytes::new() };
         // On a second attempt, what the first has taken from the client is sent again.

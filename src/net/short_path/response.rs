@@ -1,0 +1,111 @@
+//! An origin's response that is plain and whole, and robotgate's own answers.
+
+use std::cell::Cell;
+use std::mem::MaybeUninit;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use http::header::{
+    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, SET_COOKIE, TRANSFER_ENCODING,
+};
+use http::{StatusCode, Version};
+
+use super::head::{Head, MAX_HEADERS, write_line};
+use crate::handlers::Reply;
+use crate::message::{HeaderEdits, response_edits};
+
+/// As `Mon, 05 Jan 2026 10:00:00 GMT`.
+const DATE_BYTES: usize = 29;
+
+/// Room for a status line, the date, `Connection`, and the headers of an answer of our own.
+const ADDED_BYTES: usize = 320;
+
+pub struct PlainResponse {
+    pub head: Head,
+    pub status: StatusCode,
+    reason: Bytes,
+    edits: HeaderEdits,
+    pub body_length: usize,
+    pub keeps_alive: bool,
+}
+
+impl PlainResponse {
+    pub fn parse(bytes: &Bytes) -> Option<Self> {
+        let (mut response, mut lines) = (httparse::Response::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);
+        let parsed =
+            httparse::ParserConfig::default().parse_response_with_uninit_headers(&mut response, bytes, &mut lines);
+        let Ok(httparse::Status::Complete(head_length)) = parsed else { return None };
+        let status = StatusCode::from_u16(response.code?).ok().filter(|status| !status.is_informational())?;
+        let head = Head::new(bytes, response.headers)?;
+        let mut lengths = head.headers.get_all(CONTENT_LENGTH).iter();
+        let stated = match (lengths.next(), lengths.next()) {
+            (None, _) => None,
+            (Some(only), None) if only.as_bytes().iter().all(u8::is_ascii_digit) => {
+                Some(only.to_str().ok()?.parse().ok()?)
+            }
+            _ => return None,
+        };
+        let has_body = !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
+        let body_length = if has_body { stated? } else { 0 };
+        let is_whole = bytes.len() - head_length == body_length;
+        if !is_whole || response.version != Some(1) || head.headers.contains_key(TRANSFER_ENCODING) {
+            return None;
+        }
+        let mut edits = response_edits(status, &head.headers, body_length > 0, Version::HTTP_11).ok()?;
+        // pingora puts its own in its place, and both paths must give the same.
+        edits.remove(&DATE);
+        let reason = bytes.slice_ref(response.reason?.as_bytes());
+        Some(Self { status, reason, edits, body_length, keeps_alive: head.keeps_alive()?, head })
+    }
+
+    pub fn for_client(&self, keeps_alive: bool) -> Vec<u8> {
+        let bytes = &self.head.bytes;
+        let mut out = status_line(self.status, &self.reason, bytes.len());
+        self.head.write(&self.edits, &mut out);
+        finish(out, keeps_alive, &bytes[bytes.len() - self.body_length..])
+    }
+}
+
+pub fn own_answer(reply: &Reply, keeps_alive: bool) -> Vec<u8> {
+    let mut out =
+        status_line(reply.status, reply.status.canonical_reason().unwrap_or_default().as_bytes(), reply.body.len());
+    for (name, value) in &reply.headers {
+        // As pingora spells them.
+        let name = match *name {
+            CACHE_CONTROL => "Cache-Control",
+            CONTENT_ENCODING => "Content-Encoding",
+            CONTENT_TYPE => "Content-Type",
+            SET_COOKIE => "Set-Cookie",
+            _ => name.as_str(),
+        };
+        write_line(name.as_bytes(), value.as_bytes(), &mut out);
+    }
+    write_line(b"Content-Length", itoa::Buffer::new().format(reply.body.len()).as_bytes(), &mut out);
+    finish(out, keeps_alive, &reply.body)
+}
+
+fn status_line(status: StatusCode, reason: &[u8], room: usize) -> Vec<u8> {
+    let mut out = Vec::with_capacity(room + ADDED_BYTES);
+    [b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason, b"\r\n"]
+        .iter()
+        .for_each(|part| out.extend_from_slice(part));
+    out
+}
+
+fn finish(mut out: Vec<u8>, keeps_alive: bool, body: &[u8]) -> Vec<u8> {
+    write_line(b"Date", &date(), &mut out);
+    out.extend_from_slice(if keeps_alive { b"Connection: keep-alive\r\n\r\n" } else { b"Connection: close\r\n\r\n" });
+    out.extend_from_slice(body);
+    out
+}
+
+/// It is written out once a second.
+fn date() -> [u8; DATE_BYTES] {
+    thread_local!(static LATEST: Cell<(u64, [u8; DATE_BYTES])> = const { Cell::new((u64::MAX, [0; DATE_BYTES])) });
+    let now = SystemTime::now().max(UNIX_EPOCH);
+    let second = now.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    if LATEST.get().0 != second {
+        LATEST.set((second, httpdate::fmt_http_date(now).as_bytes().try_into().expect("every date has this length")));
+    }
+    LATEST.get().1
+}
