@@ -16,6 +16,7 @@ const CLIENTS: usize = 5000;
 fn main() {
     sites(1);
     sites(1000);
+    idle_connections();
     scrape();
     replay("in visits", visits());
     replay("each with a new header", (0..CLIENTS).cycle());
@@ -48,6 +49,28 @@ fn sites(count: usize) {
     println!(
         "{count} sites: {idle} MiB idle, {watches} inotify watches; 20 changes recompiled {recompiled} files, the slowest in force after {slowest:.0} ms"
     );
+}
+
+/// Each has had one request.
+fn idle_connections() {
+    const CONNECTIONS: usize = 900;
+    for uses_tls in [false, true] {
+        let (setup, authority) =
+            (Setup::new("").main("", "[[listen]]\naddress = '127.0.0.1:0'\ntls = true"), Authority::new());
+        setup.write_site("example", &authority.install(&setup, "example", 2100));
+        let gate = setup.start();
+        let connect = |_| {
+            let secure = || authority.http1(Client::socket(gate.listeners[1]), "example.org");
+            let mut client = if uses_tls { secure() } else { Client::connect(gate.proxy) };
+            assert_eq!(client.get(FIREFOX, "/", "").status, 200);
+            client
+        };
+        // The first ones also bring the code into memory.
+        let (_first, before): (Vec<_>, _) = ((0..50).map(connect).collect(), gate.process.memory("VmRSS"));
+        let _all: Vec<_> = (0..CONNECTIONS).map(connect).collect();
+        let each = gate.process.memory("VmRSS").saturating_sub(before) as f64 / CONNECTIONS as f64;
+        println!("an idle connection {} TLS: {each:.1} KiB", if uses_tls { "with" } else { "without" });
+    }
 }
 
 fn scrape() {

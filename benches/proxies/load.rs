@@ -11,6 +11,10 @@ pub struct Load {
     pub name: &'static str,
     /// User-Agent, path, and whether it is refused.
     pub requests: Vec<(String, String, bool)>,
+    /// Further lines, for every request.
+    pub headers: String,
+    /// Of the response to a request that passes.
+    pub body_bytes: usize,
     pub http2: bool,
 }
 
@@ -19,11 +23,19 @@ pub struct Run {
     pub p99_milliseconds: f64,
 }
 
-fn mark(refused: bool) -> String {
-    format!("{REFUSE}: {}\r\n", u8::from(refused))
-}
-
 impl Load {
+    pub fn of(name: &'static str, requests: Vec<(String, String, bool)>) -> Self {
+        Self { name, requests, headers: String::new(), body_bytes: 1024, http2: false }
+    }
+
+    pub fn one(name: &'static str, user_agent: &str, path: &str) -> Self {
+        Self::of(name, vec![(user_agent.into(), path.into(), false)])
+    }
+
+    fn more_headers(&self, refused: bool) -> String {
+        format!("{}{REFUSE}: {}\r\n", self.headers, u8::from(refused))
+    }
+
     pub fn check_answers(&self, peer: &Peer, stage: &Stage) {
         let mut client = if self.http2 {
             stage.authority.http1(Client::socket(peer.tls), "example.org")
@@ -31,10 +43,10 @@ impl Load {
             Client::connect(peer.plain)
         };
         for (user_agent, path, refused) in &self.requests {
-            let response = client.get(user_agent, path, &mark(*refused));
+            let response = client.get(user_agent, path, &self.more_headers(*refused));
             let expected = if *refused { (403, false) } else { (200, true) };
             assert_eq!(
-                (response.status, response.body.len() == 1024),
+                (response.status, response.body.len() == self.body_bytes),
                 expected,
                 "{}: {user_agent} at {path}",
                 peer.name
@@ -58,7 +70,7 @@ impl Load {
                 "{:?},\n",
                 format!(
                     "GET {path} HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {user_agent}\r\nAccept: */*\r\n{}\r\n",
-                    mark(*refused)
+                    self.more_headers(*refused)
                 )
             )
         };

@@ -15,6 +15,8 @@ pub const NAMES: [&str; 4] = ["robotgate", "pingora, no rules", "nginx", "HAProx
 
 pub const REFUSAL: &str = "robots.txt does not allow you this path (line 167: Disallow: /).";
 
+pub const LARGE_PATH: &str = "/one-mebibyte";
+
 pub struct Stage<'a> {
     pub setup: Setup,
     pub authority: Authority,
@@ -49,33 +51,47 @@ fn pattern(text: &str) -> String {
 impl<'a> Stage<'a> {
     pub fn new(rules: &'a Rules) -> Self {
         let (setup, authority, origin) = (Setup::new(&rules.robots_txt()), Authority::new(), free_port());
-        let server = format!("server {{ listen 127.0.0.1:{origin}; return 200 {}; }}", "x".repeat(1024));
+        setup.write(&LARGE_PATH[1..], vec![b'x'; 1 << 20]);
+        let (page, root) = ("x".repeat(1024), setup.arg(""));
+        let server = format!(
+            "server {{ listen 127.0.0.1:{origin}; location / {{ return 200 {page}; }} location = {LARGE_PATH} {{ root {root}; sendfile on; }} }}"
+        );
         let process =
             Process::start(&mut nginx(&setup, "origin", 1, &server), &setup.path("origin.out")).wait_for_port(origin);
-        setup.write_site(
-            "example",
-            &format!("upstream = 'http://127.0.0.1:{origin}'\n{}", authority.install(&setup, "example", 2100)),
-        );
+        authority.install(&setup, "example", 2100);
         Self { setup, authority, rules, origin, _origin: process }
     }
 
     pub fn start_peers(&self) -> Vec<Peer> {
-        let commands = [Self::robotgate, Self::floor, Self::nginx, Self::haproxy];
-        let peers = NAMES.into_iter().zip(commands).map(|(name, command)| {
-            let [plain, tls] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
-            let process =
-                Process::start(&mut command(self, plain, tls), &self.setup.path(name)).wait_for_port(tls.port());
-            Peer { name, process, plain, tls }
-        });
-        peers.collect()
+        let others = NAMES[1..].iter().zip([Self::floor, Self::nginx, Self::haproxy]);
+        let others = others.map(|(name, command)| self.start(name, |plain, tls| command(self, plain, tls)));
+        std::iter::once(self.start_robotgate(NAMES[0], [""; 3])).chain(others).collect()
     }
 
-    fn robotgate(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
-        let listeners = format!("[[listen]]\naddress = '{plain}'\n[[listen]]\naddress = '{tls}'\ntls = true");
-        self.setup.write_main("threads = 1\ntrusted_proxies = []", &format!("{listeners}\n[log]\ndecisions = 'off'"));
-        let mut command = on_core(0, &std::env::var("BENCH_BINARY").unwrap_or_else(|_| BINARY.into()));
-        command.args(["run", "--config", &self.setup.arg("robotgate.toml")]);
-        command
+    /// With more lines for the top of its main file, for its plain listener, and for its site.
+    pub fn start_robotgate(&self, name: &'static str, [main, listener, site]: [&str; 3]) -> Peer {
+        self.start(name, |plain, tls| {
+            let listeners =
+                format!("[[listen]]\naddress = '{plain}'\n{listener}\n[[listen]]\naddress = '{tls}'\ntls = true");
+            let keys =
+                format!("sites = '{name}.d'\nstate_dir = '{name}.state'\nthreads = 1\nlog.decisions = 'off'\n{main}");
+            self.setup.write(&format!("{name}.toml"), format!("{keys}\n{listeners}"));
+            let own = format!(
+                "hosts = 'example.org'\nupstream = 'http://127.0.0.1:{}'\nrobots = '../robots.txt'",
+                self.origin
+            );
+            let tls = "tls = { certificate = '../example.crt', key = '../example.key' }";
+            self.setup.write(&format!("{name}.d/example.toml"), format!("{own}\n{tls}\n{site}"));
+            let mut command = on_core(0, &std::env::var("BENCH_BINARY").unwrap_or_else(|_| BINARY.into()));
+            command.args(["run", "--config", &self.setup.arg(&format!("{name}.toml"))]);
+            command
+        })
+    }
+
+    fn start(&self, name: &'static str, command: impl FnOnce(SocketAddr, SocketAddr) -> Command) -> Peer {
+        let [plain, tls] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
+        let process = Process::start(&mut command(plain, tls), &self.setup.path(name)).wait_for_port(tls.port());
+        Peer { name, process, plain, tls }
     }
 
     fn floor(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
@@ -123,6 +139,7 @@ impl<'a> Stage<'a> {
                 ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
                 proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $host;
                 proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme; proxy_set_header X-Forwarded-Host $host;
+                proxy_max_temp_file_size 0; proxy_buffers 8 64k; proxy_buffer_size 16k; proxy_busy_buffers_size 128k;
                 limit_req zone=crawlers burst=1000000 nodelay;
                 if ($refused) {{ {refuse} }}
                 location / {{ proxy_pass http://origin; }}
