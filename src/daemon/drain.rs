@@ -47,11 +47,6 @@ pub(super) async fn for_an_upgrade(app: &Arc<App>, shutdown: &watch::Sender<bool
     loop {
         sleep(10 * CHECK_INTERVAL).await;
         let open = app.counts.connections.load(Relaxed);
-        if successor.has_crashed() {
-            return tracing::error!(
-                "the new process has crashed, so this one ends too, and the service can be restarted"
-            );
-        }
         if open == 0 || start.elapsed() > app.limits.upgrade_timeout.0 {
             break;
         }

@@ -135,7 +135,7 @@ fn a_new_process_that_cannot_serve_leaves_the_old_one_serving() {
     assert_fails("the new process did not start");
     setup.write_main("", "");
     std::fs::remove_file(setup.path("robotgate")).unwrap();
-    assert_fails("cannot run");
+    assert_fails("not found");
     // It gets as far as the old process's memory.
     setup.write(
         "robotgate",
@@ -174,15 +174,17 @@ fn systemd_is_told_the_new_process_and_the_old_one_ends_at_its_time_limit() {
     assert_eq!(heard.next().unwrap(), "WATCHDOG=1\n");
 }
 
+/// systemd waits at a stop only for a main process that was its own child when it was named.
 #[test]
-fn the_old_process_ends_if_the_new_one_crashes_so_that_the_service_is_restarted() {
+fn the_new_process_is_no_child_of_the_old_one() {
     let setup = Setup::new(RULES);
-    let mut gate = setup.start();
+    let gate = setup.start();
     let mut download = Client::connect(gate.proxy);
     download.send("GET /half HTTP/1.1\r\nHost: example.org\r\n\r\n").head();
-    drop(upgrade(&gate, None));
-    gate.process.wait();
-    gate.process.wait_for_log("the new process has crashed");
+    let successor = upgrade(&gate, None);
+    let status = std::fs::read_to_string(format!("/proc/{}/status", successor.0.as_raw_pid())).unwrap();
+    let parent = status.lines().find_map(|line| line.strip_prefix("PPid:")).unwrap();
+    assert_ne!(parent.trim(), gate.process.id().to_string());
 }
 
 #[test]

@@ -1,15 +1,15 @@
 //! The new process, as the old one sees it.
 
-use std::io::IoSlice;
+use std::io::{BufRead, IoSlice};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::time::timeout;
@@ -22,11 +22,15 @@ use crate::net::OpenSocket;
 /// How long the new process has until it must accept connections.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// It is killed when this is dropped, unless it has taken over.
+/// Starts the new process as an orphan, and writes its id to the channel. systemd must be the parent of a process by the
+/// time it is named as the main one. Otherwise systemd does not see it crash, and kills it at a stop without waiting.
+const LAUNCHER: &str = r#"exec 3<&0; "$0" "$@" <&3 3<&- & echo $! >&3"#;
+
 pub struct Successor {
-    process: Child,
+    id: Pid,
     channel: BufReader<UnixStream>,
-    has_taken_over: bool,
+    /// It has neither taken over nor ended, and is killed when this is dropped.
+    is_starting: bool,
 }
 
 impl Successor {
@@ -37,18 +41,24 @@ impl Successor {
             std::env::args_os().nth(1).is_some_and(|command| command == "run"),
             "only `robotgate run` can be upgraded"
         );
-        let mut arguments = std::env::args_os();
-        let program = arguments.next().context("this process has no name")?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
         for socket in sockets {
             send_descriptor(&ours, &socket.socket)?;
         }
+        let launched = Command::new("/bin/sh")
+            .args(["-c", LAUNCHER])
+            .args(std::env::args_os())
+            .env(UPGRADE_VARIABLE, "1")
+            .env_remove("WATCHDOG_PID")
+            .stdin(OwnedFd::from(theirs))
+            .status();
+        ensure!(launched.context("cannot run /bin/sh")?.success(), "/bin/sh cannot start a process");
+        // The new process says nothing until it has the offer.
+        let mut line = String::new();
+        std::io::BufReader::new(&ours).read_line(&mut line)?;
+        let id = line.trim().parse().ok().and_then(Pid::from_raw).context("/bin/sh gave no process id")?;
         ours.set_nonblocking(true)?;
-        let channel = BufReader::new(UnixStream::from_std(ours)?);
-        let mut command = Command::new(&program);
-        command.args(arguments).env(UPGRADE_VARIABLE, "1").env_remove("WATCHDOG_PID").stdin(OwnedFd::from(theirs));
-        let process = command.spawn().with_context(|| format!("cannot run {}", program.display()))?;
-        Ok(Self { process, channel, has_taken_over: false })
+        Ok(Self { id, channel: BufReader::new(UnixStream::from_std(ours)?), is_starting: true })
     }
 
     /// Ends when the new process accepts connections.
@@ -63,7 +73,7 @@ impl Successor {
         };
         let outcome = timeout(START_TIMEOUT, steps).await.context("the new process was not ready within a minute");
         outcome.flatten().inspect_err(|_| saved_state.set_paused(false))?;
-        self.has_taken_over = true;
+        self.is_starting = false;
         Ok(self)
     }
 
@@ -74,19 +84,12 @@ impl Successor {
     }
 
     pub fn id(&self) -> u32 {
-        self.process.id()
-    }
-
-    /// Leaves its status uncollected. When this process ends, systemd collects it and starts the service again.
-    pub fn has_crashed(&self) -> bool {
-        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let status = waitid(WaitId::Pid(Pid::from_child(&self.process)), options);
-        status.ok().flatten().is_some_and(|status| status.exit_status() != Some(0))
+        self.id.as_raw_pid().cast_unsigned()
     }
 
     async fn expect(&mut self, wanted: Progress) -> Result<()> {
         let mut line = String::new();
-        _ = self.channel.read_line(&mut line).await;
+        self.is_starting = matches!(self.channel.read_line(&mut line).await, Ok(1..));
         ensure!(
             serde_json::from_str(&line).ok() == Some(wanted),
             "the new process did not start; its own message says why"
@@ -97,9 +100,8 @@ impl Successor {
 
 impl Drop for Successor {
     fn drop(&mut self) {
-        if !self.has_taken_over {
-            _ = self.process.kill();
-            _ = self.process.wait();
+        if self.is_starting {
+            _ = kill_process(self.id, Signal::KILL);
         }
     }
 }
