@@ -77,8 +77,7 @@ impl Acceptor {
         let listener = Arc::clone(listener);
         worker.runtime.spawn(async move {
             let ConnectionPermit { acceptor, worker, .. } = &permit;
-            serve_connection(&acceptor.app, worker, &acceptor.by_address, listener, stream, peer, &acceptor.shutdown)
-                .await;
+            serve_connection(acceptor, worker, listener, stream, peer).await;
         });
     }
 

@@ -5,7 +5,6 @@
 
 mod accept;
 mod address_cap;
-mod batching;
 mod buffering;
 mod chunk_sizes;
 mod client_stream;

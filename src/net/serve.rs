@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-use pingora::server::ShutdownWatch;
 use socket2::Socket;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Semaphore;
 
-use super::address_cap::OpenConnections;
+use super::accept::Acceptor;
 use super::client_stream::{BoxedStream, ClientStream};
 use super::connection::{Activity, Connection};
 use super::deadlines::{Deadlines, Expiry};
@@ -32,52 +31,67 @@ const LOCAL_PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 const LINGER: Duration = Duration::from_millis(10);
 
 pub async fn serve_connection(
-    app: &Arc<App>,
+    acceptor: &Arc<Acceptor>,
     worker: &Arc<Worker>,
-    by_address: &OpenConnections,
     listener: Arc<Listener>,
     socket: Socket,
     peer: Option<IpAddr>,
-    shutdown: &ShutdownWatch,
 ) {
+    let Acceptor { app, shutdown, .. } = &**acceptor;
     let deadlines = Arc::new(Deadlines::new(&app.limits));
     let activity = Arc::new(Activity { deadlines: Arc::clone(&deadlines), requests: AtomicUsize::new(0) });
-    let work = async {
-        let (mut stream, source) = Box::pin(open(app, &listener, socket, peer)).await?;
-        let _permit = match source.zip(cap_for(app, &listener, source)) {
-            Some((address, cap)) => match by_address.admit(address, cap) {
-                None => return Err(Box::pin(turn_away(&mut stream, &listener, address)).await),
-                permit => permit,
-            },
-            None => None,
-        };
-        let address = source.unwrap_or(LOCAL_PEER);
-        let (stream, is_http2) = Box::pin(shake_hands(&listener, stream)).await?;
-        let connection = Connection {
-            app: Arc::clone(app),
-            worker: Arc::clone(worker),
-            role: listener.role,
-            peer: Peer::new(address, listener.tls.is_some()),
-            activity: Arc::clone(&activity),
-            own_origin_permit: Semaphore::new(1),
-            streams: AtomicUsize::new(0),
-        };
-        let stream = ClientStream::new(stream, is_http2, Arc::clone(&deadlines));
-        match is_http2 {
-            true => Box::pin(http2::serve(connection, stream, shutdown)).await,
-            false => http1::serve(&connection, stream).await,
-        }
-        Ok(())
-    };
+    // A task of its own, so that the deadlines are not polled each time that a byte moves.
+    let (acceptor, worker) = (Arc::clone(acceptor), Arc::clone(worker));
+    let mut requests = tokio::spawn(serve_requests(acceptor, worker, listener, socket, peer, Arc::clone(&activity)));
     let rejection = tokio::select! {
         biased;
-        outcome = work => outcome.err().flatten(),
+        outcome = &mut requests => outcome.ok().and_then(Result::err).flatten(),
         expiry = deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
         () = activity.quiet_at_stop(app, shutdown.clone()) => None,
     };
     if let Some(rejection) = rejection {
         app.counts.reject(rejection);
     }
+    if !requests.is_finished() {
+        requests.abort();
+        // The connection counts as open until its last request has been recorded.
+        _ = requests.await;
+    }
+}
+
+async fn serve_requests(
+    acceptor: Arc<Acceptor>,
+    worker: Arc<Worker>,
+    listener: Arc<Listener>,
+    socket: Socket,
+    peer: Option<IpAddr>,
+    activity: Arc<Activity>,
+) -> Result<(), Option<Rejection>> {
+    let Acceptor { app, by_address, shutdown, .. } = &*acceptor;
+    let (mut stream, source) = Box::pin(open(app, &listener, socket, peer)).await?;
+    let _permit = match source.zip(cap_for(app, &listener, source)) {
+        Some((address, cap)) => match by_address.admit(address, cap) {
+            None => return Err(Box::pin(turn_away(&mut stream, &listener, address)).await),
+            permit => permit,
+        },
+        None => None,
+    };
+    let (stream, is_http2) = Box::pin(shake_hands(&listener, stream)).await?;
+    let stream = ClientStream::new(stream, is_http2, Arc::clone(&activity.deadlines));
+    let connection = Connection {
+        app: Arc::clone(app),
+        worker,
+        role: listener.role,
+        peer: Peer::new(source.unwrap_or(LOCAL_PEER), listener.tls.is_some()),
+        activity,
+        own_origin_permit: Semaphore::new(1),
+        streams: AtomicUsize::new(0),
+    };
+    match is_http2 {
+        true => Box::pin(http2::serve(connection, stream, shutdown)).await,
+        false => http1::serve(&connection, stream).await,
+    }
+    Ok(())
 }
 
 /// Gives the stream after any PROXY header, and the client's address. A client on a Unix socket has none.
