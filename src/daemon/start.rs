@@ -73,7 +73,7 @@ impl Server {
             app: Arc::clone(&app),
             workers: workers.collect::<Result<_, _>>().context("cannot start a worker")?,
             shutdown: watching,
-            by_address: OpenConnections::default(),
+            by_address: Arc::new(OpenConnections::default()),
             admin_connections: AtomicUsize::new(0),
         });
         let listeners = Listeners::start(Arc::clone(&acceptor), sockets, bound)?;

@@ -11,7 +11,7 @@ use socket2::Socket;
 
 use super::address_cap::OpenConnections;
 use super::listener::{ListenSocket, Listener};
-use super::serve::serve_connection;
+use super::serve::{Accepted, serve_connection};
 use super::worker::Worker;
 use crate::handlers::{App, Role, TOO_MANY_CONNECTIONS};
 use crate::logging::Throttle;
@@ -25,7 +25,7 @@ pub struct Acceptor {
     pub app: Arc<App>,
     pub workers: Vec<Arc<Worker>>,
     pub shutdown: ShutdownWatch,
-    pub by_address: OpenConnections,
+    pub by_address: Arc<OpenConnections>,
     pub admin_connections: AtomicUsize,
 }
 
@@ -74,10 +74,18 @@ impl Acceptor {
         open.fetch_add(1, Relaxed);
         worker.connections.fetch_add(1, Relaxed);
         let permit = ConnectionPermit { acceptor: Arc::clone(self), worker: Arc::clone(worker), role: listener.role };
-        let listener = Arc::clone(listener);
+        let connection = serve_connection(Accepted {
+            socket: stream,
+            peer,
+            listener: Arc::clone(listener),
+            app: Arc::clone(&self.app),
+            worker: Arc::clone(worker),
+            by_address: Arc::clone(&self.by_address),
+            shutdown: self.shutdown.clone(),
+        });
         worker.runtime.spawn(async move {
-            let ConnectionPermit { acceptor, worker, .. } = &permit;
-            serve_connection(acceptor, worker, listener, stream, peer).await;
+            connection.await;
+            drop(permit);
         });
     }
 

@@ -6,12 +6,13 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
+use pingora::server::ShutdownWatch;
 use socket2::Socket;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Semaphore;
 
-use super::accept::Acceptor;
+use super::address_cap::OpenConnections;
 use super::client_stream::{BoxedStream, ClientStream};
 use super::connection::{Activity, Connection};
 use super::deadlines::{Deadlines, Expiry};
@@ -30,24 +31,28 @@ const LOCAL_PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 /// Short, since a connection that is turned away still counts among all connections meanwhile.
 const LINGER: Duration = Duration::from_millis(10);
 
-pub async fn serve_connection(
-    acceptor: &Arc<Acceptor>,
-    worker: &Arc<Worker>,
-    listener: Arc<Listener>,
-    socket: Socket,
-    peer: Option<IpAddr>,
-) {
-    let Acceptor { app, shutdown, .. } = &**acceptor;
+/// A connection that has just been accepted, and what serving it needs.
+pub struct Accepted {
+    pub socket: Socket,
+    pub peer: Option<IpAddr>,
+    pub listener: Arc<Listener>,
+    pub app: Arc<App>,
+    pub worker: Arc<Worker>,
+    pub by_address: Arc<OpenConnections>,
+    pub shutdown: ShutdownWatch,
+}
+
+pub async fn serve_connection(accepted: Accepted) {
+    let (app, shutdown) = (Arc::clone(&accepted.app), accepted.shutdown.clone());
     let deadlines = Arc::new(Deadlines::new(&app.limits));
     let activity = Arc::new(Activity { deadlines: Arc::clone(&deadlines), requests: AtomicUsize::new(0) });
     // A task of its own, so that the deadlines are not polled each time that a byte moves.
-    let (acceptor, worker) = (Arc::clone(acceptor), Arc::clone(worker));
-    let mut requests = tokio::spawn(serve_requests(acceptor, worker, listener, socket, peer, Arc::clone(&activity)));
+    let mut requests = tokio::spawn(serve_requests(accepted, Arc::clone(&activity)));
     let rejection = tokio::select! {
         biased;
         outcome = &mut requests => outcome.ok().and_then(Result::err).flatten(),
         expiry = deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
-        () = activity.quiet_at_stop(app, shutdown.clone()) => None,
+        () = activity.quiet_at_stop(&app, shutdown) => None,
     };
     if let Some(rejection) = rejection {
         app.counts.reject(rejection);
@@ -59,17 +64,10 @@ pub async fn serve_connection(
     }
 }
 
-async fn serve_requests(
-    acceptor: Arc<Acceptor>,
-    worker: Arc<Worker>,
-    listener: Arc<Listener>,
-    socket: Socket,
-    peer: Option<IpAddr>,
-    activity: Arc<Activity>,
-) -> Result<(), Option<Rejection>> {
-    let Acceptor { app, by_address, shutdown, .. } = &*acceptor;
-    let (mut stream, source) = Box::pin(open(app, &listener, socket, peer)).await?;
-    let _permit = match source.zip(cap_for(app, &listener, source)) {
+async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
+    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = accepted;
+    let (mut stream, source) = Box::pin(open(&app, &listener, socket, peer)).await?;
+    let _permit = match source.zip(cap_for(&app, &listener, source)) {
         Some((address, cap)) => match by_address.admit(address, cap) {
             None => return Err(Box::pin(turn_away(&mut stream, &listener, address)).await),
             permit => permit,
@@ -79,7 +77,7 @@ async fn serve_requests(
     let (stream, is_http2) = Box::pin(shake_hands(&listener, stream)).await?;
     let stream = ClientStream::new(stream, is_http2, Arc::clone(&activity.deadlines));
     let connection = Connection {
-        app: Arc::clone(app),
+        app,
         worker,
         role: listener.role,
         peer: Peer::new(source.unwrap_or(LOCAL_PEER), listener.tls.is_some()),
@@ -88,7 +86,7 @@ async fn serve_requests(
         streams: AtomicUsize::new(0),
     };
     match is_http2 {
-        true => Box::pin(http2::serve(connection, stream, shutdown)).await,
+        true => Box::pin(http2::serve(connection, stream, &shutdown)).await,
         false => http1::serve(&connection, stream).await,
     }
     Ok(())
