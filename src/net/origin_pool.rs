@@ -2,6 +2,7 @@
 //!
 //! pingora's connector opens them. Its pool is not used, because it starts a task and makes a system call for each request.
 
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
@@ -13,8 +14,12 @@ use super::origin_stream::OriginStream;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
+/// One for all workers, since each would hold its own copy of the system's certificates.
+static CONNECTOR: LazyLock<TransportConnector> =
+    LazyLock::new(|| TransportConnector::new(Some(ConnectorOptions::new(1))));
+
 pub struct OriginPool {
-    connector: TransportConnector,
+    connector: &'static TransportConnector,
     capacity: usize,
     idle: Mutex<Idle>,
 }
@@ -28,7 +33,7 @@ struct Idle {
 
 impl OriginPool {
     pub fn new(capacity: usize) -> Self {
-        Self { connector: TransportConnector::new(Some(ConnectorOptions::new(1))), capacity, idle: Mutex::default() }
+        Self { connector: &CONNECTOR, capacity, idle: Mutex::default() }
     }
 
     pub async fn connect(&self, server: &HttpPeer) -> pingora::Result<OriginStream> {
