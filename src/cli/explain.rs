@@ -16,7 +16,7 @@ use super::offline::Offline;
 use super::output::{say, say_json};
 use crate::client::{Class, SignatureResult, Verification};
 use crate::gate::{Action, SiteDecision, Via};
-use crate::message::{Request, Scheme, normal_host, split_url};
+use crate::message::{Headers, Request, Scheme, lines_of, normal_host, split_url};
 use crate::policy::Ban;
 use crate::reload::Purpose;
 use crate::state::{BanFile, KeyFile, StateDir};
@@ -144,11 +144,12 @@ fn answer(offline: &Offline, args: &Explain, question: &Question) -> Result<Answ
     };
     let time = question.at.unwrap_or_else(Timestamp::now).into();
     let headers = HeaderMap::try_from(&question.headers).context("a header cannot be sent like this")?;
+    let lines = lines_of(&headers);
     let method = question.method.as_deref().unwrap_or("GET").to_ascii_uppercase();
     let request = Request {
         method: &method,
         // Without any, a browser would be suspicious for lacking them.
-        headers: (!headers.is_empty()).then_some(&headers),
+        headers: (!headers.is_empty()).then_some(Headers(&lines)),
         host: offline.host(&host)?,
         authority: authority.unwrap_or(offline.host(&host)?.as_bytes()),
         scheme: match question.url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {

@@ -26,7 +26,7 @@ pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
         return Reply::text(405, "The admin address is read-only.\n")
             .with(ALLOW, HeaderValue::from_static("GET, HEAD"));
     }
-    let format = match head.uri.path() {
+    let format = match head.path() {
         "/healthz" => return Reply::text(200, "ok\n"),
         "/readyz" => return readiness(app),
         "/metrics" => {
@@ -38,7 +38,7 @@ pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
         "/status.json" => Format::Json,
         _ => return Reply::text(404, "Try /, /status.json, /metrics, /healthz or /readyz.\n"),
     };
-    let query = head.uri.query().unwrap_or_default().to_owned();
+    let query = head.query().to_owned();
     render(app, move |app| status(app, &query, format)).await
 }
 
@@ -49,7 +49,7 @@ async fn render(app: &Arc<App>, page: impl FnOnce(&App) -> Reply + Send + 'stati
 }
 
 fn accepts_gzip(head: RequestHead) -> bool {
-    let mut codings = head.lines(&ACCEPT_ENCODING).flat_map(|line| line.split(|byte| *byte == b','));
+    let mut codings = head.headers.get_all(ACCEPT_ENCODING).flat_map(|line| line.split(|byte| *byte == b','));
     codings.any(|coding| coding.trim_ascii() == b"gzip")
 }
 
@@ -57,7 +57,7 @@ fn accepts_gzip(head: RequestHead) -> bool {
 ///
 /// Its requests carry that name and our port. Those that come through a front end carry the front end's port.
 fn may_be_rebound(app: &App, head: RequestHead) -> bool {
-    let Some(authority) = head.value(&HOST) else { return false };
+    let Some(authority) = head.headers.get(HOST) else { return false };
     let port = String::from_utf8_lossy(authority).rsplit_once(':').and_then(|(_, port)| port.parse().ok());
     if port != Some(app.admin_port.load(Relaxed)) {
         return false;

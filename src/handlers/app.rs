@@ -49,7 +49,7 @@ impl App {
 
     /// While connections are scarce, a client that is told to come back later does not keep one open.
     pub fn should_close_after(&self, reply: &Reply) -> bool {
-        reply.headers.contains_key(RETRY_AFTER) && self.counts.connections.load(Relaxed) > self.max_connections / 2
+        reply.header(&RETRY_AFTER).is_some() && self.counts.connections.load(Relaxed) > self.max_connections / 2
     }
 
     pub fn reject_malformed(&self) -> Reply {

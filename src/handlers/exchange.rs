@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use http::{HeaderMap, StatusCode};
+use http::StatusCode;
 
 use super::app::App;
 use super::failure::Failure;
 use super::record::{Record, Sent};
 use super::reply::Reply;
 use crate::logging::Throttle;
-use crate::message::{Forwarding, Framing, is_page};
+use crate::message::{Forwarding, Framing, Headers, is_page};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
@@ -29,7 +29,7 @@ pub struct Exchange {
 
 impl Exchange {
     /// Call with the origin's final header, before the client gets it.
-    pub async fn on_response(&self, app: &App, status: StatusCode, headers: &HeaderMap, latency: Duration) {
+    pub async fn on_response(&self, app: &App, status: StatusCode, headers: Headers<'_>, latency: Duration) {
         self.site.stats.count_upstream_response(status.as_u16(), latency);
         if let Some(charge) = self.deferred_charge.as_ref().filter(|_| is_page(status, headers)) {
             Box::pin(app.gate.charge_afterwards(charge, self.forwarding.identity.class, now())).await;

@@ -20,12 +20,12 @@ pub const MAX_NGINX_MESSAGE_BYTES: usize = 14 << 10;
 const MAX_OLD_SNIPPET_MESSAGE_BYTES: usize = 3 << 10;
 
 pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Reply {
-    let front_end = match head.uri.path() {
+    let front_end = match head.path() {
         "/healthz" => return Reply::text(200, "ok\n"),
         "/.robotgate/robots.txt" => return served_robots_txt(app, head),
         "/traefik/address" => {
             let hops = AuthRequest { head, front_end: FrontEnd::Traefik }.hops();
-            return pass().with(&KEPT_HOPS, HeaderValue::try_from(hops).unwrap_or(HeaderValue::from_static("")));
+            return pass().with(KEPT_HOPS, HeaderValue::try_from(hops).unwrap_or(HeaderValue::from_static("")));
         }
         "/traefik" => FrontEnd::Traefik,
         "/nginx" => FrontEnd::Nginx,
@@ -75,15 +75,16 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
         Answer::Pass(decided, _) => {
             // All three are always there, so that a front end that copies them overwrites a client's own.
             let mut identity = decided.decision.identity_headers();
-            identity.crawler.get_or_insert(HeaderValue::from_static("-"));
-            Ok(identity.headers().fold(pass(), |reply, (name, value)| reply.with(name, value)))
+            identity.crawler.get_or_insert_with(|| "-".into());
+            let headers = identity.headers().filter_map(|(name, value)| Some((name, value.try_into().ok()?)));
+            Ok(headers.fold(pass(), |reply, (name, value)| reply.with(name, value)))
         }
     }
 }
 
 /// For a front end that proxies `/robots.txt` here, so that crawlers can read the additions.
 fn served_robots_txt(app: &App, head: RequestHead) -> Reply {
-    if head.value(&USER_AGENT).is_some_and(|agent| agent.starts_with(b"robotgate/")) {
+    if head.headers.get(USER_AGENT).is_some_and(|agent| agent.starts_with(b"robotgate/")) {
         return Reply::text(
             508,
             "robotgate would take its own answer for the site's file. Name that file with `robots`.\n",
@@ -110,7 +111,7 @@ fn max_body_bytes(asked: &AuthRequest) -> usize {
 
 /// Traefik would resolve a path against robotgate's own address.
 fn with_whole_location(reply: Reply, asked: &AuthRequest) -> Reply {
-    let Some((origin, path)) = asked.public_origin().zip(reply.headers.get(LOCATION)) else { return reply };
+    let Some((origin, path)) = asked.public_origin().zip(reply.header(&LOCATION)) else { return reply };
     let location = HeaderValue::try_from([origin.as_bytes(), path.as_bytes()].concat()).expect("both parts are valid");
     reply.with(LOCATION, location)
 }
@@ -130,7 +131,7 @@ fn for_nginx(mut reply: Reply, max_message_bytes: usize) -> Reply {
     let message = body[..body.len().min(max_message_bytes)].trim_ascii();
     let one_line: Vec<u8> = message.iter().map(|byte| if byte.is_ascii_control() { b' ' } else { *byte }).collect();
     let message = HeaderValue::try_from(one_line).unwrap_or(HeaderValue::from_static(""));
-    let kind = reply.headers.remove(CONTENT_TYPE).unwrap_or(HeaderValue::from_static(""));
+    let kind = reply.remove(&CONTENT_TYPE).unwrap_or(HeaderValue::from_static(""));
     reply
         .with("Robotgate-Status", status.as_u16().into())
         .with("Robotgate-Message", message)

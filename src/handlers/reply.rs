@@ -4,7 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::message::Request;
 use crate::policy::{Reason, Refusal};
@@ -21,15 +21,16 @@ static REASON: HeaderName = HeaderName::from_static("robotgate-reason");
 /// The transport adds the length.
 pub struct Reply {
     pub status: StatusCode,
-    pub headers: HeaderMap,
+    /// No name comes twice.
+    pub headers: Vec<(HeaderName, HeaderValue)>,
     pub body: Bytes,
 }
 
 impl Reply {
     pub fn new(status: u16, content_type: &'static str, body: impl Into<Bytes>) -> Self {
-        let mut headers = HeaderMap::with_capacity(6);
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-        headers.insert(CACHE_CONTROL, const { HeaderValue::from_static("no-store") });
+        let mut headers = Vec::with_capacity(5);
+        headers.push((CONTENT_TYPE, HeaderValue::from_static(content_type)));
+        headers.push((CACHE_CONTROL, const { HeaderValue::from_static("no-store") }));
         Self { status: StatusCode::from_u16(status).expect("our statuses are valid"), headers, body: body.into() }
     }
 
@@ -76,11 +77,22 @@ impl Reply {
     }
 
     pub fn has_reason(&self, reason: Reason) -> bool {
-        self.headers.get(&REASON).is_some_and(|value| value == reason.as_str())
+        self.header(&REASON).is_some_and(|value| value == reason.as_str())
+    }
+
+    pub fn header(&self, name: &HeaderName) -> Option<&HeaderValue> {
+        self.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
+    pub fn remove(&mut self, name: &HeaderName) -> Option<HeaderValue> {
+        let place = self.headers.iter().position(|(known, _)| known == name)?;
+        Some(self.headers.remove(place).1)
     }
 
     pub fn with(mut self, name: impl TryInto<HeaderName, Error: fmt::Debug>, value: HeaderValue) -> Self {
-        self.headers.insert(name.try_into().expect("our header names are valid"), value);
+        let name = name.try_into().expect("our header names are valid");
+        self.remove(&name);
+        self.headers.push((name, value));
         self
     }
 }

@@ -1,9 +1,9 @@
 //! The form in which a client wants a refusal: RFC 9110 section 12.5.1.
 
-use http::HeaderMap;
 use http::header::ACCEPT;
 
 use super::edits::list_items;
+use super::headers::Headers;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RefusalFormat {
@@ -15,7 +15,7 @@ pub enum RefusalFormat {
 
 impl RefusalFormat {
     /// The type with the highest weight, and the first of those. A wildcard such as `*/*` asks for none of them.
-    pub fn preferred_by(headers: &HeaderMap) -> Self {
+    pub fn preferred_by(headers: Headers) -> Self {
         let mut best = (Self::Text, 0.0);
         for item in list_items(headers.get_all(ACCEPT)) {
             let mut parts = item.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);

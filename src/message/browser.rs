@@ -2,15 +2,14 @@
 
 use std::sync::LazyLock;
 
-use http::HeaderName;
 use http::header::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use memchr::memmem;
 
 use super::request::{Request, Scheme};
 use super::url::{RequestUrl, normal_host, split_url};
 
-static FETCH_DEST: HeaderName = HeaderName::from_static("sec-fetch-dest");
-static FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+const FETCH_DEST: &str = "sec-fetch-dest";
+const FETCH_SITE: &str = "sec-fetch-site";
 
 const ASSET_EXTENSIONS: [&str; 22] = [
     "avif", "css", "gif", "ico", "jpeg", "jpg", "js", "json", "jxl", "map", "mjs", "mp3", "mp4", "ogg", "png", "svg",
@@ -54,17 +53,17 @@ impl Request<'_> {
 
     /// By the headers where they say so, and otherwise by the file's extension.
     pub fn is_for_an_asset(&self) -> bool {
-        self.header(&FETCH_DEST)
+        self.header(FETCH_DEST)
             .map_or_else(|| has_asset_extension(self.target), |destination| destination != b"document")
     }
 
     pub fn lacks_a_language(&self) -> bool {
-        matches!(self.header(&ACCEPT_LANGUAGE), None | Some(b"" | b"*"))
+        matches!(self.header(ACCEPT_LANGUAGE), None | Some(b"" | b"*"))
     }
 
     /// `None` where the headers do not say. A page can keep its browser from sending a Referer.
     pub fn is_cross_site(&self) -> Option<bool> {
-        match self.header(&FETCH_SITE) {
+        match self.header(FETCH_SITE) {
             Some(site) => Some(site == b"cross-site"),
             None => self.referer().is_some_and(|referer| referer.host != self.host).then_some(true),
         }
@@ -75,20 +74,20 @@ impl Request<'_> {
     }
 
     fn referer(&self) -> Option<RequestUrl<'_>> {
-        let (authority, target) = split_url(self.header(&REFERER)?)?;
+        let (authority, target) = split_url(self.header(REFERER)?)?;
         Some(RequestUrl { authority: b"", host: normal_host(authority?)?, target })
     }
 
     fn is_websocket(&self) -> bool {
-        self.header(&UPGRADE).is_some_and(|protocol| protocol.eq_ignore_ascii_case(b"websocket"))
+        self.header(UPGRADE).is_some_and(|protocol| protocol.eq_ignore_ascii_case(b"websocket"))
     }
 
     fn is_subresource(&self) -> bool {
-        if let Some(destination) = self.header(&FETCH_DEST) {
+        if let Some(destination) = self.header(FETCH_DEST) {
             return destination != b"document";
         }
-        let accept = self.header(&ACCEPT).unwrap_or(b"*/*");
-        if accept.starts_with(b"text/html") || self.header(&REFERER).or(self.header(&ORIGIN)).is_none() {
+        let accept = self.header(ACCEPT).unwrap_or(b"*/*");
+        if accept.starts_with(b"text/html") || self.header(REFERER).or(self.header(ORIGIN)).is_none() {
             return false;
         }
         // `wget -r` and many scripts follow a link with a Referer, and with no language.
@@ -99,7 +98,7 @@ impl Request<'_> {
     fn lacks_fetch_metadata(&self) -> bool {
         let claims = |name, since| version_of(self.user_agent, name).is_some_and(|version| version >= since);
         self.scheme == Scheme::Https
-            && self.header(&FETCH_SITE).is_none()
+            && self.header(FETCH_SITE).is_none()
             && !self.is_websocket()
             && (claims(b"Chrome/", 80) || claims(b"Firefox/", 90))
     }

@@ -1,11 +1,11 @@
 //! The browser check's cookie and tickets in a request, and how the origin is kept from seeing them.
 
 use http::header::{COOKIE, REFERER};
-use http::{HeaderMap, HeaderValue};
 use memchr::memmem;
 
 use super::cookies::cookies;
 use super::edits::HeaderEdits;
+use super::headers::Headers;
 use crate::text::sha256;
 
 pub const PASS_COOKIE: &str = "robotgate";
@@ -21,21 +21,21 @@ const MAX_PASSES_TRIED: usize = 8;
 /// With more cookies than this, a visitor from another site gets the button.
 const MAX_COOKIES_NOTED: usize = 64;
 
-pub fn passes(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+pub fn passes(headers: Headers<'_>) -> impl Iterator<Item = &[u8]> {
     cookies(headers).filter(|(name, _)| is_pass(name)).map(|(_, value)| value).take(MAX_PASSES_TRIED)
 }
 
 /// Six hex digits for the name of each cookie but ours.
-pub fn cookie_digest(headers: Option<&HeaderMap>) -> String {
+pub fn cookie_digest(headers: Option<Headers>) -> String {
     name_digests(headers).take(MAX_COOKIES_NOTED).collect()
 }
 
 /// Whether there is a cookie that was not there when `digest` was made.
-pub fn has_further_cookies(headers: Option<&HeaderMap>, digest: &[u8]) -> bool {
+pub fn has_further_cookies(headers: Option<Headers>, digest: &[u8]) -> bool {
     name_digests(headers).any(|name| !digest.chunks(6).any(|noted| noted == name.as_bytes()))
 }
 
-fn name_digests(headers: Option<&HeaderMap>) -> impl Iterator<Item = String> {
+fn name_digests(headers: Option<Headers>) -> impl Iterator<Item = String> {
     let names = headers.into_iter().flat_map(cookies).filter(|(name, _)| !is_pass(name));
     names.map(|(name, _)| sha256(name)[..6].to_owned())
 }
@@ -56,11 +56,11 @@ pub fn split_ticket(url: &[u8]) -> Option<(&[u8], &[u8])> {
 }
 
 /// Call after any other change to the cookies.
-pub(super) fn hide_check_marks(headers: &HeaderMap, edits: &mut HeaderEdits) {
-    if let Some((clean, _)) = headers.get(REFERER).and_then(|referer| split_ticket(referer.as_bytes())) {
-        edits.set("Referer", HeaderValue::from_bytes(clean).expect("a part of a valid value is valid"));
+pub(super) fn hide_check_marks<'a>(headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
+    if let Some((clean, _)) = headers.get(REFERER).and_then(split_ticket) {
+        edits.set("Referer", clean);
     }
-    let lines = || headers.get_all(COOKIE).into_iter().map(HeaderValue::as_bytes);
+    let lines = || headers.get_all(COOKIE);
     if lines().all(|line| memmem::find(line, PASS_COOKIE.as_bytes()).is_none()) {
         return;
     }
@@ -68,8 +68,8 @@ pub(super) fn hide_check_marks(headers: &HeaderMap, edits: &mut HeaderEdits) {
     let is_kept = |pair: &&[u8]| !pair.is_empty() && !pair.split(|byte| *byte == b'=').next().is_some_and(is_pass);
     let others = pairs.filter(is_kept).collect::<Vec<_>>().join(&b"; "[..]);
     edits.replaced.retain(|(name, _)| name != "Cookie");
-    edits.remove(&COOKIE);
+    edits.remove(COOKIE);
     if !others.is_empty() {
-        edits.set("Cookie", HeaderValue::try_from(others).expect("parts of valid values are valid"));
+        edits.set("Cookie", others);
     }
 }

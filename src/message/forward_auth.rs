@@ -8,16 +8,17 @@ use http::header::HOST;
 
 use super::forwarding::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
 use super::head::RequestHead;
+use super::headers::has_prefix;
 use super::request::Scheme;
 use super::url::{RequestUrl, normal_host, split_target};
 use crate::client::{AddressSet, Forwarded, client_address};
 
-static FORWARDED_URI: HeaderName = HeaderName::from_static("x-forwarded-uri");
-static FORWARDED_METHOD: HeaderName = HeaderName::from_static("x-forwarded-method");
-static FORWARDED_SERVER: HeaderName = HeaderName::from_static("x-forwarded-server");
+const FORWARDED_URI: &str = "x-forwarded-uri";
+const FORWARDED_METHOD: &str = "x-forwarded-method";
+const FORWARDED_SERVER: &str = "x-forwarded-server";
 
 /// Carries X-Forwarded-For from Traefik's first question to its second.
-pub static KEPT_HOPS: HeaderName = HeaderName::from_static("robotgate-forwarded-for");
+pub const KEPT_HOPS: &str = "robotgate-forwarded-for";
 
 /// Told by the path, which no client can choose. On another path, a header that only one snippet
 /// sets could be the client's own.
@@ -37,59 +38,59 @@ pub struct AuthRequest<'a> {
 
 impl<'a> AuthRequest<'a> {
     pub fn has_uri(&self) -> bool {
-        self.head.headers.contains_key(&FORWARDED_URI)
+        self.head.headers.contains(FORWARDED_URI)
     }
 
     /// nginx cannot remove them, and its snippet sees only the first line of the three best known.
     pub fn has_forged_headers(&self) -> bool {
-        self.front_end == FrontEnd::Nginx && self.head.headers.keys().any(|name| name.as_str().starts_with("robotgate"))
+        self.front_end == FrontEnd::Nginx && self.head.headers.names().any(|name| has_prefix(name, "robotgate"))
     }
 
     /// nginx hands on only what its snippet asks for, so a snippet that can carry the check says so.
     pub fn has_old_snippet(&self) -> bool {
-        self.front_end == FrontEnd::Nginx && self.head.uri.query() != Some("browser-check")
+        self.front_end == FrontEnd::Nginx && self.head.query() != "browser-check"
     }
 
     /// A front end knows its own scheme, which need not be that of a client behind a CDN.
     pub fn scheme(&self) -> Scheme {
         let is_direct =
-            !self.hops().contains(&b',') && self.head.value(&KEPT_HOPS).is_none_or(|hops| !hops.contains(&b','));
+            !self.hops().contains(&b',') && self.head.headers.get(KEPT_HOPS).is_none_or(|hops| !hops.contains(&b','));
         if is_direct && self.head.claims_https() { Scheme::Https } else { Scheme::Unknown }
     }
 
     /// Such as `https://example.org:8443`.
     pub fn public_origin(&self) -> Option<String> {
-        let scheme = self.text(&FORWARDED_PROTO).filter(|scheme| matches!(*scheme, "http" | "https"))?;
-        let authority = self.text(&FORWARDED_HOST).filter(|authority| normal_host(authority.as_bytes()).is_some())?;
+        let scheme = self.text(FORWARDED_PROTO).filter(|scheme| matches!(*scheme, "http" | "https"))?;
+        let authority = self.text(FORWARDED_HOST).filter(|authority| normal_host(authority.as_bytes()).is_some())?;
         Some(format!("{scheme}://{authority}"))
     }
 
     pub fn method(&self) -> &'a str {
-        self.text(&FORWARDED_METHOD).unwrap_or("GET")
+        self.text(FORWARDED_METHOD).unwrap_or("GET")
     }
 
     /// `None` if it is malformed. `is_named` says whether a site has a host by name, and not only by `*`.
     pub fn url(&self, is_named: impl Fn(&str) -> bool) -> Option<RequestUrl<'a>> {
-        let target = match self.head.value(&FORWARDED_URI)? {
+        let target = match self.head.headers.get(FORWARDED_URI)? {
             // What nginx makes of `GET http://example.org?query`.
             query @ [b'?', ..] => split_target(&[b"/", query].concat())?.1.into_owned().into(),
             uri => split_target(uri)?.1,
         };
         Some(RequestUrl {
             host: self.host(is_named)?,
-            authority: self.head.value(&FORWARDED_HOST).unwrap_or_default(),
+            authority: self.head.headers.get(FORWARDED_HOST).unwrap_or_default(),
             target,
         })
     }
 
     /// nginx's default server answers to any Host, so the server's own name stands in for one that no site names.
     fn host(&self, is_named: impl Fn(&str) -> bool) -> Option<Cow<'a, str>> {
-        let hosts = self.head.value(&FORWARDED_HOST).or(self.head.value(&HOST)).unwrap_or_default();
+        let hosts = self.head.headers.get(FORWARDED_HOST).or(self.head.headers.get(HOST)).unwrap_or_default();
         let sent = normal_host(hosts.split(|byte| *byte == b',').next()?.trim_ascii());
         if self.front_end != FrontEnd::Nginx || sent.as_deref().is_some_and(&is_named) {
             return sent;
         }
-        match self.text(&FORWARDED_SERVER) {
+        match self.text(FORWARDED_SERVER) {
             Some(server) if is_named(server) => Some(server.into()),
             _ => sent,
         }
@@ -98,20 +99,20 @@ impl<'a> AuthRequest<'a> {
     /// A front end passes on a header such as CF-Connecting-IP from anyone. It counts only if the front
     /// end's own peer, the last of the hops, is trusted too.
     pub fn client(&self, peer: IpAddr, address_header: &HeaderName, trusted: &AddressSet) -> Forwarded {
-        let hops = match self.head.value(&KEPT_HOPS) {
+        let hops = match self.head.headers.get(KEPT_HOPS) {
             Some(kept) if self.front_end == FrontEnd::Traefik => kept.into(),
             _ => self.hops(),
         };
-        if *address_header == FORWARDED_FOR || !self.head.headers.contains_key(address_header) {
+        if address_header == FORWARDED_FOR || !self.head.headers.contains(address_header) {
             return client_address(peer, std::iter::once(&hops[..]), trusted);
         }
         let sender = client_address(peer, hops.rsplit(|byte| *byte == b',').next().into_iter(), trusted).address;
-        client_address(sender, self.head.lines(address_header), trusted)
+        client_address(sender, self.head.headers.get_all(address_header), trusted)
     }
 
     /// X-Forwarded-For as one line that ends with the front end's peer.
     pub fn hops(&self) -> Vec<u8> {
-        let mut hops = self.head.lines(&FORWARDED_FOR).collect::<Vec<_>>().join(&b',');
+        let mut hops = self.head.headers.get_all(FORWARDED_FOR).collect::<Vec<_>>().join(&b',');
         if self.front_end == FrontEnd::Traefik
             && let Some(own_entry_point) = memchr::memrchr(b',', &hops)
         {
@@ -120,7 +121,7 @@ impl<'a> AuthRequest<'a> {
         hops
     }
 
-    fn text(&self, name: &HeaderName) -> Option<&'a str> {
-        str::from_utf8(self.head.value(name)?).ok()
+    fn text(&self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.head.headers.get(name)?).ok()
     }
 }

@@ -1,9 +1,9 @@
 //! How a message says where its body ends: RFC 9112 section 6.
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderValue};
 
 use super::edits::{HeaderEdits, list_items};
+use super::headers::Headers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
@@ -19,8 +19,8 @@ pub struct UnsupportedCoding;
 
 impl Framing {
     /// The parser has already refused lengths that differ or are no number.
-    pub fn of(headers: &HeaderMap) -> Result<Self, UnsupportedCoding> {
-        if headers.contains_key(TRANSFER_ENCODING) {
+    pub fn of(headers: Headers) -> Result<Self, UnsupportedCoding> {
+        if headers.contains(TRANSFER_ENCODING) {
             let mut codings = list_items(headers.get_all(TRANSFER_ENCODING));
             return match (codings.next(), codings.next()) {
                 (Some(only), None) if only.eq_ignore_ascii_case(b"chunked") => Ok(Self::Chunked),
@@ -33,21 +33,23 @@ impl Framing {
     }
 
     /// Leaves one plain header, so that the next hop cannot read the framing in another way.
-    pub(super) fn state(self, headers: &HeaderMap, edits: &mut HeaderEdits) {
-        if self != Self::Chunked && headers.contains_key(TRANSFER_ENCODING) {
-            edits.remove(&TRANSFER_ENCODING);
+    pub(super) fn state(self, headers: Headers, edits: &mut HeaderEdits) {
+        if self != Self::Chunked && headers.contains(TRANSFER_ENCODING) {
+            edits.remove(TRANSFER_ENCODING);
         }
         match self {
-            Self::Length(length) if !has_one_plain_length(headers) => edits.set("Content-Length", length.into()),
-            Self::Chunked => edits.set("Transfer-Encoding", HeaderValue::from_static("chunked")),
+            Self::Length(length) if !has_one_plain_length(headers) => {
+                edits.set("Content-Length", length.to_string().into_bytes())
+            }
+            Self::Chunked => edits.set("Transfer-Encoding", b"chunked"),
             Self::Length(_) | Self::Unstated => {}
         }
     }
 }
 
-fn has_one_plain_length(headers: &HeaderMap) -> bool {
-    let mut lines = headers.get_all(CONTENT_LENGTH).iter();
-    match (lines.next().map(HeaderValue::as_bytes), lines.next()) {
+fn has_one_plain_length(headers: Headers) -> bool {
+    let mut lines = headers.get_all(CONTENT_LENGTH);
+    match (lines.next(), lines.next()) {
         (Some([b'0', _, ..]), _) => false,
         (Some(line), None) => line.iter().all(u8::is_ascii_digit),
         _ => false,

@@ -1,19 +1,23 @@
 //! A request's first line and headers, as a transport has parsed them.
 
+use std::borrow::Cow;
+
 use http::header::HOST;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, Version};
+use http::{Method, Version};
 
 use super::forwarding::FORWARDED_PROTO;
-use super::url::{RequestUrl, normal_host, split_target};
+use super::headers::Headers;
+use super::url::{RequestUrl, normal_host, split_target, split_url};
 
 #[derive(Clone, Copy)]
 pub struct RequestHead<'a> {
     pub method: &'a Method,
     pub version: Version,
-    /// As it stood in the request line. `uri` may have lost some of it.
+    /// As it stood in the request line.
     pub raw_target: &'a [u8],
-    pub uri: &'a Uri,
-    pub headers: &'a HeaderMap,
+    /// Where the transport has found one outside the headers, such as HTTP/2's `:authority`.
+    pub authority: Option<&'a [u8]>,
+    pub headers: Headers<'a>,
 }
 
 impl<'a> RequestHead<'a> {
@@ -23,8 +27,7 @@ impl<'a> RequestHead<'a> {
             return None;
         }
         let (in_target, target) = split_target(self.raw_target)?;
-        let in_uri = self.uri.authority().map(|authority| authority.as_str().as_bytes());
-        let authority = match in_uri.or(self.value(&HOST)).or(in_target) {
+        let authority = match self.authority.or(self.headers.get(HOST)).or(in_target) {
             Some(authority) => authority,
             None if self.version == Version::HTTP_10 => b"",
             None => return None,
@@ -32,17 +35,28 @@ impl<'a> RequestHead<'a> {
         Some(RequestUrl { host: normal_host(authority)?, authority, target })
     }
 
-    /// The first line of a header.
-    pub fn value(&self, name: &HeaderName) -> Option<&'a [u8]> {
-        self.headers.get(name).map(HeaderValue::as_bytes)
+    /// For robotgate's own listeners. Empty where the target is malformed.
+    pub fn path(&self) -> &'a str {
+        self.path_and_query().0
     }
 
-    pub fn lines(&self, name: &HeaderName) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a> {
-        self.headers.get_all(name).into_iter().map(HeaderValue::as_bytes)
+    pub fn query(&self) -> &'a str {
+        self.path_and_query().1
+    }
+
+    fn path_and_query(&self) -> (&'a str, &'a str) {
+        let target = match split_url(self.raw_target) {
+            Some((_, Cow::Borrowed(target))) => target,
+            // A full URL without a path.
+            Some(_) => b"/",
+            None => b"",
+        };
+        let target = str::from_utf8(target).unwrap_or_default();
+        target.split_once('?').unwrap_or((target, ""))
     }
 
     /// What a proxy says about its own client. It means nothing unless that proxy is trusted.
     pub fn claims_https(&self) -> bool {
-        self.value(&FORWARDED_PROTO).is_some_and(|scheme| scheme.starts_with(b"https"))
+        self.headers.get(FORWARDED_PROTO).is_some_and(|scheme| scheme.starts_with(b"https"))
     }
 }

@@ -2,29 +2,28 @@
 //!
 //! `Via` would also do, but nginx stops compressing its answers when it sees one.
 
-use http::{HeaderMap, HeaderName, HeaderValue};
-
 use super::edits::{HeaderEdits, joined, list_items};
+use super::headers::Headers;
 
-static CDN_LOOP: HeaderName = HeaderName::from_static("cdn-loop");
+const CDN_LOOP: &str = "cdn-loop";
 
 /// A site may call itself or a neighbour and copy the headers, so one return is not yet a loop.
 const MAX_PASSES: usize = 3;
 
 /// This process's entry in the header. Each process has its own, so a chain of robotgates is no loop.
 #[derive(Debug)]
-pub struct LoopMark(HeaderValue);
+pub struct LoopMark(String);
 
 impl LoopMark {
     pub fn new(process_id: u64) -> Self {
-        Self(HeaderValue::try_from(format!("robotgate-{process_id:016x}")).expect("letters and digits are valid"))
+        Self(format!("robotgate-{process_id:016x}"))
     }
 
-    pub fn is_looping(&self, headers: &HeaderMap) -> bool {
-        list_items(headers.get_all(&CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count() >= MAX_PASSES
+    pub fn is_looping(&self, headers: Headers) -> bool {
+        list_items(headers.get_all(CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count() >= MAX_PASSES
     }
 
-    pub(super) fn append(&self, headers: &HeaderMap, edits: &mut HeaderEdits) {
-        edits.set("CDN-Loop", joined(headers.get_all(&CDN_LOOP).iter().chain([&self.0]), b", "));
+    pub(super) fn append<'a>(&'a self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
+        edits.set("CDN-Loop", joined(headers.get_all(CDN_LOOP).chain([self.0.as_bytes()]), b", "));
     }
 }

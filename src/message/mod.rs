@@ -1,4 +1,4 @@
-//! The rules about HTTP headers. They read a header map and name changes, so any transport can use them.
+//! The rules about HTTP headers. They read header lines and name changes, so any transport can use them.
 
 mod accept;
 mod browser;
@@ -9,6 +9,7 @@ mod forward_auth;
 mod forwarding;
 mod framing;
 mod head;
+mod headers;
 mod hop_by_hop;
 mod loop_detection;
 mod request;
@@ -29,6 +30,7 @@ pub use forward_auth::{AuthRequest, FrontEnd, KEPT_HOPS};
 pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
 pub use framing::Framing;
 pub use head::RequestHead;
+pub use headers::{HeaderLine, Headers, is_one_of, lines_of};
 pub use hop_by_hop::asks_for_websocket;
 pub use loop_detection::LoopMark;
 pub use request::{Request, Scheme};

@@ -3,15 +3,15 @@
 use std::net::IpAddr;
 
 use http::header::USER_AGENT;
-use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::headers::Headers;
 use super::url::RequestUrl;
 use crate::client::Forwarded;
 use crate::time::Time;
 
-static SEC_PURPOSE: HeaderName = HeaderName::from_static("sec-purpose");
-static PURPOSE: HeaderName = HeaderName::from_static("purpose");
-static X_MOZ: HeaderName = HeaderName::from_static("x-moz");
+const SEC_PURPOSE: &str = "sec-purpose";
+const PURPOSE: &str = "purpose";
+const X_MOZ: &str = "x-moz";
 
 /// What the client itself has used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Request<'a> {
     pub target: &'a [u8],
     pub user_agent: &'a [u8],
     /// `None` where only the User-Agent is known, as in a log.
-    pub headers: Option<&'a HeaderMap>,
+    pub headers: Option<Headers<'a>>,
     /// The front end's snippet is too old to pass on all headers, or to carry a check.
     pub has_old_snippet: bool,
     pub address: Option<IpAddr>,
@@ -67,7 +67,7 @@ impl<'a> Request<'a> {
         time: Time,
         method: &'a str,
         url: &'a RequestUrl,
-        headers: &'a HeaderMap,
+        headers: Headers<'a>,
         client: Forwarded,
     ) -> Self {
         Self {
@@ -79,7 +79,7 @@ impl<'a> Request<'a> {
             host: &url.host,
             authority: url.authority,
             target: &url.target,
-            user_agent: headers.get(USER_AGENT).map_or(b"", HeaderValue::as_bytes),
+            user_agent: headers.get(USER_AGENT).unwrap_or_default(),
             headers: Some(headers),
             address: Some(client.address),
             forwarded_unread: client.unread,
@@ -94,11 +94,11 @@ impl<'a> Request<'a> {
     /// A browser is fetching ahead of its user.
     pub fn is_prefetch(&self) -> bool {
         let is_marked = |name| self.header(name).is_some_and(|value| value.starts_with(b"prefetch"));
-        self.header(&SEC_PURPOSE).is_some() || is_marked(&PURPOSE) || is_marked(&X_MOZ)
+        self.header(SEC_PURPOSE).is_some() || is_marked(PURPOSE) || is_marked(X_MOZ)
     }
 
     /// The first line of a header.
-    pub fn header(&self, name: &HeaderName) -> Option<&'a [u8]> {
-        self.headers?.get(name).map(HeaderValue::as_bytes)
+    pub fn header(&self, name: impl AsRef<str>) -> Option<&'a [u8]> {
+        self.headers?.get(name)
     }
 }

@@ -1,18 +1,19 @@
 //! What changes in an origin's response on its way to the client.
 
 use http::header::{CONTENT_TYPE, UPGRADE};
-use http::{HeaderMap, StatusCode, Version};
+use http::{StatusCode, Version};
 
 use super::edits::HeaderEdits;
 use super::framing::{Framing, UnsupportedCoding};
+use super::headers::Headers;
 use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
 
 pub fn response_edits(
     status: StatusCode,
-    headers: &HeaderMap,
+    headers: Headers,
     has_body: bool,
     client_version: Version,
-) -> Result<HeaderEdits, UnsupportedCoding> {
+) -> Result<HeaderEdits<'static>, UnsupportedCoding> {
     let mut edits = HeaderEdits::default();
     remove_hop_by_hop(headers, &mut edits);
     match status {
@@ -31,16 +32,16 @@ pub fn response_edits(
     Ok(edits)
 }
 
-pub fn is_event_stream(headers: &HeaderMap) -> bool {
+pub fn is_event_stream(headers: Headers) -> bool {
     has_media_type(headers, b"text/event-stream")
 }
 
 /// An error page does not count: a crawler cannot know that an image is missing.
-pub fn is_page(status: StatusCode, headers: &HeaderMap) -> bool {
+pub fn is_page(status: StatusCode, headers: Headers) -> bool {
     status.is_success() && (has_media_type(headers, b"text/html") || has_media_type(headers, b"application/xhtml+xml"))
 }
 
-fn has_media_type(headers: &HeaderMap, wanted: &[u8]) -> bool {
-    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.as_bytes().split(|byte| *byte == b';').next());
+fn has_media_type(headers: Headers, wanted: &[u8]) -> bool {
+    let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.split(|byte| *byte == b';').next());
     media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(wanted))
 }

@@ -1,17 +1,18 @@
 //! Reads Web Bot Auth signatures: the profile of RFC 9421 with which crawlers sign their requests.
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderName;
 use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parser};
 
 use super::forwarding::{FORWARDED_HOST, FORWARDED_PROTO};
+use super::headers::Headers;
 use super::request::{Request, Scheme};
 use crate::client::SignatureCheck;
 
-static SIGNATURE: HeaderName = HeaderName::from_static("signature");
-static SIGNATURE_INPUT: HeaderName = HeaderName::from_static("signature-input");
-static SIGNATURE_AGENT: HeaderName = HeaderName::from_static("signature-agent");
+const SIGNATURE: &str = "signature";
+const SIGNATURE_INPUT: &str = "signature-input";
+const SIGNATURE_AGENT: &str = "signature-agent";
 /// From our nginx snippet, whose X-Forwarded-Host has no port.
-static FORWARDED_AUTHORITY: HeaderName = HeaderName::from_static("x-forwarded-authority");
+const FORWARDED_AUTHORITY: &str = "x-forwarded-authority";
 
 /// These bound the work that a request can cause.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -33,10 +34,10 @@ pub struct Signature {
 impl<'a> Request<'a> {
     /// Empty for a request that has no signature of this profile.
     pub fn signatures(&self) -> Vec<Result<Signature, SignatureCheck>> {
-        let Some(headers) = self.headers.filter(|headers| headers.contains_key(&SIGNATURE_AGENT)) else {
+        let Some(headers) = self.headers.filter(|headers| headers.contains(SIGNATURE_AGENT)) else {
             return Vec::new();
         };
-        let Some((inputs, signatures)) = dictionary(headers, &SIGNATURE_INPUT).zip(dictionary(headers, &SIGNATURE))
+        let Some((inputs, signatures)) = dictionary(headers, SIGNATURE_INPUT).zip(dictionary(headers, SIGNATURE))
         else {
             return vec![Err(SignatureCheck::Malformed)];
         };
@@ -51,12 +52,12 @@ impl<'a> Request<'a> {
 
     /// What the client may have addressed, with its port, the likeliest first. Anyone can write these.
     pub fn authorities(&self) -> impl Iterator<Item = &'a [u8]> {
-        let forwarded = [&FORWARDED_AUTHORITY, &FORWARDED_HOST].map(|name| self.header(name));
+        let forwarded = [FORWARDED_AUTHORITY, FORWARDED_HOST].map(|name| self.header(name));
         forwarded.into_iter().flatten().filter(|_| self.is_behind_a_proxy).chain([self.authority])
     }
 
     fn signed_scheme(&self) -> &'static str {
-        match self.header(&FORWARDED_PROTO).filter(|_| self.is_behind_a_proxy) {
+        match self.header(FORWARDED_PROTO).filter(|_| self.is_behind_a_proxy) {
             Some(scheme) if !scheme.starts_with(b"https") => "http",
             None if self.scheme == Scheme::Http => "http",
             _ => "https",
@@ -65,7 +66,7 @@ impl<'a> Request<'a> {
 }
 
 impl Signature {
-    fn new(input: InnerList, signature: Option<&ListEntry>, headers: &HeaderMap) -> Result<Self, SignatureCheck> {
+    fn new(input: InnerList, signature: Option<&ListEntry>, headers: Headers) -> Result<Self, SignatureCheck> {
         let covers = |name| input.items.iter().find(|item| text(Some(&item.bare_item)) == Some(name));
         let agent = covers("signature-agent").filter(|_| covers("@authority").or(covers("@target-uri")).is_some());
         let agent = agent_url(agent.ok_or(SignatureCheck::BadCoverage)?, headers);
@@ -101,10 +102,10 @@ impl Signature {
 }
 
 /// The old form of the header is one string. The new one is a dictionary, of which a signature covers one member.
-fn agent_url(component: &Item, headers: &HeaderMap) -> Option<String> {
+fn agent_url(component: &Item, headers: Headers) -> Option<String> {
     let agent = match text(component.params.get("key")) {
-        Some(key) => bare_item(dictionary(headers, &SIGNATURE_AGENT)?.get(key)?)?.clone(),
-        None => whole_agent(&short_value(headers, &SIGNATURE_AGENT)?)?,
+        Some(key) => bare_item(dictionary(headers, SIGNATURE_AGENT)?.get(key)?)?.clone(),
+        None => whole_agent(&short_value(headers, SIGNATURE_AGENT)?)?,
     };
     text(Some(&agent)).map(Into::into)
 }
@@ -124,8 +125,8 @@ fn component_value(component: &Item, request: &Request, authority: &[u8]) -> Opt
     }
     let (headers, name) = (request.headers?, HeaderName::from_lowercase(name.as_bytes()).ok()?);
     match (component.params.len(), text(component.params.get("key"))) {
-        (0, _) => joined_value(headers, &name),
-        (1, Some(key)) => Some(vec![dictionary(headers, &name)?.swap_remove(key)?].serialize()?.into()),
+        (0, _) => joined_value(headers, name.as_str()),
+        (1, Some(key)) => Some(vec![dictionary(headers, name.as_str())?.swap_remove(key)?].serialize()?.into()),
         _ => None,
     }
 }
@@ -148,16 +149,16 @@ fn derived_value(name: &str, request: &Request, authority: &[u8]) -> Option<Vec<
     })
 }
 
-fn joined_value(headers: &HeaderMap, name: &HeaderName) -> Option<Vec<u8>> {
-    let lines: Vec<&[u8]> = headers.get_all(name).iter().map(|line| line.as_bytes().trim_ascii()).collect();
+fn joined_value(headers: Headers, name: &str) -> Option<Vec<u8>> {
+    let lines: Vec<&[u8]> = headers.get_all(name).map(<[u8]>::trim_ascii).collect();
     (!lines.is_empty()).then(|| lines.join(&b", "[..]))
 }
 
-fn short_value(headers: &HeaderMap, name: &HeaderName) -> Option<Vec<u8>> {
+fn short_value(headers: Headers, name: &str) -> Option<Vec<u8>> {
     joined_value(headers, name).filter(|value| value.len() <= MAX_HEADER_BYTES)
 }
 
-fn dictionary(headers: &HeaderMap, name: &HeaderName) -> Option<Dictionary> {
+fn dictionary(headers: Headers, name: &str) -> Option<Dictionary> {
     Parser::new(&short_value(headers, name)?).parse().ok()
 }
 

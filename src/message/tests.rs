@@ -1,35 +1,33 @@
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Version};
+use http::{HeaderName, StatusCode, Version};
 
 use super::accept::RefusalFormat;
 use super::edits::HeaderEdits;
 use super::forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
 use super::framing::{Framing, UnsupportedCoding};
+use super::headers::{HeaderLine, Headers};
 use super::hop_by_hop::asks_for_websocket;
 use super::loop_detection::LoopMark;
 use super::response::response_edits;
 use super::url::{normal_host, split_url};
 use crate::client::{Class, Verification};
 
-fn headers(lines: &str) -> HeaderMap {
-    let fields = lines.split('|').filter_map(|line| line.split_once(": "));
-    fields.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect()
+fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {
+    let fields = text.split('|').filter_map(|line| line.split_once(": "));
+    fields.map(|(name, value)| HeaderLine { name, value: value.as_bytes() }).collect()
 }
 
-/// The headers after the edits, sorted, in the form that [`headers`] reads.
-fn edited(mut headers: HeaderMap, edits: HeaderEdits) -> String {
-    edits.removed.iter().for_each(|name| _ = headers.remove(name));
-    edits
-        .replaced
-        .into_iter()
-        .for_each(|(name, value)| _ = headers.insert(HeaderName::from_bytes(&name).unwrap(), value));
+/// The headers after the edits, sorted, in the form that [`lines_in`] reads.
+fn edited(headers: Headers, edits: HeaderEdits) -> String {
+    let kept = headers.0.iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
+    let all = kept.chain(edits.replaced.iter().map(|(name, value)| (&**name, &**value)));
     let mut lines: Vec<_> =
-        headers.iter().map(|(name, value)| format!("{name}: {}", value.to_str().unwrap())).collect();
+        all.map(|(name, value)| format!("{}: {}", name.to_lowercase(), value.escape_ascii())).collect();
     lines.sort();
     lines.join("|")
 }
 
 fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
-    let (headers, peer) = (headers(lines), Peer::new([192, 0, 2, 1].into(), false));
+    let (headers, peer) = (Headers(&lines_in(lines)), Peer::new([192, 0, 2, 1].into(), false));
     let forwarding = Forwarding {
         identity: IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked },
         client: peer.address,
@@ -38,11 +36,11 @@ fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
         address_header: HeaderName::from_static("x-forwarded-for"),
     };
     let edits = forwarding.request_edits(&OutgoingRequest {
-        headers: &headers,
+        headers,
         client_version: Version::HTTP_11,
-        host: HeaderValue::from_static("h"),
-        framing: Framing::of(&headers).unwrap(),
-        is_websocket: asks_for_websocket(&headers),
+        host: b"h",
+        framing: Framing::of(headers).unwrap(),
+        is_websocket: asks_for_websocket(headers),
         peer: &peer,
         loop_mark,
     });
@@ -69,9 +67,36 @@ fn a_request_loses_its_hop_headers_and_gets_one_plain_framing() {
 }
 
 #[test]
+fn a_forged_header_is_replaced_once_however_it_is_spelt_or_repeated() {
+    let sent = "X-FORWARDED-FOR: 1|x-forwarded-for: 2|X-Real-Ip: 3|x-real-ip: 4|X_Real_IP: 5|RobotGate-Class: search";
+    let got = forwarded(sent, &LoopMark::new(1));
+    let named = |start: &str| got.split('|').filter(|line| line.starts_with(start)).collect::<Vec<_>>().join("|");
+    assert_eq!(
+        ["x-forwarded-for", "x-real-ip", "x_", "robotgate-class"].map(named),
+        ["x-forwarded-for: 192.0.2.1", "x-real-ip: 192.0.2.1", "", "robotgate-class: browser"]
+    );
+}
+
+#[test]
+fn every_name_that_the_parser_takes_can_be_removed() {
+    for byte in 0..=u8::MAX {
+        let (text, mut lines) = ([b"Robotgate", &[byte][..], b": 1\r\n\r\n"].concat(), [httparse::EMPTY_HEADER]);
+        if let Ok(httparse::Status::Complete((_, [line]))) = httparse::parse_headers(&text, &mut lines) {
+            let mut edits = HeaderEdits::default();
+            edits.remove(line.name);
+            assert!(edits.drops(line.name), "{}", line.name);
+        }
+    }
+}
+
+#[test]
 fn only_chunked_is_a_known_transfer_coding() {
     for coding in ["gzip, chunked", "gzip|Transfer-Encoding: chunked", "chunked, chunked", "identity"] {
-        assert_eq!(Framing::of(&headers(&format!("Transfer-Encoding: {coding}"))), Err(UnsupportedCoding), "{coding}");
+        assert_eq!(
+            Framing::of(Headers(&lines_in(&format!("Transfer-Encoding: {coding}")))),
+            Err(UnsupportedCoding),
+            "{coding}"
+        );
     }
 }
 
@@ -85,8 +110,9 @@ fn a_response_is_framed_for_the_clients_version() {
         (103, "Link: </a.css>", Version::HTTP_11, "link: </a.css>"),
         (426, "Upgrade: TLS/1.2|Content-Length: 0", Version::HTTP_11, "content-length: 0|upgrade: TLS/1.2"),
     ] {
-        let edits = response_edits(StatusCode::from_u16(status).unwrap(), &headers(sent), true, version).unwrap();
-        assert_eq!(edited(headers(sent), edits), expected, "{sent} for {version:?}");
+        let edits =
+            response_edits(StatusCode::from_u16(status).unwrap(), Headers(&lines_in(sent)), true, version).unwrap();
+        assert_eq!(edited(Headers(&lines_in(sent)), edits), expected, "{sent} for {version:?}");
     }
 }
 
@@ -95,10 +121,13 @@ fn a_request_loops_once_it_has_passed_the_same_process_three_times() {
     let (own, other) = (LoopMark::new(1), LoopMark::new(2));
     let mut lines = "CDN-Loop: cdn; hop=1|Connection: CDN-Loop".to_owned();
     for pass in 0..3 {
-        assert!(!own.is_looping(&headers(&lines)), "pass {pass}");
+        assert!(!own.is_looping(Headers(&lines_in(&lines))), "pass {pass}");
         lines = forwarded(&lines, &own);
     }
-    assert_eq!([own.is_looping(&headers(&lines)), other.is_looping(&headers(&lines))], [true, false]);
+    assert_eq!(
+        [own.is_looping(Headers(&lines_in(&lines))), other.is_looping(Headers(&lines_in(&lines)))],
+        [true, false]
+    );
     assert!(lines.starts_with("cdn-loop: cdn; hop=1, robotgate-"), "{lines}");
 }
 
@@ -123,6 +152,6 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
         ("Application/JSON; charset=utf-8; q=0", RefusalFormat::Text),
         ("text/plain, text/html", RefusalFormat::Text),
     ] {
-        assert_eq!(RefusalFormat::preferred_by(&headers(&format!("Accept: {accept}"))), format, "{accept}");
+        assert_eq!(RefusalFormat::preferred_by(Headers(&lines_in(&format!("Accept: {accept}")))), format, "{accept}");
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use http::header::TRANSFER_ENCODING;
 use pingora::protocols::http::ServerSession;
 use tokio::io::AsyncWriteExt;
@@ -41,7 +41,7 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
         let head = read_head(&client, deadlines).await;
         let _active = connection.activity.start_request();
         let next = match head {
-            Ok(head) => serve_request(connection, &client, short_path.as_mut(), head.freeze()).await,
+            Ok(head) => serve_request(connection, &client, short_path.as_mut(), head).await,
             Err(NoHead::Closed) => return,
             Err(NoHead::TooLarge) => Box::pin(reject(&client, connection.app.reject_large_header())).await,
         };
@@ -60,7 +60,7 @@ async fn serve_request(
     connection: &Connection,
     client: &SharedStream<ClientStream>,
     short_path: Option<&mut ShortPath<'_>>,
-    head: Bytes,
+    head: BytesMut,
 ) -> Next {
     let outcome = match short_path {
         Some(short_path) => short_path.answer(&head).await,
@@ -74,7 +74,7 @@ async fn serve_request(
         Outcome::Unfinished(passed) => Some(passed),
     };
     // Boxed, so that an idle connection does not hold room for it.
-    Box::pin(serve_in_session(connection, client, head.into(), passed)).await
+    Box::pin(serve_in_session(connection, client, head, passed)).await
 }
 
 async fn serve_in_session(

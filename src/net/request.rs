@@ -11,7 +11,7 @@ use super::downstream::{Downstream, Watched};
 use super::relay::{Progress, Relay};
 use super::respond::send_reply;
 use crate::handlers::{Exchange, Failure, Reply, Sent, Step, handle};
-use crate::message::RequestHead;
+use crate::message::{HeaderLine, Headers, RequestHead, lines_of};
 
 #[derive(PartialEq, Eq)]
 pub enum Ending {
@@ -35,7 +35,8 @@ pub async fn answer_request(connection: &Connection, downstream: &mut Downstream
             (&copied_header, Watched::Http2(&mut downstream.session))
         }
     };
-    let step = handle(app, role, head_of(header), peer, pin!(watched.closed())).await;
+    let lines = lines_of(&header.headers);
+    let step = handle(app, role, head_of(header, &lines), peer, pin!(watched.closed())).await;
     match step {
         Step::Respond(reply) if app.should_close_after(&reply) => {
             downstream.session.set_keepalive(None);
@@ -46,13 +47,13 @@ pub async fn answer_request(connection: &Connection, downstream: &mut Downstream
     }
 }
 
-fn head_of(header: &RequestHeader) -> RequestHead<'_> {
+fn head_of<'a>(header: &'a RequestHeader, lines: &'a [HeaderLine]) -> RequestHead<'a> {
     RequestHead {
         method: &header.method,
         version: header.version,
         raw_target: header.raw_path(),
-        uri: &header.uri,
-        headers: &header.headers,
+        authority: header.uri.authority().map(|authority| authority.as_str().as_bytes()),
+        headers: Headers(lines),
     }
 }
 

@@ -29,7 +29,7 @@ pub async fn send_reply(reply: Reply, session: &mut ServerSession) -> Result<()>
 
 pub async fn write_reply(reply: Reply, session: &mut ServerSession, with_body: bool) -> Result<()> {
     let (mut parts, ()) = http::Response::new(()).into_parts();
-    (parts.status, parts.headers) = (reply.status, reply.headers);
+    (parts.status, parts.headers) = (reply.status, reply.headers.into_iter().collect());
     parts.headers.insert(CONTENT_LENGTH, reply.body.len().into());
     session.write_response_header(Box::new(parts.into())).await?;
     session.write_response_body(if with_body { reply.body } else { Bytes::new() }, true).await

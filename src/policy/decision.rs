@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use http::HeaderValue;
 use jiff::Timestamp;
 
 use super::ban::Cause;
@@ -78,7 +77,9 @@ impl<'a> Decision<'a> {
     }
 
     pub fn identity_headers(&self) -> IdentityHeaders {
-        let crawler = self.crawler().and_then(|crawler| HeaderValue::from_str(crawler.name).ok());
+        let crawler =
+            self.crawler().map(|crawler| crawler.name).filter(|name| !name.bytes().any(|byte| byte.is_ascii_control()));
+        let crawler = crawler.map(Into::into);
         IdentityHeaders { class: self.identity.class, crawler, verification: self.verification }
     }
 

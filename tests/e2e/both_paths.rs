@@ -9,7 +9,7 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-const CASES: u64 = 1500;
+const CASES: u64 = 1000;
 
 // The first of each list is the usual one.
 const METHODS: &[&str] = &["GET", "HEAD", "POST", "get", "OPTIONS", "GET "];
@@ -58,6 +58,7 @@ const REQUEST_HEADERS: &[&str] = &[
     "X_Forwarded_For: 192.0.2.2",
     "X-Forwarded-Proto: https",
     "X-Real-IP: 192.0.2.3",
+    "x-real-ip: 192.0.2.4\r\nX-REAL-IP: 192.0.2.5",
     "Robotgate-Class: search",
     "CDN-Loop: other",
     "Connection: keep-alive",
@@ -131,7 +132,9 @@ fn head(random: &mut Rng, first_lines: Vec<String>, more: &[&str]) -> String {
 
 fn request(case: u64) -> String {
     let random = &mut Rng::with_seed(case);
-    let line = [METHODS, TARGETS, VERSIONS].map(|choices| pick(random, choices)).join(" ");
+    let [method, target, version] = [METHODS, TARGETS, VERSIONS].map(|choices| pick(random, choices));
+    let any_character = format!("{}{}", ["", "?"][random.usize(..2)], char::from(random.u8(b' '..=0x7f)));
+    let line = format!("{method} {target}{} {version}", pick(random, &["", &any_character]));
     let (agent, (framing, body)) = ([FIREFOX, GPTBOT, "curl/8"][random.usize(..3)], pick(random, REQUEST_BODIES));
     let lines = vec![
         line,
@@ -243,7 +246,7 @@ struct Path {
 }
 
 impl Path {
-    fn start(short_path: bool) -> Self {
+    fn start(short_path: bool, trusted_proxies: &str) -> Self {
         let (listener, seen) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
         let site = format!(
             "upstream = 'http://{}'\norigin.keepalive = '1h'\nbrowser_check.unchecked_paths = ['/']",
@@ -257,7 +260,8 @@ impl Path {
             }
         });
         let setup = Setup::new("User-agent: *\nDisallow: /no\n").site(&site);
-        let setup = setup.main(&format!("threads = 1\nshort_path = {short_path}"), "[log]\ndecisions = 'off'");
+        let keys = format!("threads = 1\nshort_path = {short_path}\ntrusted_proxies = {trusted_proxies}");
+        let setup = setup.main(&keys, "[log]\ndecisions = 'off'");
         Self { gate: setup.start(), seen, _setup: setup }
     }
 
@@ -299,11 +303,20 @@ fn exchange(proxy: SocketAddr, requests: &str, is_head: bool, random: &mut Rng) 
 }
 
 #[test]
-fn the_origin_and_the_client_get_the_same_on_both_paths() {
-    let (short, general) = (Path::start(true), Path::start(false));
+fn the_origin_and_a_client_get_the_same_on_both_paths() {
+    compare_paths("[]", 0);
+}
+
+#[test]
+fn the_origin_and_a_trusted_proxy_get_the_same_on_both_paths() {
+    compare_paths("['127.0.0.1']", 1 << 32);
+}
+
+fn compare_paths(trusted_proxies: &str, first_case: u64) {
+    let (short, general) = (Path::start(true, trusted_proxies), Path::start(false, trusted_proxies));
     let cases = std::env::var("BOTH_PATHS_CASES").map_or(CASES, |cases| cases.parse().unwrap());
     let mut forwarded = 0;
-    for case in 0..cases {
+    for case in first_case..first_case + cases {
         let (ours, theirs) = (short.try_case(case), general.try_case(case));
         assert_eq!(
             ours,

@@ -92,7 +92,11 @@ pub fn signature(bytes: &[u8]) {
             genuine.iter().for_each(|(name, text)| _ = headers.insert(*name, HeaderValue::from_static(text)));
             headers.insert(changed, value);
             let time = robotgate::time::Time::from(jiff::Timestamp::UNIX_EPOCH);
-            let request = Request { headers: Some(&headers), ..Request::new(time, b"", b"/a?b", None) };
+            let lines = robotgate::message::lines_of(&headers);
+            let request = Request {
+                headers: Some(robotgate::message::Headers(&lines)),
+                ..Request::new(time, b"", b"/a?b", None)
+            };
             let signatures = request.signatures();
             assert!(signatures.len() <= 2);
             for signature in signatures.into_iter().flatten() {

@@ -3,20 +3,20 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use http::Version;
 use http::header::HOST;
-use http::{HeaderValue, Version};
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 use pingora::upstreams::peer::HttpPeer;
 use tokio::sync::SemaphorePermit;
 
-use super::context::Relay;
+use super::context::{Relay, spelt};
 use super::errors::{connect_failure, header_write_failure};
 use super::place_watch::PlaceWatch;
 use super::transfer::Transfer;
 use super::upload::Upload;
 use crate::handlers::Failure;
-use crate::message::{OutgoingRequest, split_url};
+use crate::message::{Headers, OutgoingRequest, lines_of, split_url};
 use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 use crate::upstream::Origin;
@@ -151,13 +151,10 @@ impl<'a> Relay<'a, '_> {
             outgoing.set_raw_path(&Vec::from(target))?;
         }
         let usual_host = || self.exchange.site.config.first_concrete_host().unwrap_or("localhost").as_bytes();
-        let host = match incoming.headers.get(HOST) {
-            Some(host) => host.clone(),
-            None => HeaderValue::from_bytes(authority.unwrap_or_else(usual_host))
-                .map_err(|_| pingora::Error::new(pingora::ErrorType::InvalidHTTPHeader))?,
-        };
+        let lines = lines_of(&incoming.headers);
+        let host = Headers(&lines).get(HOST).or(authority).unwrap_or_else(usual_host);
         let edits = self.exchange.forwarding.request_edits(&OutgoingRequest {
-            headers: &incoming.headers,
+            headers: Headers(&lines),
             client_version: incoming.version,
             host,
             framing: self.framing,
@@ -167,7 +164,7 @@ impl<'a> Relay<'a, '_> {
         });
         edits.removed.iter().for_each(|name| _ = outgoing.remove_header(name));
         for (name, value) in edits.replaced {
-            outgoing.insert_header(name, value)?;
+            outgoing.insert_header(spelt(name), &*value)?;
         }
         Ok(outgoing)
     }

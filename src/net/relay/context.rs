@@ -1,12 +1,14 @@
 //! What all attempts to relay one request have in common.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
+use bytes::Bytes;
 use http::Version;
 use http::header::ACCEPT;
 
 use crate::handlers::Exchange;
-use crate::message::{Framing, asks_for_websocket};
+use crate::message::{Framing, Headers, asks_for_websocket, lines_of};
 use crate::net::connection::Connection;
 use crate::net::downstream::Downstream;
 use crate::upstream::Place;
@@ -36,7 +38,9 @@ impl<'a, 'c> Relay<'a, 'c> {
         let request = downstream.session.req_header();
         // HTTP/2 needs no length, but an HTTP/1 origin needs to be told that a body follows.
         let framing = if stated == Framing::Unstated && has_body { Framing::Chunked } else { stated };
-        let is_websocket = request.version == Version::HTTP_11 && !has_body && asks_for_websocket(&request.headers);
+        let is_websocket = request.version == Version::HTTP_11
+            && !has_body
+            && asks_for_websocket(Headers(&lines_of(&request.headers)));
         Self { connection, downstream, exchange, place, framing, is_websocket, tunnelled_bytes: 0, origin_time: None }
     }
 
@@ -48,5 +52,13 @@ impl<'a, 'c> Relay<'a, 'c> {
             true => self.exchange.site.config.origin.stream_timeout.0,
             false => self.exchange.site.config.origin.timeout.0,
         }
+    }
+}
+
+/// A header's name in the form whose spelling pingora keeps.
+pub(super) fn spelt(name: Cow<'static, str>) -> Bytes {
+    match name {
+        Cow::Borrowed(name) => name.into(),
+        Cow::Owned(name) => name.into(),
     }
 }

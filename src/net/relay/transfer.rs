@@ -10,13 +10,13 @@ use pingora::protocols::http::HttpTask;
 use pingora::protocols::http::v1::client::HttpSession;
 use tokio::io::AsyncWriteExt;
 
-use super::context::Relay;
+use super::context::{Relay, spelt};
 use super::errors::origin_failure;
 use super::place_watch::PlaceWatch;
 use super::tunnel;
 use super::upload::{Upload, UploadState};
 use crate::handlers::Failure;
-use crate::message::{is_event_stream, response_edits};
+use crate::message::{Headers, is_event_stream, lines_of, response_edits};
 use crate::net::connection::Streaming;
 use crate::net::downstream::{ClientEvent, flush};
 
@@ -187,14 +187,14 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
             return Err(Failure::BadResponse("it switches protocols without being asked"));
         }
         let client_version = self.relay.downstream.session.req_header().version;
-        let edits = response_edits(header.status, &header.headers, has_body, client_version)
+        let edits = response_edits(header.status, Headers(&lines_of(&header.headers)), has_body, client_version)
             .map_err(|_| Failure::BadResponse("it uses a transfer coding other than chunked"))?;
         header.set_version(Version::HTTP_11);
         edits.removed.iter().for_each(|name| _ = header.remove_header(name));
         edits
             .replaced
             .into_iter()
-            .try_for_each(|(name, value)| header.insert_header(name, value))
+            .try_for_each(|(name, value)| header.insert_header(spelt(name), &*value))
             .map_err(origin_failure)
     }
 
@@ -202,8 +202,9 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
         let connection = self.relay.connection;
         let latency = self.sent.elapsed();
         (self.status, self.relay.origin_time) = (Some(header.status), Some(latency));
-        self.relay.exchange.on_response(&connection.app, header.status, &header.headers, latency).await;
-        if header.status == StatusCode::SWITCHING_PROTOCOLS || is_event_stream(&header.headers) {
+        let lines = lines_of(&header.headers);
+        self.relay.exchange.on_response(&connection.app, header.status, Headers(&lines), latency).await;
+        if header.status == StatusCode::SWITCHING_PROTOCOLS || is_event_stream(Headers(&lines)) {
             self.streaming = Some(connection.start_streaming());
             self.watch.set_stream();
         }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use bytes::{Bytes, BytesMut};
+use bytes::BytesMut;
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::time::Sleep;
 
@@ -49,9 +49,9 @@ impl<'a> ShortPath<'a> {
         Self { connection, client, patience: Box::pin(tokio::time::sleep(PATIENCE)) }
     }
 
-    pub async fn answer(&mut self, head: &Bytes) -> Outcome {
+    pub async fn answer(&mut self, head: &[u8]) -> Outcome {
         let Some(request) = PlainRequest::parse(head) else { return Outcome::NotPlain };
-        let Connection { app, role, peer, .. } = self.connection;
+        let Connection { app, role, peer, worker, .. } = self.connection;
         let keeps_alive = || request.keeps_alive && !app.draining.load(Relaxed);
         let step = handle(app, *role, request.as_head(), peer, pin!(self.client.closed())).await;
         let mut exchange = match step {
@@ -62,25 +62,35 @@ impl<'a> ShortPath<'a> {
                 return Outcome::Answered { keeps_alive: keeps_alive && is_sent };
             }
         };
-        let (response, latency) = match self.ask_origin(&request, &exchange).await {
-            Ok(answered) => answered,
+        let (mut sent, received) = match self.ask_origin(&request, &exchange).await {
+            Ok(asked) => asked,
             Err(progress) => return Outcome::Unfinished(Box::new((exchange, progress))),
         };
+        let Some(response) = PlainResponse::parse(&received) else {
+            sent.stream.unread = received.freeze();
+            return Outcome::Unfinished(Box::new((exchange, Progress::Sent(sent))));
+        };
+        let now = Instant::now();
+        let latency = now - sent.at;
+        if response.keeps_alive {
+            worker.origin_pool.put(&sent.server, sent.stream, now);
+        }
         // The origin has done its work.
         exchange.place = None;
-        exchange.on_response(app, response.status, &response.head.headers, latency).await;
+        exchange.on_response(app, response.status, response.headers(), latency).await;
         let keeps_alive = keeps_alive();
         let is_sent = self.send(response.for_client(keeps_alive)).await;
-        let bytes = Some(if is_sent { response.body_length as u64 } else { 0 });
+        let bytes = Some(if is_sent { response.body.len() as u64 } else { 0 });
         exchange.finish(Sent { status: Some(response.status), bytes, origin_time: Some(latency) });
         Outcome::Answered { keeps_alive: keeps_alive && is_sent }
     }
 
+    /// Gives what the origin has answered at first, which may be nothing.
     async fn ask_origin(
         &mut self,
-        request: &PlainRequest,
+        request: &PlainRequest<'_>,
         exchange: &Exchange,
-    ) -> Result<(PlainResponse, Duration), Progress> {
+    ) -> Result<(SentRequest, BytesMut), Progress> {
         let Connection { app, peer, worker, .. } = self.connection;
         let Some(origin) = &exchange.site.origin else { return Err(Progress::None) };
         let server = origin.choose(&[]).await.ok_or(Progress::None)?;
@@ -100,15 +110,7 @@ impl<'a> ShortPath<'a> {
             () = self.client.closed() => {}
             () = &mut self.patience => {}
         }
-        let (received, now) = (received.freeze(), Instant::now());
-        let Some(response) = PlainResponse::parse(&received) else {
-            stream.unread = received;
-            return Err(Progress::Sent(SentRequest { server, stream, at }));
-        };
-        if response.keeps_alive {
-            worker.origin_pool.put(&server, stream, now);
-        }
-        Ok((response, now - at))
+        Ok((SentRequest { server, stream, at }, received))
     }
 
     /// The connection's own deadline ends a client that reads nothing.

@@ -4,7 +4,7 @@
 //! connection and handles no failure: at anything else, it hands the request to the general path.
 //!
 //! Against smuggling, check three things. `PlainRequest::parse` takes no request that has a body.
-//! `PlainResponse::parse` takes a response only if its one stated length is exactly what has arrived. `Head::write`
+//! `PlainResponse::parse` takes a response only if its one stated length is exactly what has arrived. `write_headers`
 //! passes on only lines that httparse has read, and gives each a line end of its own.
 
 mod answer;

@@ -2,75 +2,70 @@
 
 use std::mem::MaybeUninit;
 
-use bytes::Bytes;
-use http::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
-use http::{HeaderName, Method, Uri, Version};
+use http::header::HOST;
+use http::{Method, Version};
 
-use super::head::{Head, MAX_HEADERS};
-use crate::message::{Forwarding, Framing, LoopMark, OutgoingRequest, Peer, RequestHead, normal_host};
+use super::head::{MAX_HEADERS, keeps_alive, write_headers};
+use crate::message::{
+    Forwarding, Framing, HeaderLine, Headers, LoopMark, OutgoingRequest, Peer, RequestHead, is_one_of, normal_host,
+};
 
-const GET: &[u8] = b"GET ";
+const NOT_PLAIN: [&str; 4] = ["content-length", "transfer-encoding", "upgrade", "expect"];
 
 /// Room for the headers that the origin is given.
 const ADDED_BYTES: usize = 320;
 
-pub struct PlainRequest {
-    pub head: Head,
-    uri: Uri,
-    target_length: usize,
+pub struct PlainRequest<'a> {
+    target: &'a [u8],
+    lines: Vec<HeaderLine<'a>>,
+    length: usize,
     pub keeps_alive: bool,
 }
 
-impl PlainRequest {
+impl<'a> PlainRequest<'a> {
     /// `bytes` are a request's line and header, and nothing more.
-    pub fn parse(bytes: &Bytes) -> Option<Self> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         if !bytes.starts_with(b"GET /") {
             return None;
         }
         let (mut request, mut lines) = (httparse::Request::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);
         let is_whole =
             request.parse_with_uninit_headers(bytes, &mut lines) == Ok(httparse::Status::Complete(bytes.len()));
-        let target = request.path?.as_bytes();
+        let (target, headers) = (request.path?.as_bytes(), Headers(request.headers));
         if !is_whole || request.version != Some(1) || !target.is_ascii() || target.contains(&b'#') {
             return None;
         }
-        let head = Head::new(bytes, request.headers)?;
-        let is_not_plain = |name: &HeaderName| matches!(*name, CONTENT_LENGTH | TRANSFER_ENCODING | UPGRADE | EXPECT);
-        let mut hosts = head.headers.get_all(HOST).iter();
+        let mut hosts = headers.get_all(HOST);
         let has_one_host =
-            hosts.next().and_then(|host| normal_host(host.as_bytes())).is_some_and(|host| !host.is_empty());
-        if !has_one_host || hosts.next().is_some() || head.headers.keys().any(is_not_plain) {
+            hosts.next().and_then(normal_host).is_some_and(|host| !host.is_empty()) && hosts.next().is_none();
+        if !has_one_host || headers.names().any(|name| is_one_of(&NOT_PLAIN, name)) {
             return None;
         }
-        let uri = Uri::from_maybe_shared(bytes.slice_ref(target)).ok()?;
-        Some(Self { uri, target_length: target.len(), keeps_alive: head.keeps_alive()?, head })
+        Some(Self { target, keeps_alive: keeps_alive(headers)?, lines: request.headers.to_vec(), length: bytes.len() })
     }
 
     pub fn as_head(&self) -> RequestHead<'_> {
-        let (headers, raw_target) = (&self.head.headers, self.target());
-        RequestHead { method: &Method::GET, version: Version::HTTP_11, raw_target, uri: &self.uri, headers }
+        let (raw_target, headers) = (self.target, Headers(&self.lines));
+        RequestHead { method: &Method::GET, version: Version::HTTP_11, raw_target, authority: None, headers }
     }
 
     pub fn for_origin(&self, forwarding: &Forwarding, peer: &Peer, loop_mark: &LoopMark) -> Vec<u8> {
+        let headers = Headers(&self.lines);
         let edits = forwarding.request_edits(&OutgoingRequest {
-            headers: &self.head.headers,
+            headers,
             client_version: Version::HTTP_11,
-            host: self.head.headers[HOST].clone(),
+            host: headers.get(HOST).unwrap_or_default(),
             framing: Framing::Unstated,
             is_websocket: false,
             peer,
             loop_mark,
         });
-        let mut out = Vec::with_capacity(self.head.bytes.len() + ADDED_BYTES);
-        out.extend_from_slice(GET);
-        out.extend_from_slice(forwarding.target(self.target()));
+        let mut out = Vec::with_capacity(self.length + ADDED_BYTES);
+        out.extend_from_slice(b"GET ");
+        out.extend_from_slice(forwarding.target(self.target));
         out.extend_from_slice(b" HTTP/1.1\r\n");
-        self.head.write(&edits, &mut out);
+        write_headers(headers, &edits, &mut out);
         out.extend_from_slice(b"\r\n");
         out
-    }
-
-    fn target(&self) -> &[u8] {
-        &self.head.bytes[GET.len()..][..self.target_length]
     }
 }

@@ -4,15 +4,14 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use bytes::Bytes;
 use http::header::{
     CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, SET_COOKIE, TRANSFER_ENCODING,
 };
 use http::{StatusCode, Version};
 
-use super::head::{Head, MAX_HEADERS, write_line};
+use super::head::{MAX_HEADERS, keeps_alive, write_headers, write_line};
 use crate::handlers::Reply;
-use crate::message::{HeaderEdits, response_edits};
+use crate::message::{HeaderEdits, HeaderLine, Headers, response_edits};
 
 /// As `Mon, 05 Jan 2026 10:00:00 GMT`.
 const DATE_BYTES: usize = 29;
@@ -20,55 +19,55 @@ const DATE_BYTES: usize = 29;
 /// Room for a status line, the date, `Connection`, and the headers of an answer of our own.
 const ADDED_BYTES: usize = 320;
 
-pub struct PlainResponse {
-    pub head: Head,
+pub struct PlainResponse<'a> {
     pub status: StatusCode,
-    reason: Bytes,
-    edits: HeaderEdits,
-    pub body_length: usize,
+    reason: &'a str,
+    lines: Vec<HeaderLine<'a>>,
+    edits: HeaderEdits<'static>,
+    pub body: &'a [u8],
+    length: usize,
     pub keeps_alive: bool,
 }
 
-impl PlainResponse {
-    pub fn parse(bytes: &Bytes) -> Option<Self> {
+impl<'a> PlainResponse<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Option<Self> {
         let (mut response, mut lines) = (httparse::Response::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);
         let parsed =
             httparse::ParserConfig::default().parse_response_with_uninit_headers(&mut response, bytes, &mut lines);
         let Ok(httparse::Status::Complete(head_length)) = parsed else { return None };
         let status = StatusCode::from_u16(response.code?).ok().filter(|status| !status.is_informational())?;
-        let head = Head::new(bytes, response.headers)?;
-        let mut lengths = head.headers.get_all(CONTENT_LENGTH).iter();
+        let (headers, body) = (Headers(response.headers), &bytes[head_length..]);
+        let mut lengths = headers.get_all(CONTENT_LENGTH);
         let stated = match (lengths.next(), lengths.next()) {
             (None, _) => None,
-            (Some(only), None) if only.as_bytes().iter().all(u8::is_ascii_digit) => {
-                Some(only.to_str().ok()?.parse().ok()?)
-            }
+            (Some(only), None) if only.iter().all(u8::is_ascii_digit) => Some(str::from_utf8(only).ok()?.parse().ok()?),
             _ => return None,
         };
         let has_body = !matches!(status, StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED);
-        let body_length = if has_body { stated? } else { 0 };
-        let is_whole = bytes.len() - head_length == body_length;
-        if !is_whole || response.version != Some(1) || head.headers.contains_key(TRANSFER_ENCODING) {
+        let is_whole = body.len() == if has_body { stated? } else { 0 };
+        if !is_whole || response.version != Some(1) || headers.contains(TRANSFER_ENCODING) {
             return None;
         }
-        let mut edits = response_edits(status, &head.headers, body_length > 0, Version::HTTP_11).ok()?;
+        let mut edits = response_edits(status, headers, !body.is_empty(), Version::HTTP_11).ok()?;
         // pingora puts its own in its place, and both paths must give the same.
-        edits.remove(&DATE);
-        let reason = bytes.slice_ref(response.reason?.as_bytes());
-        Some(Self { status, reason, edits, body_length, keeps_alive: head.keeps_alive()?, head })
+        edits.removed.push(DATE);
+        let (reason, keeps_alive, length) = (response.reason?, keeps_alive(headers)?, bytes.len());
+        Some(Self { status, reason, lines: response.headers.to_vec(), edits, body, length, keeps_alive })
+    }
+
+    pub fn headers(&self) -> Headers<'_> {
+        Headers(&self.lines)
     }
 
     pub fn for_client(&self, keeps_alive: bool) -> Vec<u8> {
-        let bytes = &self.head.bytes;
-        let mut out = status_line(self.status, &self.reason, bytes.len());
-        self.head.write(&self.edits, &mut out);
-        finish(out, keeps_alive, &bytes[bytes.len() - self.body_length..])
+        let mut out = status_line(self.status, self.reason, self.length);
+        write_headers(self.headers(), &self.edits, &mut out);
+        finish(out, keeps_alive, self.body)
     }
 }
 
 pub fn own_answer(reply: &Reply, keeps_alive: bool) -> Vec<u8> {
-    let mut out =
-        status_line(reply.status, reply.status.canonical_reason().unwrap_or_default().as_bytes(), reply.body.len());
+    let mut out = status_line(reply.status, reply.status.canonical_reason().unwrap_or_default(), reply.body.len());
     for (name, value) in &reply.headers {
         // As pingora spells them.
         let name = match *name {
@@ -78,22 +77,22 @@ pub fn own_answer(reply: &Reply, keeps_alive: bool) -> Vec<u8> {
             SET_COOKIE => "Set-Cookie",
             _ => name.as_str(),
         };
-        write_line(name.as_bytes(), value.as_bytes(), &mut out);
+        write_line(name, value.as_bytes(), &mut out);
     }
-    write_line(b"Content-Length", itoa::Buffer::new().format(reply.body.len()).as_bytes(), &mut out);
+    write_line("Content-Length", itoa::Buffer::new().format(reply.body.len()).as_bytes(), &mut out);
     finish(out, keeps_alive, &reply.body)
 }
 
-fn status_line(status: StatusCode, reason: &[u8], room: usize) -> Vec<u8> {
+fn status_line(status: StatusCode, reason: &str, room: usize) -> Vec<u8> {
     let mut out = Vec::with_capacity(room + ADDED_BYTES);
-    [b"HTTP/1.1 ", status.as_str().as_bytes(), b" ", reason, b"\r\n"]
-        .iter()
-        .for_each(|part| out.extend_from_slice(part));
+    for part in ["HTTP/1.1 ", status.as_str(), " ", reason, "\r\n"] {
+        out.extend_from_slice(part.as_bytes());
+    }
     out
 }
 
 fn finish(mut out: Vec<u8>, keeps_alive: bool, body: &[u8]) -> Vec<u8> {
-    write_line(b"Date", &date(), &mut out);
+    write_line("Date", &date(), &mut out);
     out.extend_from_slice(if keeps_alive { b"Connection: keep-alive\r\n\r\n" } else { b"Connection: close\r\n\r\n" });
     out.extend_from_slice(body);
     out
