@@ -1,6 +1,5 @@
 //! The steps of the browser check after its page: the stylesheet, `next`, the button and the tickets.
 
-use http::header::COOKIE;
 use ipnet::IpNet;
 
 use super::action::CheckAnswer;
@@ -8,6 +7,7 @@ use super::banning::may_be_an_unlisted_proxy;
 use super::passes::{ANY_COOKIES, CHECK_PATHS, Link, PageTicket, Signer, TICKET_LIFE};
 use super::routing::Via;
 use crate::client::network_of;
+use crate::message::names::COOKIE;
 use crate::message::{Request, has_further_cookies};
 use crate::policy::{BrowserCheck, BudgetKey, Charge, OverLimit};
 use crate::site::{Site, Snapshot};
@@ -68,7 +68,7 @@ impl Checkpoint<'_, '_> {
     fn note_if_cookies_are_lost(&self) {
         if let Some(address) = self.request.address
             && self.request.is_behind_a_proxy
-            && self.request.header(&COOKIE).is_none()
+            && self.request.header(COOKIE).is_none()
         {
             self.site.check_state.note_lost_cookie(network_of(address), self.signer.now);
         }

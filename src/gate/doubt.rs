@@ -1,6 +1,5 @@
 //! Judges a browser without a pass as a robot, and checks it where a robot would be refused.
 
-use http::header::COOKIE;
 use smallvec::smallvec;
 
 use super::action::SiteDecision;
@@ -10,6 +9,7 @@ use super::passes::MAX_CHECKED_TARGET_BYTES;
 use super::routing::Via;
 use crate::client::{Class, network_of};
 use crate::message::RequestKind;
+use crate::message::names::COOKIE;
 use crate::policy::{BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict};
 use crate::robots::{Line, Target};
 use crate::time::Micros;
@@ -68,7 +68,7 @@ impl<'a> Checkpoint<'_, 'a> {
             state.note_old_snippet(now);
             return None;
         }
-        if request.header(&COOKIE).is_some() {
+        if request.header(COOKIE).is_some() {
             state.note_cookie(now);
         }
         if self.settings.when == Doubt::Suspicious && !request.contradicts_its_name() || state.is_paused(now) {

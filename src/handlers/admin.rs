@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use http::header::{ACCEPT_ENCODING, ALLOW, CONTENT_ENCODING, HOST};
+use http::header::{ALLOW, CONTENT_ENCODING};
 use http::{HeaderValue, Method};
 use jiff::Timestamp;
 
 use super::app::App;
 use super::reply::Reply;
 use super::status::{Format, status};
+use crate::message::names::{ACCEPT_ENCODING, HOST};
 use crate::message::{RequestHead, normal_host};
 use crate::report::MetricsInput;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{CONTENT_TYPE, LOCATION, USER_AGENT};
+use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, StatusCode};
 
 use super::app::App;
@@ -10,6 +10,7 @@ use super::carry_out::{Answer, carry_out};
 use super::reply::Reply;
 use crate::gate::{ClientLeft, Via};
 use crate::logging::Throttle;
+use crate::message::names::USER_AGENT;
 use crate::message::{AuthRequest, FrontEnd, KEPT_HOPS, Peer, Request, RequestHead};
 use crate::policy::Reason;
 use crate::runtime::now;
@@ -59,7 +60,7 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
     let snapshot = app.gate.current.load_full();
     let is_named = |host: &str| snapshot.route(host).map(Arc::as_ptr) != snapshot.route("").map(Arc::as_ptr);
     let Some(url) = asked.url(is_named) else { return Err(app.reject_malformed()) };
-    let client = asked.client(peer.address, &snapshot.config.client_address_header.0, &snapshot.trusted);
+    let client = asked.client(peer.address, snapshot.config.client_address_header.0.as_str(), &snapshot.trusted);
     let request = Request {
         scheme: asked.scheme(),
         has_old_snippet: asked.has_old_snippet(),

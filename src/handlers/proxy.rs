@@ -66,7 +66,7 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
 
 fn find_client(head: RequestHead, peer: &Peer, snapshot: &Snapshot) -> Forwarded {
     static UNTRUSTED: Throttle = Throttle::once();
-    let (name, peer) = (&snapshot.config.client_address_header.0, peer.address);
+    let (name, peer) = (snapshot.config.client_address_header.0.as_str(), peer.address);
     let client = client_address(peer, head.headers.get_all(name), &snapshot.trusted);
     if client.unread && client.address == peer && UNTRUSTED.allows(now()) {
         tracing::warn!(

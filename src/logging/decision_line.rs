@@ -6,12 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use http::header::REFERER;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::client::{Class, Identity, SignatureResult, Verification};
 use crate::message::Request;
+use crate::message::names::REFERER;
 use crate::policy::{Decision, Reason, Standing};
 use crate::text::printable;
 use crate::time::Micros;
@@ -102,7 +102,7 @@ impl<'a> Line<'a> {
             host: request.host,
             path: printable(request.target, MAX_FIELD_BYTES),
             user_agent: printable(request.user_agent, MAX_FIELD_BYTES),
-            referer: request.header(&REFERER).map(|referer| printable(referer, MAX_FIELD_BYTES)),
+            referer: request.header(REFERER).map(|referer| printable(referer, MAX_FIELD_BYTES)),
         }
     }
 }

@@ -1,9 +1,8 @@
 //! The form in which a client wants a refusal: RFC 9110 section 12.5.1.
 
-use http::header::ACCEPT;
-
 use super::edits::list_items;
 use super::headers::Headers;
+use super::names::ACCEPT;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RefusalFormat {

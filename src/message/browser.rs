@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use http::header::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use memchr::memmem;
 
+use super::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use super::request::{Request, Scheme};
 use super::url::{RequestUrl, normal_host, split_url};
 

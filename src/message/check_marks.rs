@@ -1,11 +1,11 @@
 //! The browser check's cookie and tickets in a request, and how the origin is kept from seeing them.
 
-use http::header::{COOKIE, REFERER};
 use memchr::memmem;
 
 use super::cookies::cookies;
 use super::edits::HeaderEdits;
 use super::headers::Headers;
+use super::names::{COOKIE, REFERER};
 use crate::text::sha256;
 
 pub const PASS_COOKIE: &str = "robotgate";

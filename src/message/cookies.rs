@@ -1,8 +1,7 @@
 //! The cookies of a request.
 
-use http::header::COOKIE;
-
 use super::headers::Headers;
+use super::names::COOKIE;
 
 /// Names and values, as bytes: one cookie that is not UTF-8 must not hide the others on its line.
 pub fn cookies(headers: Headers<'_>) -> impl Iterator<Item = (&[u8], &[u8])> {

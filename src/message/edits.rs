@@ -14,8 +14,8 @@ pub struct HeaderEdits<'a> {
 }
 
 impl<'a> HeaderEdits<'a> {
-    pub fn remove(&mut self, name: impl AsRef<str>) {
-        self.removed.extend(HeaderName::try_from(name.as_ref()));
+    pub fn remove(&mut self, name: &str) {
+        self.removed.extend(HeaderName::try_from(name));
     }
 
     /// It also replaces what an earlier call has set. The value must be made of header values and of our own text, since it is sent as it is.

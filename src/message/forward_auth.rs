@@ -3,12 +3,10 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::HeaderName;
-use http::header::HOST;
-
 use super::forwarding::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
 use super::head::RequestHead;
 use super::headers::has_prefix;
+use super::names::HOST;
 use super::request::Scheme;
 use super::url::{RequestUrl, normal_host, split_target};
 use crate::client::{AddressSet, Forwarded, client_address};
@@ -98,7 +96,7 @@ impl<'a> AuthRequest<'a> {
 
     /// A front end passes on a header such as CF-Connecting-IP from anyone. It counts only if the front
     /// end's own peer, the last of the hops, is trusted too.
-    pub fn client(&self, peer: IpAddr, address_header: &HeaderName, trusted: &AddressSet) -> Forwarded {
+    pub fn client(&self, peer: IpAddr, address_header: &str, trusted: &AddressSet) -> Forwarded {
         let hops = match self.head.headers.get(KEPT_HOPS) {
             Some(kept) if self.front_end == FrontEnd::Traefik => kept.into(),
             _ => self.hops(),

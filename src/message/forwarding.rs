@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use http::header::{COOKIE, HOST};
 use http::{HeaderName, Version};
 
 use super::check_marks::{hide_check_marks, split_ticket};
@@ -12,6 +11,7 @@ use super::framing::Framing;
 use super::headers::{Headers, has_prefix, is_one_of};
 use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
 use super::loop_detection::LoopMark;
+use super::names::{COOKIE, HOST};
 use crate::client::{Class, Verification};
 
 pub const FORWARDED_FOR: &str = "x-forwarded-for";

@@ -1,9 +1,8 @@
 //! How a message says where its body ends: RFC 9112 section 6.
 
-use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-
 use super::edits::{HeaderEdits, list_items};
 use super::headers::Headers;
+use super::names::{CONTENT_LENGTH, TRANSFER_ENCODING};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framing {
@@ -26,6 +25,9 @@ impl Framing {
                 (Some(only), None) if only.eq_ignore_ascii_case(b"chunked") => Ok(Self::Chunked),
                 _ => Err(UnsupportedCoding),
             };
+        }
+        if !headers.contains(CONTENT_LENGTH) {
+            return Ok(Self::Unstated);
         }
         let first_length = list_items(headers.get_all(CONTENT_LENGTH)).next();
         let length = first_length.and_then(|digits| str::from_utf8(digits).ok()?.parse().ok());

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use http::header::HOST;
 use http::{Method, Version};
 
 use super::forwarding::FORWARDED_PROTO;
 use super::headers::Headers;
+use super::names::HOST;
 use super::url::{RequestUrl, normal_host, split_target, split_url};
 
 #[derive(Clone, Copy)]

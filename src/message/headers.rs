@@ -9,15 +9,18 @@ pub struct Headers<'a>(pub &'a [HeaderLine<'a>]);
 
 impl<'a> Headers<'a> {
     /// The first line of a header.
-    pub fn get(self, name: impl AsRef<str>) -> Option<&'a [u8]> {
+    #[inline]
+    pub fn get(self, name: &str) -> Option<&'a [u8]> {
         self.get_all(name).next()
     }
 
-    pub fn get_all<N: AsRef<str>>(self, name: N) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, N> {
-        self.0.iter().filter(move |line| line.name.eq_ignore_ascii_case(name.as_ref())).map(|line| line.value)
+    #[inline]
+    pub fn get_all<'n>(self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
+        self.0.iter().filter(move |line| line.name.eq_ignore_ascii_case(name)).map(|line| line.value)
     }
 
-    pub fn contains(self, name: impl AsRef<str>) -> bool {
+    #[inline]
+    pub fn contains(self, name: &str) -> bool {
         self.get(name).is_some()
     }
 

@@ -1,10 +1,10 @@
 //! Headers that concern one connection and are not passed on: RFC 9110 section 7.6.1.
 
-use http::header::{CONNECTION, UPGRADE};
 use smallvec::SmallVec;
 
 use super::edits::{HeaderEdits, list_items};
 use super::headers::{Headers, has_prefix, is_one_of};
+use super::names::{CONNECTION, UPGRADE};
 
 /// Real messages name one or two. It bounds the work that a `Connection` header can cause.
 const MAX_NAMED: usize = 32;

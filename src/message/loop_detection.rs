@@ -20,7 +20,8 @@ impl LoopMark {
     }
 
     pub fn is_looping(&self, headers: Headers) -> bool {
-        list_items(headers.get_all(CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count() >= MAX_PASSES
+        headers.contains(CDN_LOOP)
+            && list_items(headers.get_all(CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count() >= MAX_PASSES
     }
 
     pub(super) fn append<'a>(&'a self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {

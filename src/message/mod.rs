@@ -12,6 +12,7 @@ mod head;
 mod headers;
 mod hop_by_hop;
 mod loop_detection;
+pub mod names;
 mod request;
 mod response;
 mod signature;

@@ -2,9 +2,8 @@
 
 use std::net::IpAddr;
 
-use http::header::USER_AGENT;
-
 use super::headers::Headers;
+use super::names::USER_AGENT;
 use super::url::RequestUrl;
 use crate::client::Forwarded;
 use crate::time::Time;
@@ -98,7 +97,7 @@ impl<'a> Request<'a> {
     }
 
     /// The first line of a header.
-    pub fn header(&self, name: impl AsRef<str>) -> Option<&'a [u8]> {
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.headers?.get(name)
     }
 }

@@ -1,12 +1,12 @@
 //! What changes in an origin's response on its way to the client.
 
-use http::header::{CONTENT_TYPE, UPGRADE};
 use http::{StatusCode, Version};
 
 use super::edits::HeaderEdits;
 use super::framing::{Framing, UnsupportedCoding};
 use super::headers::Headers;
 use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
+use super::names::{CONTENT_TYPE, UPGRADE};
 
 pub fn response_edits(
     status: StatusCode,

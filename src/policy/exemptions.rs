@@ -30,7 +30,7 @@ impl RequestExemptions {
             return Some(PassReason::ExemptMethod);
         }
         let headers = request.headers?;
-        if self.headers.iter().any(|name| headers.get_all(name).any(|value| !value.is_empty())) {
+        if self.headers.iter().any(|name| headers.get_all(name.as_str()).any(|value| !value.is_empty())) {
             return Some(PassReason::ExemptHeader);
         }
         let has_cookie =

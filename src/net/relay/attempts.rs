@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::Version;
-use http::header::HOST;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::v1::client::HttpSession;
 use pingora::upstreams::peer::HttpPeer;
@@ -16,6 +15,7 @@ use super::place_watch::PlaceWatch;
 use super::transfer::Transfer;
 use super::upload::Upload;
 use crate::handlers::Failure;
+use crate::message::names::HOST;
 use crate::message::{Headers, OutgoingRequest, lines_of, split_url};
 use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;

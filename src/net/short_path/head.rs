@@ -1,7 +1,6 @@
 //! What the heads of a plain request and a plain response have in common.
 
-use http::header::CONNECTION;
-
+use crate::message::names::CONNECTION;
 use crate::message::{HeaderEdits, Headers};
 
 /// A message with more is not plain.

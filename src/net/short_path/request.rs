@@ -2,15 +2,15 @@
 
 use std::mem::MaybeUninit;
 
-use http::header::HOST;
 use http::{Method, Version};
 
 use super::head::{MAX_HEADERS, keeps_alive, write_headers};
+use crate::message::names::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
 use crate::message::{
     Forwarding, Framing, HeaderLine, Headers, LoopMark, OutgoingRequest, Peer, RequestHead, is_one_of, normal_host,
 };
 
-const NOT_PLAIN: [&str; 4] = ["content-length", "transfer-encoding", "upgrade", "expect"];
+const NOT_PLAIN: [&str; 4] = [CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE, EXPECT];
 
 /// Room for the headers that the origin is given.
 const ADDED_BYTES: usize = 320;

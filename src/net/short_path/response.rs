@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use http::header::{
-    CACHE_CONTROL, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, DATE, SET_COOKIE, TRANSFER_ENCODING,
-};
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, DATE, SET_COOKIE};
 use http::{StatusCode, Version};
 
 use super::head::{MAX_HEADERS, keeps_alive, write_headers, write_line};
 use crate::handlers::Reply;
+use crate::message::names::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use crate::message::{HeaderEdits, HeaderLine, Headers, response_edits};
 
 /// As `Mon, 05 Jan 2026 10:00:00 GMT`.
