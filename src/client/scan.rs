@@ -37,10 +37,11 @@ pub struct Evidence<'a> {
 impl Scanner {
     pub fn new(entries: &[Entry]) -> Self {
         let words = WORDS.iter().flat_map(|(hint, words)| words.iter().map(move |word| (*hint, *word)));
+        let patterns = words.clone().map(|(_, word)| word).chain(entries.iter().map(|entry| &*entry.name));
+        // The library's own way to ignore case would double the table, which is the largest thing in memory.
         let automaton = DFA::builder()
-            .ascii_case_insensitive(true)
             .prefilter(false)
-            .build(words.clone().map(|(_, word)| word).chain(entries.iter().map(|entry| &*entry.name)))
+            .build(patterns.map(str::to_ascii_lowercase))
             .expect("the limit on a file's size keeps the automaton far below its own");
         Self { automaton, hints: words.map(|(hint, _)| hint).collect() }
     }
@@ -51,7 +52,7 @@ impl Scanner {
         let Ok(mut state) = automaton.start_state(Anchored::No) else { return evidence };
         // Stepped by hand, since the library's overlapping search starts afresh for each match.
         for (byte, end) in header.0.iter().zip(1..) {
-            state = automaton.next_state(Anchored::No, state, *byte);
+            state = automaton.next_state(Anchored::No, state, byte.to_ascii_lowercase());
             if !automaton.is_match(state) {
                 continue;
             }

@@ -78,6 +78,8 @@ impl Server {
         });
         let listeners = Listeners::start(Arc::clone(&acceptor), sockets, bound)?;
         drop(entered);
+        // Loading leaves garbage, and the allocator returns it only when this thread next allocates much.
+        mimalloc::collect(true);
         tracing::info!("robotgate {} is ready", env!("CARGO_PKG_VERSION"));
         match predecessor {
             Some(predecessor) => predecessor.dismiss(app)?,
