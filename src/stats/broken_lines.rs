@@ -27,8 +27,8 @@ pub struct BrokenLine {
 }
 
 impl BrokenLines {
-    pub(super) fn note(&mut self, reason: Reason, decision: &Decision, target: &[u8]) {
-        let known = self.entry(reason, &decision.rule().unwrap_or_default(), 1);
+    pub(super) fn note(&mut self, reason: Reason, decision: &Decision, rule: &str, target: &[u8]) {
+        let known = self.entry(reason, rule, 1);
         known.line = decision.verdict.line();
         known.impostors += u64::from(decision.verification == Verification::Impostor);
         if known.samples.len() < MAX_SAMPLES {

@@ -53,7 +53,7 @@ impl ClientStats {
         Arc::new(Self { name: name.into(), name_kind, class: identity.class, header, ..Self::default() })
     }
 
-    pub(super) fn record(&self, request: &Request, decision: &Decision) {
+    pub(super) fn record(&self, request: &Request, decision: &Decision, rule: &str) {
         self.outcomes.count(decision);
         if decision.verification == Verification::Impostor {
             self.impostors.fetch_add(1, Relaxed);
@@ -74,7 +74,7 @@ impl ClientStats {
             Verdict::Pass(_) | Verdict::Refuse(Refusal { reason: Reason::Busy, .. }) => {}
             Verdict::Refuse(refusal) => {
                 self.violations.fetch_add(refusal.line.is_some().into(), Relaxed);
-                self.broken.lock().note(refusal.reason, decision, request.target);
+                self.broken.lock().note(refusal.reason, decision, rule, request.target);
             }
         }
     }

@@ -44,11 +44,17 @@ pub struct RefusalRecord {
     /// The client's name if it is listed, or else its class. Each group gets an equal share of the room.
     #[serde(skip)]
     pub group: String,
-    #[serde(skip)]
+}
+
+/// Most refusals are pushed out before anybody reads them, so the client's text is made printable only later.
+struct Noted {
+    record: RefusalRecord,
+    user_agent: Vec<u8>,
+    target: Vec<u8>,
     number: u64,
 }
 
-type Addresses = LruCache<Option<IpNet>, VecDeque<RefusalRecord>, foldhash::fast::RandomState>;
+type Addresses = LruCache<Option<IpNet>, VecDeque<Noted>, foldhash::fast::RandomState>;
 
 #[derive(Default)]
 pub(super) struct RecentRefusals {
@@ -58,59 +64,79 @@ pub(super) struct RecentRefusals {
 }
 
 impl RecentRefusals {
-    pub(super) fn note(&mut self, request: &Request, decision: &Decision, refusal: Refusal) {
+    pub(super) fn note(&mut self, request: &Request, decision: &Decision, refusal: Refusal, rule: &str) {
         let (crawler, class) = (decision.crawler(), decision.identity.class);
         let group = crawler.filter(|crawler| crawler.listed).map_or(class.unnamed(), |crawler| crawler.name);
-        self.noted += 1;
-        let number = self.noted;
-        let records = self.records_of(group, request.address.map(network_of));
-        // The oldest record's buffers are used again, so that a flood of refusals allocates nothing.
-        let oldest = if records.len() == REFUSALS_PER_ADDRESS { records.pop_front() } else { None };
-        let [client, user_agent, path, rule] =
-            oldest.map(|old| [old.client, old.user_agent, old.path, old.rule]).unwrap_or_default();
-        let filled = |mut buffer: String, text: &str| {
-            text.clone_into(&mut buffer);
-            buffer
+        let addresses = match self.groups.get_mut(group) {
+            Some(addresses) => addresses,
+            None => self.groups.entry(group.into()).or_insert(LruCache::unbounded_with_hasher(Default::default())),
         };
-        records.push_back(RefusalRecord {
-            time: request.time.wall,
-            address: request.address,
-            client: filled(client, crawler.map_or(class.unnamed(), |crawler| crawler.name)),
-            class,
-            user_agent: filled(user_agent, &printable(request.user_agent, MAX_TEXT_BYTES)),
-            path: filled(path, &printable(request.target, MAX_TEXT_BYTES)),
-            status: refusal.reason.status(),
-            reason: refusal.reason,
-            line: refusal.line,
-            rule: filled(rule, &decision.rule().unwrap_or_default()),
-            rule_source: decision.rule_source().map(|source| source.to_string()),
-            applied: decision.applied,
-            impostor: decision.verification == Verification::Impostor,
-            denied: matches!(decision.ground, Some(Ground::DenyList)),
-            group: String::new(),
-            number,
+        let of_address = addresses.get_or_insert_mut(request.address.map(network_of), VecDeque::new);
+        self.addresses += usize::from(of_address.is_empty());
+        self.noted += 1;
+        // The oldest one's buffers are used again, so that a flood of refusals allocates nothing.
+        let oldest = if of_address.len() == REFUSALS_PER_ADDRESS { of_address.pop_front() } else { None };
+        let (client_buffer, rule_buffer, user_agent_buffer, target_buffer) =
+            oldest.map(|old| (old.record.client, old.record.rule, old.user_agent, old.target)).unwrap_or_default();
+        of_address.push_back(Noted {
+            record: RefusalRecord {
+                time: request.time.wall,
+                address: request.address,
+                client: copied(crawler.map_or(class.unnamed(), |crawler| crawler.name), client_buffer),
+                class,
+                user_agent: String::new(),
+                path: String::new(),
+                status: refusal.reason.status(),
+                reason: refusal.reason,
+                line: refusal.line,
+                rule: copied(rule, rule_buffer),
+                rule_source: decision.rule_source().map(|source| source.to_string()),
+                applied: decision.applied,
+                impostor: decision.verification == Verification::Impostor,
+                denied: matches!(decision.ground, Some(Ground::DenyList)),
+                group: String::new(),
+            },
+            user_agent: copied(shortened(request.user_agent), user_agent_buffer),
+            target: copied(shortened(request.target), target_buffer),
+            number: self.noted,
         });
+        if self.addresses > MAX_ADDRESSES {
+            self.make_room(group);
+        }
+    }
+
+    /// Forgets the quietest address of the group that has most.
+    fn make_room(&mut self, latest_group: &str) {
+        let largest = self.groups.iter_mut().max_by_key(|(group, addresses)| (addresses.len(), *group != latest_group));
+        largest.and_then(|(_, addresses)| addresses.pop_lru());
+        self.addresses -= 1;
     }
 
     /// The oldest first.
     pub(super) fn into_records(self) -> Vec<RefusalRecord> {
         let of_group = |(group, mut addresses): (String, Addresses)| {
-            let records = std::iter::from_fn(move || addresses.pop_lru()).flat_map(|(_, records)| records);
-            records.map(move |record| RefusalRecord { group: group.clone(), ..record })
+            let all = std::iter::from_fn(move || addresses.pop_lru()).flat_map(|(_, of_address)| of_address);
+            all.map(move |noted| (noted.number, noted.into_record(&group)))
         };
         let mut records: Vec<_> = self.groups.into_iter().flat_map(of_group).collect();
-        records.sort_by_key(|record| (record.time, record.number));
-        records
+        records.sort_by_key(|(number, record)| (record.time, *number));
+        records.into_iter().map(|(_, record)| record).collect()
     }
+}
 
-    fn records_of(&mut self, group: &str, network: Option<IpNet>) -> &mut VecDeque<RefusalRecord> {
-        if !self.groups.get(group).is_some_and(|addresses| addresses.contains(&network)) {
-            if self.addresses == MAX_ADDRESSES {
-                self.groups.values_mut().max_by_key(|addresses| addresses.len()).and_then(LruCache::pop_lru);
-            }
-            self.addresses = MAX_ADDRESSES.min(self.addresses + 1);
-            self.groups.entry(group.into()).or_insert_with(|| LruCache::unbounded_with_hasher(Default::default()));
-        }
-        self.groups.get_mut(group).expect("it has been added").get_or_insert_mut(network, VecDeque::new)
+impl Noted {
+    fn into_record(self, group: &str) -> RefusalRecord {
+        let [user_agent, path] = [self.user_agent, self.target].map(|text| printable(&text, MAX_TEXT_BYTES).into());
+        RefusalRecord { user_agent, path, group: group.into(), ..self.record }
     }
+}
+
+fn copied<T: ToOwned + ?Sized>(text: &T, mut buffer: T::Owned) -> T::Owned {
+    text.clone_into(&mut buffer);
+    buffer
+}
+
+/// The one byte too many makes `printable` mark the cut.
+fn shortened(text: &[u8]) -> &[u8] {
+    &text[..text.len().min(MAX_TEXT_BYTES + 1)]
 }

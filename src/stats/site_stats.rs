@@ -123,8 +123,9 @@ impl SiteStats {
         // A check is no refusal of a person, and a flood of them must not hide one.
         let refusal = decision.verdict.refusal().filter(|refusal| refusal.reason != Reason::BrowserCheck);
         let crawler = decision.crawler();
+        let rule = decision.verdict.refusal().and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {
-            self.refusals.lock().note(request, decision, refusal);
+            self.refusals.lock().note(request, decision, refusal, &rule);
         }
         let client = match crawler {
             Some(crawler) if crawler.listed => self.clients.listed(crawler.name, &decision.identity),
@@ -135,7 +136,7 @@ impl SiteStats {
         if client.is_none() || !crawler.is_some_and(|crawler| crawler.listed) {
             self.unlisted_requests[class].count(decision);
         }
-        Counted { class, client: client.inspect(|client| client.record(request, decision)) }
+        Counted { class, client: client.inspect(|client| client.record(request, decision, &rule)) }
     }
 
     pub fn count_cost(&self, counted: &Counted, cost: Cost) {
