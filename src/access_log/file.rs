@@ -65,8 +65,8 @@ impl LogFile {
         })
     }
 
-    pub(super) fn record(&mut self) -> &mut LogRecord {
-        &mut self.record
+    pub(super) fn record(&self) -> &LogRecord {
+        &self.record
     }
 
     pub(super) fn has_user_agents(&self) -> bool {

@@ -14,9 +14,7 @@ use super::shortcomings::Shortcomings;
 const WINDOW: usize = 16_384;
 
 /// Merges the files by time, so rotated files may come in any order and several servers' together.
-///
-/// `visit` may take the record's contents.
-pub fn merge(mut files: Vec<LogFile>, mut visit: impl FnMut(&mut LogRecord) -> Result<()>) -> Result<Shortcomings> {
+pub fn merge(mut files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord) -> Result<()>) -> Result<Shortcomings> {
     let mut shortcomings = Shortcomings::default();
     let mut next = BinaryHeap::new();
     for (place, file) in files.iter_mut().enumerate() {
@@ -36,11 +34,11 @@ pub fn merge(mut files: Vec<LogFile>, mut visit: impl FnMut(&mut LogRecord) -> R
             window.insert((time, number), file.record().clone());
         }
         if window.len() > WINDOW {
-            window.pop_first().map_or(Ok(()), |(_, mut record)| visit(&mut record))?;
+            window.pop_first().map_or(Ok(()), |(_, record)| visit(&record))?;
         }
         next.extend(file.advance(&mut shortcomings)?.map(|time| Reverse((time, place))));
     }
-    window.values_mut().try_for_each(visit)?;
+    window.values().try_for_each(visit)?;
     if !files.iter().any(LogFile::has_user_agents) {
         bail!(files.iter().find_map(LogFile::lack_of_user_agents).unwrap_or_default());
     }

@@ -9,31 +9,60 @@ use super::merge::merge;
 use super::record::LogRecord;
 use super::shortcomings::Shortcomings;
 
-const BATCH: usize = 512;
+const BATCH_RECORDS: usize = 512;
+/// A batch of very long lines ends early.
+const BATCH_BYTES: usize = 256 << 10;
 const BATCHES_AHEAD: usize = 4;
 
+/// Its texts lie one after another, which moves them between cores much faster than a buffer for each would.
+#[derive(Default)]
+struct Batch {
+    /// With the length of each text in its place.
+    records: Vec<LogRecord<u32>>,
+    texts: Vec<u8>,
+}
+
+impl Batch {
+    fn push(&mut self, record: &LogRecord) {
+        self.records.push(record.map_texts(|text| {
+            self.texts.extend_from_slice(text);
+            text.len() as u32
+        }));
+    }
+
+    fn is_full(&self) -> bool {
+        self.records.len() == BATCH_RECORDS || self.texts.len() >= BATCH_BYTES
+    }
+
+    fn records(&self) -> impl Iterator<Item = LogRecord<&[u8]>> {
+        let mut texts = &self.texts[..];
+        let mut next_text = move |length: &u32| texts.split_off(..*length as usize).expect("it was pushed");
+        self.records.iter().map(move |record| record.map_texts(&mut next_text))
+    }
+}
+
 /// Gives each request of the files to `visit`, in the order of their times.
-pub fn read_all(files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord) -> Result<()>) -> Result<Shortcomings> {
-    let (send_full, full) = sync_channel::<Vec<LogRecord>>(BATCHES_AHEAD);
+pub fn read_all(files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord<&[u8]>) -> Result<()>) -> Result<Shortcomings> {
+    let (send_full, full) = sync_channel::<Batch>(BATCHES_AHEAD);
     // Batches go back, so that their buffers are used again.
     let (send_back, used) = channel();
     let reader = std::thread::Builder::new().name("logs".into()).spawn(move || {
-        let next_batch = || used.try_recv().unwrap_or_else(|_| vec![LogRecord::default(); BATCH]);
-        let (mut batch, mut filled) = (next_batch(), 0);
+        let mut batch = Batch::default();
         let shortcomings = merge(files, |record| {
-            std::mem::swap(&mut batch[filled], record);
-            filled = (filled + 1) % BATCH;
-            if filled == 0 {
-                send_full.send(std::mem::replace(&mut batch, next_batch())).ok().context("nobody reads on")?;
+            batch.push(record);
+            if batch.is_full() {
+                let full = std::mem::replace(&mut batch, used.try_recv().unwrap_or_default());
+                send_full.send(full).ok().context("nobody reads on")?;
             }
             Ok(())
         });
-        batch.truncate(filled);
         _ = send_full.send(batch);
         shortcomings
     })?;
-    for batch in full {
-        batch.iter().try_for_each(&mut visit)?;
+    for mut batch in full {
+        batch.records().try_for_each(|record| visit(&record))?;
+        batch.records.clear();
+        batch.texts.clear();
         _ = send_back.send(batch);
     }
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

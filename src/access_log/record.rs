@@ -12,21 +12,21 @@ use super::times::{TimeParser, date_and_time, parse_length};
 use super::unnamed_fields::Found;
 use crate::client::parse_forwarded_entry;
 
-/// One request. Its buffers are used again for the next.
+/// One request. Where it owns its texts, their buffers are used again for the next.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct LogRecord {
+pub struct LogRecord<Text = Vec<u8>> {
     pub time: Timestamp,
     /// The log gives whole seconds only.
     pub coarse: bool,
     /// The nearest address that the log has.
     pub address: Option<IpAddr>,
     /// The addresses before that one, as in X-Forwarded-For.
-    pub forwarded_for: Vec<u8>,
+    pub forwarded_for: Text,
     /// Empty where the log does not say.
-    pub host: Vec<u8>,
-    pub method: Vec<u8>,
-    pub target: Vec<u8>,
-    pub user_agent: Vec<u8>,
+    pub host: Text,
+    pub method: Text,
+    pub target: Text,
+    pub user_agent: Text,
     pub bytes: u64,
     /// The origin's time, or else the whole request's.
     pub origin_time: Option<Duration>,
@@ -44,6 +44,24 @@ pub enum LineKind {
     /// A comment, or a request that never came as far as a site's rules.
     NothingToJudge,
     Unreadable,
+}
+
+impl<Text> LogRecord<Text> {
+    pub(super) fn map_texts<Other>(&self, mut change: impl FnMut(&Text) -> Other) -> LogRecord<Other> {
+        LogRecord {
+            time: self.time,
+            coarse: self.coarse,
+            address: self.address,
+            forwarded_for: change(&self.forwarded_for),
+            host: change(&self.host),
+            method: change(&self.method),
+            target: change(&self.target),
+            user_agent: change(&self.user_agent),
+            bytes: self.bytes,
+            origin_time: self.origin_time,
+            is_logged_refusal: self.is_logged_refusal,
+        }
+    }
 }
 
 impl LogRecord {

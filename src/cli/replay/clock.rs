@@ -26,7 +26,7 @@ impl LogClock {
         Self { span: None, is_doubtful: false, latest: Monotonic(Micros(i64::MIN / 2)), shift: Micros::ZERO }
     }
 
-    pub fn time_of(&mut self, record: &LogRecord) -> Time {
+    pub fn time_of(&mut self, record: &LogRecord<&[u8]>) -> Time {
         let (first, last) = self.span.get_or_insert((record.time, record.time));
         (*first, *last) = (record.time.min(*first), record.time.max(*last));
         let mut monotonic = Time::from(record.time).monotonic + self.shift;

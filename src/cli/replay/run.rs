@@ -33,13 +33,13 @@ impl<'a> Run<'a> {
         Self { today, proposal, totals, changes, clock: LogClock::new(), timelines }
     }
 
-    pub fn judge(&mut self, record: &LogRecord) -> Result<()> {
-        let Some((in_target, target)) = split_target(&record.target) else {
+    pub fn judge(&mut self, record: &LogRecord<&[u8]>) -> Result<()> {
+        let Some((in_target, target)) = split_target(record.target) else {
             self.totals.skipped += 1;
             return Ok(());
         };
         // nginx logs `_` or `-` for a server without a name.
-        let host = normal_host(&record.host)
+        let host = normal_host(record.host)
             .filter(|host| host.len() > 1)
             .or_else(|| normal_host(in_target?))
             .unwrap_or_default();
@@ -50,14 +50,14 @@ impl<'a> Run<'a> {
             self.totals.no_site += 1;
             return Ok(());
         };
-        let forwarded_for = || std::iter::once(&*record.forwarded_for);
+        let forwarded_for = || std::iter::once(record.forwarded_for);
         let client = record.address.map(|nearest| client_address(nearest, forwarded_for(), &today.snapshot.trusted));
         self.totals.no_address += u64::from(client.is_none());
         self.totals.forwarded_unread += u64::from(client.is_some_and(|client| client.unread));
         let (method, address) =
-            (str::from_utf8(&record.method).unwrap_or_default(), client.map(|client| client.address));
+            (str::from_utf8(record.method).unwrap_or_default(), client.map(|client| client.address));
         let request =
-            Request { host, method, ..Request::new(self.clock.time_of(record), &record.user_agent, &target, address) };
+            Request { host, method, ..Request::new(self.clock.time_of(record), record.user_agent, &target, address) };
 
         let action = today.gate.decide(&today.snapshot, Via::RulesOnly, &request);
         let Some(decided) = action.decided() else { return Ok(()) };
@@ -93,7 +93,7 @@ impl<'a> Run<'a> {
     }
 }
 
-fn count(decided: &SiteDecision, request: &Request, record: &LogRecord) {
+fn count(decided: &SiteDecision, request: &Request, record: &LogRecord<&[u8]>) {
     let cost = Cost {
         bytes: record.bytes,
         origin_time: Some(record.origin_time.unwrap_or_default()),
