@@ -7,6 +7,9 @@ use crate::workload::cpu_seconds;
 /// Marks what is to be refused, for the floor, which has no rules. Every peer is sent it.
 pub const REFUSE: &str = "X-Refuse";
 
+/// In a directory of its own, or each of its lines would wake robotgate's watch on robots.txt.
+const H2LOAD_LOG: &str = "h2load/requests.log";
+
 pub struct Load {
     pub name: &'static str,
     /// User-Agent, path, and whether it is refused.
@@ -103,10 +106,10 @@ impl Load {
 
     fn h2load(&self, peer: &Peer, stage: &Stage, seconds: u32) -> (f64, f64) {
         let (user_agent, path, _) = &self.requests[0];
-        stage.setup.write("h2load.log", "");
+        stage.setup.write(H2LOAD_LOG, "");
         let flags = [
             format!("-D{seconds}"),
-            format!("--log-file={}", stage.setup.arg("h2load.log")),
+            format!("--log-file={}", stage.setup.arg(H2LOAD_LOG)),
             format!("--header=user-agent: {user_agent}"),
             format!("--connect-to={}", peer.tls),
             format!("https://example.org{path}"),
@@ -118,7 +121,7 @@ impl Load {
             peer.name
         );
         let mut times: Vec<u32> =
-            stage.setup.read("h2load.log").lines().filter_map(|line| line.rsplit('\t').next()?.parse().ok()).collect();
+            stage.setup.read(H2LOAD_LOG).lines().filter_map(|line| line.rsplit('\t').next()?.parse().ok()).collect();
         times.sort_unstable();
         (times.len() as f64, times[times.len() * 99 / 100].into())
     }
