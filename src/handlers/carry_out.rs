@@ -15,6 +15,7 @@ use crate::site::{Site, Snapshot};
 use crate::stats::{CheckResult, Rejection};
 
 /// What an action comes to, for the proxy and for forward-auth alike.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every request that passes an allocation")]
 pub(super) enum Answer<'a> {
     Own(Reply),
     Pass(SiteDecision<'a>, Record),
