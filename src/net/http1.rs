@@ -41,7 +41,8 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
         let head = read_head(&client, deadlines).await;
         let _active = connection.activity.start_request();
         let next = match head {
-            Ok(head) => serve_request(connection, &client, short_path.as_mut(), head).await,
+            // Boxed, so that an idle connection does not hold room for it.
+            Ok(head) => Box::pin(serve_request(connection, &client, short_path.as_mut(), head)).await,
             Err(NoHead::Closed) => return,
             Err(NoHead::TooLarge) => Box::pin(reject(&client, connection.app.reject_large_header())).await,
         };
@@ -73,7 +74,7 @@ async fn serve_request(
         Outcome::NotPlain => None,
         Outcome::Unfinished(passed) => Some(passed),
     };
-    // Boxed, so that an idle connection does not hold room for it.
+    // Boxed, so that a plain request does not hold room for it.
     Box::pin(serve_in_session(connection, client, head, passed)).await
 }
 
