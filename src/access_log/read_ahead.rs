@@ -9,7 +9,7 @@ use super::merge::merge;
 use super::record::LogRecord;
 use super::shortcomings::Shortcomings;
 
-const BATCH_RECORDS: usize = 512;
+const BATCH_RECORDS: usize = 2048;
 /// A batch of very long lines ends early.
 const BATCH_BYTES: usize = 256 << 10;
 const BATCHES_AHEAD: usize = 4;

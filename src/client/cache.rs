@@ -9,7 +9,7 @@ use super::entry::Entry;
 use super::identity::{Basis, Identity, Serial};
 
 /// For each thread. A header whose slot is taken replaces what is there.
-const SLOTS: usize = 1024;
+const SLOTS: usize = 4096;
 
 thread_local! {
     static RECENT: RefCell<Vec<Option<CachedIdentity>>> = RefCell::new(vec![None; SLOTS]);

@@ -28,17 +28,14 @@ pub struct Usage {
 
 impl Usage {
     pub(super) fn add(&self, cost: Cost) {
-        let Some(time) = cost.origin_time else {
-            self.own_bytes.fetch_add(cost.bytes, Relaxed);
-            return;
-        };
+        let Some(time) = cost.origin_time else { return add(&self.own_bytes, cost.bytes) };
         let micros = Micros::from(time).0.unsigned_abs();
-        self.origin_requests.fetch_add(1, Relaxed);
-        self.origin_bytes.fetch_add(cost.bytes, Relaxed);
-        self.origin_micros.fetch_add(micros, Relaxed);
+        add(&self.origin_requests, 1);
+        add(&self.origin_bytes, cost.bytes);
+        add(&self.origin_micros, micros);
         if cost.is_avoidable {
-            self.avoidable_bytes.fetch_add(cost.bytes, Relaxed);
-            self.avoidable_micros.fetch_add(micros, Relaxed);
+            add(&self.avoidable_bytes, cost.bytes);
+            add(&self.avoidable_micros, micros);
         }
     }
 
@@ -59,5 +56,12 @@ impl Usage {
         counts[Measure::AvoidableBytes] = self.avoidable_bytes.load(Relaxed);
         counts[Measure::AvoidableMicros] = self.avoidable_micros.load(Relaxed);
         counts
+    }
+}
+
+/// Most logs have no times, and even zero is slow to add atomically.
+fn add(sum: &AtomicU64, amount: u64) {
+    if amount > 0 {
+        sum.fetch_add(amount, Relaxed);
     }
 }
