@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use aho_corasick::Anchored;
 use aho_corasick::automaton::Automaton;
-use aho_corasick::dfa::DFA;
+use aho_corasick::nfa::contiguous::NFA;
 use smallvec::SmallVec;
 
 use super::class::Class;
@@ -15,7 +15,7 @@ use super::user_agent::UserAgent;
 
 #[derive(Debug)]
 pub struct Scanner {
-    automaton: DFA,
+    automaton: NFA,
     /// The hint of each pattern. Those after them are the registry's names.
     hints: Vec<Hint>,
 }
@@ -38,8 +38,9 @@ impl Scanner {
     pub fn new(entries: &[Entry]) -> Self {
         let words = WORDS.iter().flat_map(|(hint, words)| words.iter().map(move |word| (*hint, *word)));
         let patterns = words.clone().map(|(_, word)| word).chain(entries.iter().map(|entry| &*entry.name));
-        // The library's own way to ignore case would double the table, which is the largest thing in memory.
-        let automaton = DFA::builder()
+        // A DFA would be the largest thing in memory. Most steps are near the start, where this is as dense as one.
+        let automaton = NFA::builder()
+            .dense_depth(3)
             .prefilter(false)
             .build(patterns.map(str::to_ascii_lowercase))
             .expect("the limit on a file's size keeps the automaton far below its own");
