@@ -12,7 +12,8 @@ use super::identity::{Basis, Identity, Serial};
 const SLOTS: usize = 4096;
 
 thread_local! {
-    static RECENT: RefCell<Vec<Option<CachedIdentity>>> = RefCell::new(vec![None; SLOTS]);
+    /// Boxed, so that an empty slot costs little.
+    static RECENT: RefCell<Vec<Option<Box<CachedIdentity>>>> = RefCell::new(vec![None; SLOTS]);
     static NAMES_FOUND: RefCell<Vec<Option<NameFound>>> = RefCell::new(vec![None; SLOTS]);
 }
 
@@ -51,7 +52,7 @@ pub fn cached_identity<'a>(
             let start = part.as_ptr().addr() - header.as_ptr().addr();
             start..start + part.len()
         };
-        *slot = Some(CachedIdentity {
+        *slot = Some(Box::new(CachedIdentity {
             registry,
             serial: identity.serial,
             header: copy,
@@ -61,7 +62,7 @@ pub fn cached_identity<'a>(
             basis: identity.basis,
             has_browser_header: identity.has_browser_header,
             has_device_or_app: identity.has_device_or_app,
-        });
+        }));
         identity
     })
 }
