@@ -74,7 +74,7 @@ impl Acceptor {
         open.fetch_add(1, Relaxed);
         worker.connections.fetch_add(1, Relaxed);
         let permit = ConnectionPermit { acceptor: Arc::clone(self), worker: Arc::clone(worker), role: listener.role };
-        let accepted = Accepted {
+        let accepted = Box::new(Accepted {
             socket: stream,
             peer,
             listener: Arc::clone(listener),
@@ -82,7 +82,7 @@ impl Acceptor {
             worker: Arc::clone(worker),
             by_address: Arc::clone(&self.by_address),
             shutdown: self.shutdown.clone(),
-        };
+        });
         worker.runtime.spawn(async move {
             serve_connection(accepted).await;
             drop(permit);

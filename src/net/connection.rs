@@ -54,7 +54,7 @@ impl Activity {
         loop {
             // Twice, since HTTP/2 sends the end of an answer after its request is over.
             let was_quiet = is_quiet();
-            tokio::time::sleep(QUIET_AT_STOP).await;
+            Box::pin(tokio::time::sleep(QUIET_AT_STOP)).await;
             if was_quiet && is_quiet() && app.is_stopping.load(Relaxed) {
                 return;
             }

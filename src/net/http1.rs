@@ -41,7 +41,6 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
         let head = read_head(&client, deadlines).await;
         let _active = connection.activity.start_request();
         let next = match head {
-            // Boxed, so that an idle connection does not hold room for it.
             Ok(head) => Box::pin(serve_request(connection, &client, short_path.as_mut(), head)).await,
             Err(NoHead::Closed) => return,
             Err(NoHead::TooLarge) => Box::pin(reject(&client, connection.app.reject_large_header())).await,
@@ -53,7 +52,7 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
     };
     _ = client.shutdown().await;
     if matches!(last, Next::LingerAndClose) {
-        _ = timeout(LINGER_LIMIT, linger(&client)).await;
+        _ = Box::pin(timeout(LINGER_LIMIT, linger(&client))).await;
     }
 }
 

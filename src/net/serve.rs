@@ -1,4 +1,6 @@
 //! One client connection, from its first byte until it closes or a deadline passes.
+//!
+//! A future has room for its largest step. So here and in `http1`, what an idle connection does not need is boxed.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroUsize;
@@ -42,7 +44,7 @@ pub struct Accepted {
     pub shutdown: ShutdownWatch,
 }
 
-pub async fn serve_connection(accepted: Accepted) {
+pub async fn serve_connection(accepted: Box<Accepted>) {
     let (app, shutdown) = (Arc::clone(&accepted.app), accepted.shutdown.clone());
     let deadlines = Arc::new(Deadlines::new(&app.limits));
     let activity = Arc::new(Activity { deadlines: Arc::clone(&deadlines), requests: AtomicUsize::new(0) });
@@ -64,8 +66,8 @@ pub async fn serve_connection(accepted: Accepted) {
     }
 }
 
-async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
-    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = accepted;
+async fn serve_requests(accepted: Box<Accepted>, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
+    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = *accepted;
     let (mut stream, source) = Box::pin(open(&app, &listener, socket, peer)).await?;
     let _permit = match source.zip(cap_for(&app, &listener, source)) {
         Some((address, cap)) => match by_address.admit(address, cap) {
