@@ -6,6 +6,7 @@ mod workload;
 
 use std::io::{BufWriter, Write};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use support::*;
@@ -51,26 +52,36 @@ fn sites(count: usize) {
     );
 }
 
-/// Each has had one request.
 fn idle_connections() {
+    let served = |mut client: Client| {
+        assert_eq!(client.get(FIREFOX, "/", "").status, 200);
+        client
+    };
+    idle_connection("HTTP/1.1", |gate, _| served(Client::connect(gate.proxy)));
+    idle_connection("TLS and HTTP/1.1", |gate, authority| {
+        served(authority.http1(Client::socket(gate.listeners[1]), "example.org"))
+    });
+    let runtime = Arc::new(tokio::runtime::Runtime::new().unwrap());
+    idle_connection("TLS and HTTP/2", |gate, authority| {
+        let client = authority.http2_in(Arc::clone(&runtime), gate.listeners[1]);
+        assert_eq!(client.request("GET", "/", &[("user-agent", FIREFOX)], &[]).unwrap().status, 200);
+        client
+    });
+}
+
+/// `connect` gives a connection that has had one request.
+fn idle_connection<C>(protocol: &str, connect: impl Fn(&Robotgate, &Authority) -> C) {
     const CONNECTIONS: usize = 900;
-    for uses_tls in [false, true] {
-        let (setup, authority) =
-            (Setup::new("").main("", "[[listen]]\naddress = '127.0.0.1:0'\ntls = true"), Authority::new());
-        setup.write_site("example", &authority.install(&setup, "example", 2100));
-        let gate = setup.start();
-        let connect = |_| {
-            let secure = || authority.http1(Client::socket(gate.listeners[1]), "example.org");
-            let mut client = if uses_tls { secure() } else { Client::connect(gate.proxy) };
-            assert_eq!(client.get(FIREFOX, "/", "").status, 200);
-            client
-        };
-        // The first ones also bring the code into memory.
-        let (_first, before): (Vec<_>, _) = ((0..50).map(connect).collect(), gate.process.memory("VmRSS"));
-        let _all: Vec<_> = (0..CONNECTIONS).map(connect).collect();
-        let each = gate.process.memory("VmRSS").saturating_sub(before) as f64 / CONNECTIONS as f64;
-        println!("an idle connection {} TLS: {each:.1} KiB", if uses_tls { "with" } else { "without" });
-    }
+    let (setup, authority) =
+        (Setup::new("").main("", "[[listen]]\naddress = '127.0.0.1:0'\ntls = true"), Authority::new());
+    setup.write_site("example", &authority.install(&setup, "example", 2100));
+    let gate = setup.start();
+    let open = |count| (0..count).map(|_| connect(&gate, &authority)).collect::<Vec<_>>();
+    // The first ones also bring the code into memory.
+    let (_first, before) = (open(50), gate.process.memory("VmRSS"));
+    let _all = open(CONNECTIONS);
+    let each = gate.process.memory("VmRSS").saturating_sub(before) as f64 / CONNECTIONS as f64;
+    println!("an idle connection with {protocol}: {each:.1} KiB");
 }
 
 fn scrape() {

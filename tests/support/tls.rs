@@ -7,6 +7,7 @@ use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
+use tokio::runtime::Runtime;
 
 use super::client::Headers;
 use super::{Client, Response, Setup};
@@ -15,7 +16,7 @@ pub struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 /// One HTTP/2 connection.
 pub struct H2 {
-    pub runtime: tokio::runtime::Runtime,
+    pub runtime: Arc<Runtime>,
     pub sender: h2::client::SendRequest<Bytes>,
 }
 
@@ -81,6 +82,11 @@ impl Authority {
 
     pub fn http2(&self, address: SocketAddr) -> H2 {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+        self.http2_in(Arc::new(runtime), address)
+    }
+
+    /// For many connections, which can share one thread.
+    pub fn http2_in(&self, runtime: Arc<Runtime>, address: SocketAddr) -> H2 {
         let sender = runtime.block_on(async {
             let socket = tokio::net::TcpStream::connect(address).await.unwrap();
             socket.set_nodelay(true).unwrap();
