@@ -32,11 +32,10 @@ enum Next {
     LingerAndClose,
 }
 
-pub async fn serve(connection: &Connection, stream: ClientStream) {
-    let (mut client, deadlines) = (SharedStream::http1(stream), &connection.activity.deadlines);
+pub async fn serve(connection: &Connection, client: SharedStream<ClientStream>) {
+    let deadlines = &connection.activity.deadlines;
     let has_short_path = connection.app.gate.current.load().config.short_path;
-    let reader = client.clone();
-    let mut short_path = has_short_path.then(|| ShortPath::new(connection, &reader));
+    let mut short_path = has_short_path.then(|| ShortPath::new(connection, &client));
     let last = loop {
         let head = read_head(&client, deadlines).await;
         let _active = connection.activity.start_request();
@@ -50,7 +49,7 @@ pub async fn serve(connection: &Connection, stream: ClientStream) {
             last => break last,
         }
     };
-    _ = client.shutdown().await;
+    _ = client.clone().shutdown().await;
     if matches!(last, Next::LingerAndClose) {
         _ = Box::pin(timeout(LINGER_LIMIT, linger(&client))).await;
     }

@@ -19,6 +19,7 @@ use super::client_stream::{BoxedStream, ClientStream};
 use super::connection::{Activity, Connection};
 use super::deadlines::{Deadlines, Expiry};
 use super::listener::Listener;
+use super::shared_stream::SharedStream;
 use super::worker::Worker;
 use super::{http1, http2, proxy_protocol};
 use crate::handlers::{App, Role, TOO_MANY_CONNECTIONS};
@@ -48,6 +49,8 @@ pub async fn serve_connection(accepted: Box<Accepted>) {
     let (app, shutdown) = (Arc::clone(&accepted.app), accepted.shutdown.clone());
     let deadlines = Arc::new(Deadlines::new(&app.limits));
     let activity = Arc::new(Activity { deadlines: Arc::clone(&deadlines), requests: AtomicUsize::new(0) });
+    // Moving out of a named box would leave it allocated for as long as the connection lasts.
+    let accepted = *std::convert::identity(accepted);
     // A task of its own, so that the deadlines are not polled each time that a byte moves.
     let mut requests = tokio::spawn(serve_requests(accepted, Arc::clone(&activity)));
     let rejection = tokio::select! {
@@ -66,8 +69,8 @@ pub async fn serve_connection(accepted: Box<Accepted>) {
     }
 }
 
-async fn serve_requests(accepted: Box<Accepted>, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
-    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = *accepted;
+async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
+    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = accepted;
     let (mut stream, source) = Box::pin(open(&app, &listener, socket, peer)).await?;
     let _permit = match source.zip(cap_for(&app, &listener, source)) {
         Some((address, cap)) => match by_address.admit(address, cap) {
@@ -89,7 +92,7 @@ async fn serve_requests(accepted: Box<Accepted>, activity: Arc<Activity>) -> Res
     };
     match is_http2 {
         true => Box::pin(http2::serve(connection, stream, &shutdown)).await,
-        false => http1::serve(&connection, stream).await,
+        false => http1::serve(&connection, SharedStream::http1(stream)).await,
     }
     Ok(())
 }
