@@ -9,6 +9,7 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BytesMut};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
+use super::batching::YieldOnce;
 use super::buffering::{Buffered, poll_append};
 use super::chunk_sizes::ChunkSizeCheck;
 use super::deadlines::Deadlines;
@@ -31,6 +32,7 @@ pub struct ClientStream {
     is_http2: bool,
     /// Something has been written and not flushed.
     unsent: bool,
+    yield_once: YieldOnce,
 }
 
 /// Sits below the buffer, where a client that has stopped reading shows.
@@ -47,6 +49,7 @@ impl ClientStream {
             chunk_check: None,
             is_http2,
             unsent: false,
+            yield_once: YieldOnce::default(),
         }
     }
 
@@ -121,8 +124,9 @@ impl AsyncWrite for ClientStream {
     /// HTTP/2 flushes after each frame. Leaving it to the read of its next turn sends many in one write.
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         if !self.is_http2 && self.unsent {
+            ready!(self.yield_once.poll(context));
             ready!(Pin::new(&mut self.stream).poll_flush(context))?;
-            self.unsent = false;
+            (self.unsent, self.yield_once) = (false, YieldOnce::default());
         }
         Poll::Ready(Ok(()))
     }

@@ -5,6 +5,7 @@
 
 mod accept;
 mod address_cap;
+mod batching;
 mod buffering;
 mod chunk_sizes;
 mod client_stream;

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicUsize;
 
 use tokio::runtime::Handle;
 
+use super::batching::EVENT_INTERVAL;
 use super::origin_pool::OriginPool;
 
 /// One thread with its own runtime and its own pool of upstream connections.
@@ -19,7 +20,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(idle_origin_connections: usize) -> io::Result<Arc<Self>> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime =
+            tokio::runtime::Builder::new_current_thread().event_interval(EVENT_INTERVAL).enable_all().build()?;
         let origin_pool = OriginPool::new(idle_origin_connections);
         let worker =
             Arc::new(Self { runtime: runtime.handle().clone(), origin_pool, connections: AtomicUsize::new(0) });

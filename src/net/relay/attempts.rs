@@ -17,6 +17,7 @@ use super::upload::Upload;
 use crate::handlers::Failure;
 use crate::message::names::HOST;
 use crate::message::{Headers, OutgoingRequest, lines_of, split_url};
+use crate::net::batching::YieldOnce;
 use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 use crate::upstream::Origin;
@@ -120,6 +121,7 @@ impl<'a> Relay<'a, '_> {
         if sent_at.is_none() {
             origin.write_timeout = Some(self.exchange.site.config.origin.timeout.0);
             let request = self.outgoing_header().map_err(|_| Failure::BadRequest)?;
+            YieldOnce::default().wait().await;
             origin.write_request_header(Box::new(request)).await.map_err(header_write_failure)?;
         }
 

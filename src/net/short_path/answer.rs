@@ -13,6 +13,7 @@ use tokio::time::Sleep;
 use super::request::PlainRequest;
 use super::response::{PlainResponse, own_answer};
 use crate::handlers::{Exchange, Sent, Step, handle};
+use crate::net::batching::YieldOnce;
 use crate::net::buffering::{BUFFER_BYTES, poll_append};
 use crate::net::client_stream::ClientStream;
 use crate::net::connection::Connection;
@@ -95,6 +96,7 @@ impl<'a> ShortPath<'a> {
         let Some(origin) = &exchange.site.origin else { return Err(Progress::None) };
         let server = origin.choose(&[]).await.ok_or(Progress::None)?;
         let outgoing = request.for_origin(&exchange.forwarding, peer, &app.gate.loop_mark);
+        YieldOnce::default().wait().await;
         let at = Instant::now();
         let Some(mut stream) = worker.origin_pool.take(&server, at) else { return Err(Progress::Chosen(server)) };
         // A GET may be sent again, so a connection that does not take it at once is simply dropped.
