@@ -15,6 +15,9 @@ const SAVE_INTERVAL: (Duration, Duration) = (Duration::from_secs(3), Duration::f
 /// With very many busy sites, saving takes about this part of one core.
 const SAVE_SHARE: u32 = 20;
 
+/// A save can take a tenth of a second, and a worker on the same core must not wait for it.
+const SAVE_NICENESS: i32 = 10;
+
 pub(super) fn start(app: &Arc<App>, saved_state: &Arc<SavedState>) -> io::Result<()> {
     let (for_tables, for_history, saved_state) = (Arc::clone(app), Arc::clone(app), Arc::clone(saved_state));
     thread::Builder::new().name("housekeeping".into()).spawn(move || keep_tables(&for_tables, &saved_state))?;
@@ -37,6 +40,8 @@ fn keep_tables(app: &App, saved_state: &SavedState) {
 }
 
 fn keep_history(app: &App) {
+    // On Linux this changes the calling thread alone. A sandbox may forbid it.
+    _ = rustix::process::nice(SAVE_NICENESS);
     loop {
         let start = Instant::now();
         app.save_history();

@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, getpriority_process};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -130,4 +130,21 @@ fn what_cannot_be_saved_now_is_saved_later() {
     drop(other_writer);
     let report = gate.report("");
     assert_eq!(json!([report["requests"], report["problems"]]), json!([2, []]));
+}
+
+#[test]
+fn only_the_thread_that_saves_the_history_has_a_lower_priority() {
+    let setup = Setup::new("");
+    let gate = setup.start();
+    let usual = getpriority_process(None).unwrap();
+    let lowered = || -> Vec<String> {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", gate.process.id())).unwrap().flatten();
+        let name_if_lowered = |thread: std::fs::DirEntry| {
+            let id = Pid::from_raw(thread.file_name().to_str()?.parse().ok()?)?;
+            let name = std::fs::read_to_string(thread.path().join("comm")).ok()?;
+            (getpriority_process(Some(id)).ok()? > usual).then_some(name)
+        };
+        threads.filter_map(name_if_lowered).collect()
+    };
+    eventually("the history gives way", || lowered() == ["history\n"]);
 }
