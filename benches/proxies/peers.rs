@@ -1,7 +1,7 @@
 //! The four proxies, each given the same rules in the form that suits it best.
 //!
 //! None logs requests. All but the floor know crawlers by name, charge them a rate, and tell the
-//! origin about the client.
+//! origin about the client. All keep their connections to the origin while the others have their turns.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -77,7 +77,7 @@ impl<'a> Stage<'a> {
                 format!("sites = '{name}.d'\nstate_dir = '{name}.state'\nthreads = 1\nlog.decisions = 'off'\n{main}");
             self.setup.write(&format!("{name}.toml"), format!("{keys}\n{listeners}"));
             let own = format!(
-                "hosts = 'example.org'\nupstream = 'http://127.0.0.1:{}'\nrobots = '../robots.txt'",
+                "hosts = 'example.org'\nupstream = 'http://127.0.0.1:{}'\nrobots = '../robots.txt'\norigin.keepalive = '60s'",
                 self.origin
             );
             let tls = "tls = { certificate = '../example.crt', key = '../example.key' }";
@@ -170,8 +170,8 @@ impl<'a> Stage<'a> {
              http-request set-header X-Forwarded-Host %[req.hdr(host)]
              use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
              default_backend people
-            backend people\n http-reuse always\n server origin 127.0.0.1:{origin}
-            backend crawlers\n http-reuse always\n server origin 127.0.0.1:{origin}
+            backend people\n http-reuse always\n server origin 127.0.0.1:{origin} pool-purge-delay 60s
+            backend crawlers\n http-reuse always\n server origin 127.0.0.1:{origin} pool-purge-delay 60s
              {refuse} {{ path_beg -f {folder}prefixes }} || {{ url_reg -f {folder}starred }}
              http-request track-sc0 str(all) table site
              http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt 1000000 }}\n",
