@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
+use pingora::prelude::fast_timeout::set_fast_timeout_to_tokio_threshold;
 use tokio::runtime::Handle;
 
 use super::batching::EVENT_INTERVAL;
@@ -20,6 +22,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn start(idle_origin_connections: usize) -> io::Result<Arc<Self>> {
+        // Every timeout of a second or more then uses tokio's timers. pingora's own wake a thread every 10 ms, for good.
+        set_fast_timeout_to_tokio_threshold(Some(Duration::ZERO));
         let runtime =
             tokio::runtime::Builder::new_current_thread().event_interval(EVENT_INTERVAL).enable_all().build()?;
         let origin_pool = OriginPool::new(idle_origin_connections);
