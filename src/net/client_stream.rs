@@ -76,6 +76,11 @@ impl SharedStream<ClientStream> {
         poll_fn(|context| self.lock().poll_read_ahead(context)).await.is_ok_and(|length| length > 0)
     }
 
+    /// Says whether all was sent. The connection's own deadline ends a client that reads nothing.
+    pub async fn flush_queued(&self) -> bool {
+        poll_fn(|context| Pin::new(&mut *self.lock()).poll_flush(context)).await.is_ok()
+    }
+
     /// Waits until the client has closed its sending side. What it sends until then is kept.
     pub async fn closed(&self) {
         while self.lock().unread.len() < MAX_READ_AHEAD_BYTES {

@@ -45,7 +45,8 @@ pub async fn serve(connection: &Connection, client: SharedStream<ClientStream>) 
             Err(NoHead::TooLarge) => Box::pin(reject(&client, connection.app.reject_large_header())).await,
         };
         match next {
-            Next::Request => deadlines.expect_next_header(),
+            Next::Request if client.flush_queued().await => deadlines.expect_next_header(),
+            Next::Request => return,
             last => break last,
         }
     };

@@ -1,4 +1,6 @@
 //! Answers one plain request, or goes as far as it can.
+//!
+//! Buffers are freed before each wait. The worker's next request then reuses them while they are in the processor's cache.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -7,7 +9,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use bytes::BytesMut;
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::time::Sleep;
 
 use super::request::PlainRequest;
@@ -36,9 +38,8 @@ pub struct ShortPath<'a> {
 }
 
 pub enum Outcome {
-    Answered {
-        keeps_alive: bool,
-    },
+    /// The answer may still be queued, so the caller must flush.
+    Answered { keeps_alive: bool },
     /// It has not been judged.
     NotPlain,
     /// It has passed, and must not be judged again.
@@ -59,8 +60,8 @@ impl<'a> ShortPath<'a> {
             Step::Forward(exchange) => exchange,
             Step::Respond(reply) => {
                 let keeps_alive = keeps_alive() && !app.should_close_after(&reply);
-                let is_sent = self.send(own_answer(&reply, keeps_alive)).await;
-                return Outcome::Answered { keeps_alive: keeps_alive && is_sent };
+                self.queue(own_answer(&reply, keeps_alive));
+                return Outcome::Answered { keeps_alive };
             }
         };
         let (mut sent, received) = match self.ask_origin(&request, &exchange).await {
@@ -80,9 +81,13 @@ impl<'a> ShortPath<'a> {
         exchange.place = None;
         exchange.on_response(app, response.status, response.headers(), latency).await;
         let keeps_alive = keeps_alive();
-        let is_sent = self.send(response.for_client(keeps_alive)).await;
-        let bytes = Some(if is_sent { response.body.len() as u64 } else { 0 });
-        exchange.finish(Sent { status: Some(response.status), bytes, origin_time: Some(latency) });
+        let (status, body_bytes) = (response.status, response.body.len() as u64);
+        self.queue(response.for_client(keeps_alive));
+        drop(response);
+        drop(received);
+        let is_sent = self.client.flush_queued().await;
+        let bytes = Some(if is_sent { body_bytes } else { 0 });
+        exchange.finish(Sent { status: Some(status), bytes, origin_time: Some(latency) });
         Outcome::Answered { keeps_alive: keeps_alive && is_sent }
     }
 
@@ -103,6 +108,7 @@ impl<'a> ShortPath<'a> {
         if !poll_fn(|context| Poll::Ready(write_at_once(&mut stream, &outgoing, context))).await {
             return Err(Progress::Chosen(server));
         }
+        drop(outgoing);
 
         self.patience.as_mut().reset((at + PATIENCE.min(exchange.site.config.origin.timeout.0)).into());
         let mut received = BytesMut::new();
@@ -115,11 +121,9 @@ impl<'a> ShortPath<'a> {
         Ok((SentRequest { server, stream, at }, received))
     }
 
-    /// The connection's own deadline ends a client that reads nothing.
-    async fn send(&self, response: Vec<u8>) -> bool {
+    fn queue(&self, response: Vec<u8>) {
         self.connection.app.counts.short_path_answers.fetch_add(1, Relaxed);
         self.client.lock().queue(response);
-        poll_fn(|context| Pin::new(&mut *self.client.lock()).poll_flush(context)).await.is_ok()
     }
 }
 
