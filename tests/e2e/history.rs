@@ -138,13 +138,12 @@ fn only_the_thread_that_saves_the_history_has_a_lower_priority() {
     let gate = setup.start();
     let usual = getpriority_process(None).unwrap();
     let lowered = || -> Vec<String> {
-        let threads = std::fs::read_dir(format!("/proc/{}/task", gate.process.id())).unwrap().flatten();
         let name_if_lowered = |thread: std::fs::DirEntry| {
             let id = Pid::from_raw(thread.file_name().to_str()?.parse().ok()?)?;
             let name = std::fs::read_to_string(thread.path().join("comm")).ok()?;
             (getpriority_process(Some(id)).ok()? > usual).then_some(name)
         };
-        threads.filter_map(name_if_lowered).collect()
+        gate.process.threads().filter_map(name_if_lowered).collect()
     };
     eventually("the history gives way", || lowered() == ["history\n"]);
 }

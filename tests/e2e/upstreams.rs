@@ -124,7 +124,7 @@ fn connecting_starts_no_thread_that_keeps_waking() {
     let setup = Setup::new("");
     let gate = setup.start();
     assert_eq!(gate.status(FIREFOX, "/"), 200);
-    let threads = std::fs::read_dir(format!("/proc/{}/task", gate.process.id())).unwrap().flatten();
+    let threads = gate.process.threads();
     let names: String = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("comm")).ok()).collect();
     // The second name is pingora's.
     assert!(names.contains("worker") && !names.contains("Timer thread"), "{names}");

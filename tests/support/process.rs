@@ -90,12 +90,16 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Each thread's directory in /proc.
+    pub fn threads(&self) -> impl Iterator<Item = std::fs::DirEntry> {
+        std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten()
+    }
+
     /// Returns once every thread has stopped, which the signal alone does not promise.
     pub fn freeze(&self) {
         self.signal(Signal::STOP);
-        let threads = || std::fs::read_dir(format!("/proc/{}/task", self.id())).unwrap().flatten();
         eventually("it has stopped", || {
-            threads().all(|thread| {
+            self.threads().all(|thread| {
                 std::fs::read_to_string(thread.path().join("stat")).is_ok_and(|stat| stat.contains(") T "))
             })
         });
