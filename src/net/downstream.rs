@@ -2,7 +2,6 @@
 
 use bytes::Bytes;
 use pingora::protocols::http::ServerSession;
-use tokio::io::AsyncWriteExt;
 
 use super::client_stream::ClientStream;
 use super::shared_stream::SharedStream;
@@ -68,7 +67,7 @@ impl Downstream<'_> {
 /// Sends what is buffered, and says whether that worked. An HTTP/2 connection does this by itself.
 pub async fn flush(http1_stream: Option<&SharedStream<ClientStream>>) -> bool {
     match http1_stream {
-        Some(stream) => stream.clone().flush().await.is_ok(),
+        Some(stream) => stream.flush_queued().await,
         None => true,
     }
 }

@@ -1,6 +1,6 @@
 //! Answers one plain request, or goes as far as it can.
 //!
-//! Buffers are freed before each wait. The worker's next request then reuses them while they are in the processor's cache.
+//! A buffer is freed as soon as it is done with, so that the worker's next request reuses it from the processor's cache.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
