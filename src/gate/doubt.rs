@@ -64,10 +64,6 @@ impl<'a> Checkpoint<'_, 'a> {
         if !self.is_browser || decision.binding.is_some() || !decision.verdict.is_subject_to_site_limits() {
             return None;
         }
-        if request.has_old_snippet {
-            state.note_old_snippet(now);
-            return None;
-        }
         if request.header(COOKIE).is_some() {
             state.note_cookie(now);
         }

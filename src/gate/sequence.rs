@@ -118,7 +118,7 @@ impl Gate {
             via,
             request,
         });
-        if let Some(checkpoint) = checkpoint.as_ref().filter(|_| !request.has_old_snippet)
+        if let Some(checkpoint) = &checkpoint
             && let Some(answer) = checkpoint.answer_own_path().or_else(|| checkpoint.answer_ticket(ticket?.1))
         {
             return Progress::Done(Action::AnswerCheck(site, answer));

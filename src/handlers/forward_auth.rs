@@ -18,7 +18,6 @@ use crate::stats::Rejection;
 
 /// nginx takes an answer whose header is over its buffer for a failure, and lets the request pass.
 pub const MAX_NGINX_MESSAGE_BYTES: usize = 14 << 10;
-const MAX_OLD_SNIPPET_MESSAGE_BYTES: usize = 3 << 10;
 
 pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Reply {
     let front_end = match head.path() {
@@ -63,7 +62,6 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
     let client = asked.client(peer.address, snapshot.config.client_address_header.0.as_str(), &snapshot.trusted);
     let request = Request {
         scheme: asked.scheme(),
-        has_old_snippet: asked.has_old_snippet(),
         is_behind_a_proxy: true,
         ..Request::with_headers(now(), asked.method(), &url, asked.head.headers, client)
     };
@@ -104,7 +102,6 @@ fn served_robots_txt(app: &App, head: RequestHead) -> Reply {
 
 fn max_body_bytes(asked: &AuthRequest) -> usize {
     match asked.front_end {
-        FrontEnd::Nginx if asked.has_old_snippet() => MAX_OLD_SNIPPET_MESSAGE_BYTES,
         FrontEnd::Nginx => MAX_NGINX_MESSAGE_BYTES,
         FrontEnd::Traefik | FrontEnd::Other => usize::MAX,
     }

@@ -44,11 +44,6 @@ impl<'a> AuthRequest<'a> {
         self.front_end == FrontEnd::Nginx && self.head.headers.names().any(|name| has_prefix(name, "robotgate"))
     }
 
-    /// nginx hands on only what its snippet asks for, so a snippet that can carry the check says so.
-    pub fn has_old_snippet(&self) -> bool {
-        self.front_end == FrontEnd::Nginx && self.head.query() != "browser-check"
-    }
-
     /// A front end knows its own scheme, which need not be that of a client behind a CDN.
     pub fn scheme(&self) -> Scheme {
         let is_direct =

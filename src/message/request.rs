@@ -34,8 +34,6 @@ pub struct Request<'a> {
     pub user_agent: &'a [u8],
     /// `None` where only the User-Agent is known, as in a log.
     pub headers: Option<Headers<'a>>,
-    /// The front end's snippet is too old to pass on all headers, or to carry a check.
-    pub has_old_snippet: bool,
     pub address: Option<IpAddr>,
     /// A forwarding header names a further address that was not believed.
     pub forwarded_unread: bool,
@@ -50,7 +48,6 @@ impl<'a> Request<'a> {
             time,
             method: "GET",
             scheme: Scheme::Unknown,
-            has_old_snippet: false,
             is_behind_a_proxy: false,
             host: "",
             authority: b"",
@@ -73,7 +70,6 @@ impl<'a> Request<'a> {
             time,
             method,
             scheme: Scheme::Unknown,
-            has_old_snippet: false,
             is_behind_a_proxy: false,
             host: &url.host,
             authority: url.authority,

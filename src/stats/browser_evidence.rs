@@ -70,7 +70,7 @@ impl BrowserEvidence {
             HAS_ASSET => _ = self.pages_with_assets.fetch_add(1, Relaxed),
             _ => store((pages + 1).min(HAS_ASSET - 1)),
         }
-        if request.headers.is_some() && !request.has_old_snippet {
+        if request.headers.is_some() {
             self.pages_with_headers.fetch_add(1, Relaxed);
             self.contradictory_pages.fetch_add(request.contradicts_its_name().into(), Relaxed);
         }

@@ -22,7 +22,6 @@ const MAX_OPENED_URLS: usize = 1000;
 pub struct CheckState {
     cookie_seen: AtomicTimestamp,
     paused_since: AtomicTimestamp,
-    old_snippet_seen: AtomicTimestamp,
     lost_cookies: Mutex<HashSet<IpNet>>,
     /// An address and the digest of a URL, until when that is open.
     opened: Mutex<Option<LruCache<(IpNet, String), Timestamp>>>,
@@ -55,19 +54,10 @@ impl CheckState {
         is_recent(&self.paused_since, now) && !is_recent(&self.cookie_seen, now)
     }
 
-    pub fn note_old_snippet(&self, now: Timestamp) {
-        self.old_snippet_seen.store(now);
-    }
-
     /// What the operator must mend.
     pub fn problems(&self, now: Timestamp) -> impl Iterator<Item = (&'static str, bool, &'static str)> {
         let cookies = "the browser check is paused, since no cookie reaches robotgate; make the CDN or proxy pass on the Cookie and Set-Cookie headers";
-        let snippet = "browsers are not checked, since nginx has an old snippet; replace it with /usr/share/robotgate/front-ends/nginx.conf";
-        [
-            ("cookies-removed", self.is_paused(now), cookies),
-            ("old-snippet", is_recent(&self.old_snippet_seen, now), snippet),
-        ]
-        .into_iter()
+        std::iter::once(("cookies-removed", self.is_paused(now), cookies))
     }
 
     pub fn open_url(&self, network: IpNet, target: &[u8], until: Timestamp) {

@@ -268,16 +268,6 @@ fn the_browser_check_works_beside_a_rule_against_dot_files() {
 }
 
 #[test]
-fn behind_the_old_snippet_no_browser_is_checked_and_the_status_page_says_so() {
-    let judge = Judge::new(RELEASED, "nginx.conf");
-    let gate = judge.setup.start();
-    let nginx = programs::nginx(&judge.setup, &judge.localize(&format!("{INCLUDE} location / {{ {PROXY} }}")));
-    with_browser_check(&judge.setup, &gate);
-    assert_eq!(statuses(nginx.address, "/private", NAVIGATION), [200, 403]);
-    assert!(gate.admin("/").text().contains("nginx has an old snippet"));
-}
-
-#[test]
 fn the_browser_check_works_beside_the_sites_own_error_pages_and_rewrites() {
     for site in [
         format!("error_page 403 /403.html; {INCLUDE} location / {{ {PROXY} }}"),
