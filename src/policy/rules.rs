@@ -75,6 +75,12 @@ impl Rules {
         }
     }
 
+    /// About how much memory it holds, with the file itself.
+    pub fn memory_bytes(&self) -> usize {
+        let (rules, names) = (self.robots.rule_count(), self.robots.named().len());
+        size_of::<Self>() + 4 * self.bytes.len() + 200 * rules + 500 * names + 200 * self.robots.notices().len()
+    }
+
     /// `wildcard` lists the classes that `*` binds.
     pub fn bind(&self, identity: &Identity, wildcard: &[Class]) -> Option<Binding<'_>> {
         match &self.for_google {
