@@ -15,6 +15,8 @@ mod loop_detection;
 pub mod names;
 mod request;
 mod response;
+mod secret_words;
+mod secrets;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -36,5 +38,6 @@ pub use hop_by_hop::asks_for_websocket;
 pub use loop_detection::LoopMark;
 pub use request::{Request, Scheme};
 pub use response::{is_event_stream, is_page, response_edits};
+pub use secrets::{recorded_line, recorded_url, remove_secrets, without_secrets};
 pub use signature::Signature;
 pub use url::{normal_host, split_target, split_url};

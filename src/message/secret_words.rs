@@ -1,0 +1,142 @@
+//! Tells from one word of a URL whether it names a secret, or looks like one.
+
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::AhoCorasick;
+use foldhash::HashSet;
+use smallvec::SmallVec;
+
+/// Anywhere in a parameter's name, as in `PHPSESSID`.
+const SECRET_PARTS: &str = "token secret passw passphrase passcode pwd session sessid signature credential nonce ticket \
+    csrf xsrf jwt hmac saml assertion verifier cookie bearer authoriz authcode accesscode accesskey apikey oobcode";
+
+/// A whole word of a name, so that `author` and `keyword` are none.
+static SECRET_WORDS: WordList = WordList::new("key code sig sid sess auth pass pw psw otp totp pin tok cfid cvv cvc");
+
+/// These make `key` or `code` an ordinary value, as in `sort_key`.
+static PUBLIC_WORDS: WordList =
+    WordList::new("sort meta country lang language locale currency zip postal status error");
+
+/// Their values are a secret on one site and an ordinary word on another, as with `state=open`.
+static DOUBTFUL_WORDS: WordList = WordList::new("state hash sign mac md5 digest challenge k t");
+
+/// In a path, a token follows these. In a parameter's name, they are doubtful words.
+static TOKEN_WORDS: WordList = WordList::new(
+    "reset password passwords recover recovery forgot confirm confirmation verify verification \
+    activate activation invite invites invitation invitations unsubscribe optout unlock token tokens key secret magic \
+    login signin auth session share shared s hook hooks webhook webhooks",
+);
+
+/// Parameters in which forges give a commit.
+static REVISION_WORDS: WordList = WordList::new(
+    "id id2 h hb hp hpb sha sha1 oid commit rev revision ref r r1 r2 from to before after base head \
+    at since until start old new",
+);
+
+/// In a forge's path, a commit follows these, whatever the repository is called.
+static COMMIT_SEGMENTS: WordList =
+    WordList::new("commit commits tree blob blame raw src compare archive diff patch log rev changeset");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum NameKind {
+    Secret,
+    SometimesSecret,
+    Revision,
+    Ordinary,
+}
+
+pub fn name_kind(name: &[u8]) -> NameKind {
+    static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+        let mut builder = AhoCorasick::builder();
+        builder.ascii_case_insensitive(true).build(SECRET_PARTS.split(' ')).expect("the list is small")
+    });
+    let ends_in_key = name.last_chunk::<3>().is_some_and(|end| end.eq_ignore_ascii_case(b"key"));
+    if PARTS.is_match(name) || (ends_in_key || has_word(name, &SECRET_WORDS)) && !has_word(name, &PUBLIC_WORDS) {
+        NameKind::Secret
+    } else if has_word(name, &REVISION_WORDS) {
+        NameKind::Revision
+    } else if has_word(name, &DOUBTFUL_WORDS) || name != b"s" && has_word(name, &TOKEN_WORDS) {
+        NameKind::SometimesSecret
+    } else {
+        NameKind::Ordinary
+    }
+}
+
+pub fn announces_a_token(segment: &[u8]) -> bool {
+    has_word(segment, &TOKEN_WORDS)
+}
+
+pub fn announces_a_commit(segment: &[u8]) -> bool {
+    COMMIT_SEGMENTS.contains(segment)
+}
+
+pub fn is_commit_hash(value: &[u8]) -> bool {
+    matches!(value.len(), 40 | 64) && is_hex(value)
+}
+
+pub fn is_hex(word: &[u8]) -> bool {
+    word.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// For a place where a token is expected, so that a short one counts too.
+pub fn could_be_a_token(text: &[u8]) -> bool {
+    let is_mixed = |word: &[u8]| word.iter().any(u8::is_ascii_digit) && word.iter().any(u8::is_ascii_alphabetic);
+    let is_odd = |word: &[u8]| word.len() >= 8 && (is_mixed(word) || 5 * oddities(word) >= 2 * word.len());
+    text.split(|byte| !byte.is_ascii_alphanumeric()).any(is_odd) || looks_random(text)
+}
+
+/// Whether a text is long, and reads as neither words, a date nor a record's number.
+pub fn looks_random(text: &[u8]) -> bool {
+    if text.len() < 16 {
+        return false;
+    }
+    if text.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-') {
+        return text.iter().any(u8::is_ascii_alphabetic) || text.iter().filter(|byte| **byte != b'-').count() >= 24;
+    }
+    let longest_word = text.split(|byte| !byte.is_ascii_alphanumeric()).map(<[u8]>::len).max().unwrap_or(0);
+    let has_digits = text.iter().any(u8::is_ascii_digit);
+    let has_both_cases = text.iter().any(u8::is_ascii_lowercase) && text.iter().any(u8::is_ascii_uppercase);
+    if longest_word >= 24 && (has_digits || !text.iter().any(u8::is_ascii_lowercase)) {
+        return true;
+    }
+    let share = if has_digits { 30 } else { 40 };
+    (longest_word >= 8 || has_digits && has_both_cases) && 100 * oddities(text) >= share * text.len()
+}
+
+/// Counts what is rare in words: a change between digits and letters, a capital inside, and a third consonant in a row.
+fn oddities(text: &[u8]) -> usize {
+    let is_consonant = |byte: u8| byte.is_ascii_alphabetic() && !b"aeiouy".contains(&byte.to_ascii_lowercase());
+    let is_odd = |at: &usize| {
+        let (earlier, last, this) = (text[at.saturating_sub(2)], text[at - 1], text[*at]);
+        last.is_ascii_digit() && this.is_ascii_alphabetic()
+            || last.is_ascii_alphabetic() && this.is_ascii_digit()
+            || last.is_ascii_lowercase() && this.is_ascii_uppercase()
+            || *at > 1 && earlier.is_ascii_uppercase() && last.is_ascii_uppercase() && this.is_ascii_lowercase()
+            || *at > 1 && [earlier, last, this].into_iter().all(is_consonant)
+    };
+    (1..text.len()).filter(is_odd).count()
+}
+
+/// The words of `user[apiKey]` are `user`, `api` and `Key`.
+fn has_word(name: &[u8], list: &WordList) -> bool {
+    let parts = name.split(|byte| !byte.is_ascii_alphanumeric());
+    let mut words = parts.flat_map(|part| part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())));
+    words.any(|word| list.contains(word))
+}
+
+/// Words in lower case, with a space between them.
+struct WordList {
+    text: &'static str,
+    set: OnceLock<HashSet<&'static [u8]>>,
+}
+
+impl WordList {
+    const fn new(text: &'static str) -> Self {
+        Self { text, set: OnceLock::new() }
+    }
+
+    fn contains(&self, word: &[u8]) -> bool {
+        let lower_case: SmallVec<[u8; 32]> = word.iter().map(u8::to_ascii_lowercase).collect();
+        self.set.get_or_init(|| self.text.split(' ').map(str::as_bytes).collect()).contains(&*lower_case)
+    }
+}
