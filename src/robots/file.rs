@@ -9,6 +9,7 @@ use super::parse;
 use super::parse::{Block, Strictness};
 use super::path::Case;
 use super::rule::Line;
+use super::signal::Signal;
 use crate::text;
 
 /// The largest robots.txt that is read.
@@ -54,6 +55,21 @@ impl Robots {
     /// The groups as written, for a linter; serving keeps only their compiled form.
     pub fn blocks(&self) -> Vec<Block> {
         parse::parse(&self.text, self.case, Strictness::Forgiving).blocks
+    }
+
+    /// Every signal of every group.
+    pub fn signals(&self) -> Vec<Signal> {
+        self.blocks().into_iter().flat_map(|block| block.signals).collect()
+    }
+
+    /// The first `User-agent` line that names anybody.
+    pub fn first_named_line(&self) -> Option<Line> {
+        self.groups().map(|group| group.line).min()
+    }
+
+    /// As UTF-8, without a byte-order mark.
+    pub fn text(&self) -> &[u8] {
+        &self.text
     }
 
     pub fn compiled(&self) -> &Groups {
