@@ -71,7 +71,9 @@ fn too_wide(site: &Site) -> Vec<Mistake> {
         mistakes.push(Mistake::new(cause, "leave \"browser\" out of it"));
     }
     let only_search = |classes: &Classes| classes.0 == [Class::Search];
-    if config.spare_search_engines && config.rates.iter().any(|rate| rate.classes.as_ref().is_some_and(only_search)) {
+    if site.policy.spare_search_engines
+        && config.rates.iter().any(|rate| rate.classes.as_ref().is_some_and(only_search))
+    {
         let cause = "a rate is for search engines only, and spare_search_engines lifts every rate from them";
         mistakes.push(Mistake::new(cause, "remove one of the two"));
     }
