@@ -3,7 +3,7 @@
 use ipnet::IpNet;
 
 use crate::client::{network_of, parse_forwarded_entry};
-use crate::message::split_url;
+use crate::message::{split_url, without_secrets};
 use crate::policy::Ban;
 use crate::stats::RefusalRecord;
 
@@ -22,8 +22,11 @@ impl Search {
         if let Some(network) = address.or_else(|| text.parse().ok()) {
             return Some(Self::Network(network));
         }
-        let path = split_url(text.as_bytes()).map(|(_, target)| String::from_utf8_lossy(&target).into_owned());
-        (!text.is_empty()).then(|| Self::Text(path.as_deref().unwrap_or(text).to_lowercase()))
+        let target = split_url(text.as_bytes()).map(|(_, target)| target);
+        let wanted = target.as_deref().unwrap_or(text.as_bytes());
+        // A URL is pasted with its secrets, and recorded without them.
+        let wanted = if wanted.starts_with(b"/") { without_secrets(wanted) } else { wanted.into() };
+        (!text.is_empty()).then(|| Self::Text(String::from_utf8_lossy(&wanted).to_lowercase()))
     }
 
     pub fn finds_ban(&self, ban: &Ban) -> bool {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use enum_map::Enum;
 use ipnet::IpNet;
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use strum::IntoStaticStr;
 
-use crate::message::Request;
+use crate::message::{Request, recorded_url, without_secrets};
 use crate::text::printable;
 
 const MAX_EVIDENCE_BYTES: usize = 200;
@@ -16,9 +16,13 @@ const MAX_EVIDENCE_BYTES: usize = 200;
 /// Stored in the state directory and the shared store, so fields may be added but never changed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ban {
+    /// [`Ban::ALL_SITES`] for a ban by hand that names no site.
     pub site: Arc<str>,
+    /// The sites on which a ban for all sites has been lifted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub except: Vec<Arc<str>>,
     pub network: IpNet,
-    /// Of two records for one address, the later holds.
+    /// Of two records for one address, the later holds. But an earned ban never replaces one by hand.
     pub since: Timestamp,
     pub until: Timestamp,
     pub cause: Cause,
@@ -30,6 +34,7 @@ pub struct Ban {
     pub lifted: bool,
     /// Of the request that earned it, made printable. A ban by hand has neither.
     pub user_agent: Option<Box<str>>,
+    #[serde(default, deserialize_with = "path_without_secrets")]
     pub path: Option<Box<str>>,
 }
 
@@ -49,10 +54,13 @@ impl Cause {
 }
 
 impl Ban {
+    pub const ALL_SITES: &str = "*";
+
     pub fn new(site: &Arc<str>, network: IpNet, cause: Cause, now: Timestamp, length: std::time::Duration) -> Self {
         let until = now.checked_add(length).unwrap_or(Timestamp::MAX);
         Self {
             site: Arc::clone(site),
+            except: Vec::new(),
             network,
             since: now,
             until,
@@ -65,8 +73,8 @@ impl Ban {
     }
 
     pub fn earned_by(self, request: &Request) -> Self {
-        let kept = |bytes| Some(printable(bytes, MAX_EVIDENCE_BYTES).into());
-        Self { user_agent: kept(request.user_agent), path: kept(request.target), ..self }
+        let user_agent = Some(printable(request.user_agent, MAX_EVIDENCE_BYTES).into());
+        Self { user_agent, path: Some(recorded_url(request.target, MAX_EVIDENCE_BYTES).into()), ..self }
     }
 
     /// Such as `a request for /a as GPTBot/1.2`.
@@ -76,7 +84,35 @@ impl Ban {
         Some(format!("a request for {} as {}", shown(self.path.as_deref()?), shown(self.user_agent.as_deref()?)))
     }
 
+    pub fn is_for_all_sites(&self) -> bool {
+        self.cause == Cause::Manual && *self.site == *Self::ALL_SITES
+    }
+
+    pub fn applies_to(&self, site: &str) -> bool {
+        if self.is_for_all_sites() { !self.except.iter().any(|spared| **spared == *site) } else { *self.site == *site }
+    }
+
+    /// As a list of one site's bans shows it.
+    pub fn on_site(&self, site: &Arc<str>) -> Self {
+        Self { site: Arc::clone(site), except: Vec::new(), ..self.clone() }
+    }
+
+    /// Such as `shop`, or `every site but shop and blog`.
+    pub fn sites_in_words(&self) -> String {
+        match (self.is_for_all_sites(), self.except.is_empty()) {
+            (false, _) => self.site.to_string(),
+            (true, true) => "every site".into(),
+            (true, false) => format!("every site but {}", self.except.join(" and ")),
+        }
+    }
+
     pub fn is_active(&self, now: Timestamp) -> bool {
         !self.lifted && now < self.until
     }
+}
+
+/// The record may come from a release that kept them: through the state directory, the store or an upgrade.
+fn path_without_secrets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<str>>, D::Error> {
+    let path = Option::<String>::deserialize(from)?;
+    Ok(path.map(|path| String::from_utf8_lossy(&without_secrets(path.as_bytes())).into()))
 }

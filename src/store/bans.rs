@@ -1,6 +1,6 @@
-//! The table of bans, and the strikes that lead to one.
+//! The bans that all threads share, and the strikes that lead to one.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -11,12 +11,13 @@ use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
 
+use super::ban_table::{BanTable, Merged, StreamId};
 use super::budget_copy::StrikesCopy;
 use crate::policy::Ban;
 use crate::time::{Micros, Monotonic};
 
-/// At the cap, the ban that would end soonest gives way.
-const MAX_BANS: usize = 50_000;
+/// For earned bans, for bans by hand and for lifted bans, each.
+pub const MAX_BANS: usize = 50_000;
 
 /// Addresses whose strikes are remembered; the least recently seen gives way.
 const MAX_STRIKERS: usize = 50_000;
@@ -24,7 +25,7 @@ const MAX_STRIKERS: usize = 50_000;
 type Key = (Arc<str>, IpNet);
 
 pub struct Bans {
-    table: RwLock<Table>,
+    table: RwLock<BanTable>,
     /// Lets a request skip the lock while nobody is banned.
     entries: AtomicUsize,
     /// Grows with each change.
@@ -34,19 +35,23 @@ pub struct Bans {
     pub strike_evictions: AtomicU64,
 }
 
+/// A list of bans, for going through it site by site.
 #[derive(Default)]
-struct Table {
-    /// With whether the shared store is known to have the record.
-    records: HashMap<Key, (Ban, bool)>,
-    by_end: BTreeSet<(Timestamp, Key)>,
-    /// The prefix lengths that a record has had, each with whether it is for IPv4.
-    prefixes: BTreeSet<(bool, u8)>,
+pub struct BansBySite<'a> {
+    own: HashMap<&'a str, Vec<&'a Ban>>,
+    for_all_sites: Vec<&'a Ban>,
 }
 
 impl Default for Bans {
     fn default() -> Self {
+        Self::with_cap(MAX_BANS)
+    }
+}
+
+impl Bans {
+    pub fn with_cap(cap: usize) -> Self {
         Self {
-            table: RwLock::default(),
+            table: RwLock::new(BanTable::new(cap)),
             entries: AtomicUsize::new(0),
             revision: AtomicU64::new(0),
             strikes: Mutex::new(LruCache::unbounded()),
@@ -54,16 +59,11 @@ impl Default for Bans {
             strike_evictions: AtomicU64::new(0),
         }
     }
-}
 
-impl Bans {
-    /// The ban of exactly this network.
+    /// The longest ban that is recorded for exactly this site and network. The site may be [`Ban::ALL_SITES`].
     pub fn find(&self, site: &Arc<str>, network: IpNet, now: Timestamp) -> Option<Ban> {
-        if self.entries() == 0 {
-            return None;
-        }
         let table = self.table.read();
-        table.records.get(&(Arc::clone(site), network)).map(|(ban, _)| ban).filter(|ban| ban.is_active(now)).cloned()
+        table.recorded_for(site, network).filter(|ban| ban.is_active(now)).max_by_key(|ban| ban.until).cloned()
     }
 
     /// Of the bans whose network has the address, an enforced one before an observed one, and then the longest.
@@ -72,10 +72,8 @@ impl Bans {
             return None;
         }
         let table = self.table.read();
-        let lengths = table.prefixes.iter().filter(|(is_ipv4, _)| *is_ipv4 == address.is_ipv4());
-        let networks = lengths.filter_map(|(_, length)| IpNet::new(address, *length).ok());
-        let bans = networks.filter_map(|network| table.records.get(&(Arc::clone(site), network.trunc())));
-        bans.map(|(ban, _)| ban).filter(|ban| ban.is_active(now)).max_by_key(|ban| (!ban.observed, ban.until)).cloned()
+        let active = table.covering(site, address).filter(|ban| ban.is_active(now));
+        active.max_by_key(|ban| (!ban.observed, ban.until)).map(|ban| ban.on_site(site))
     }
 
     /// Notes a strike, and says whether it makes `limit` within `period`.
@@ -113,82 +111,98 @@ impl Bans {
         }
     }
 
-    /// This node's own word, which replaces the record there is, whatever other nodes' clocks said.
+    /// Whether this ban by hand would push out no other.
+    pub fn has_room_for(&self, ban: &Ban) -> bool {
+        self.table.read().has_room_for(ban)
+    }
+
+    /// This node's own word, which comes after the records there are, whatever other nodes' clocks said.
     pub fn impose(&self, mut ban: Ban) {
-        if let Some((earlier, _)) = self.table.read().records.get(&(Arc::clone(&ban.site), ban.network)) {
-            ban.since =
-                ban.since.max(earlier.since.checked_add(SignedDuration::from_micros(1)).unwrap_or(earlier.since));
+        let latest = self.table.read().recorded_for(&ban.site, ban.network).map(|earlier| earlier.since).max();
+        if let Some(latest) = latest {
+            ban.since = ban.since.max(latest.checked_add(SignedDuration::from_micros(1)).unwrap_or(latest));
         }
-        self.merge(ban, false);
+        self.insert(ban, None);
     }
 
-    /// Says whether there was such a ban.
-    pub fn lift(&self, site: &Arc<str>, network: IpNet, now: Timestamp) -> bool {
-        self.find(site, network, now).map(|ban| self.impose(Ban { since: now, lifted: true, ..ban })).is_some()
+    /// Ends the bans of this network on one site, and gives the one that would have lasted longest.
+    pub fn lift(&self, site: &Arc<str>, network: IpNet, now: Timestamp) -> Option<Ban> {
+        let lifted = [self.lift_own(site, network, now), self.make_exception(site, network, now)];
+        lifted.into_iter().flatten().max_by_key(|ban| ban.until)
     }
 
-    /// Takes in a record unless a later one is here. `shared` says that it came from the store.
-    pub fn merge(&self, ban: Ban, shared: bool) {
-        let key = (Arc::clone(&ban.site), ban.network);
-        let table = &mut *self.table.write();
-        if let Some((held, held_is_shared)) = table.records.get_mut(&key) {
-            if held.since >= ban.since {
-                *held_is_shared |= shared && held.since == ban.since;
-                return;
-            }
-            table.by_end.remove(&(held.until, key.clone()));
-        }
-        table.by_end.insert((ban.until, key.clone()));
-        table.prefixes.insert((ban.network.addr().is_ipv4(), ban.network.prefix_len()));
-        table.records.insert(key, (ban, shared));
-        if table.records.len() > MAX_BANS {
-            table.remove_soonest();
-            self.evictions.fetch_add(1, Relaxed);
-        }
-        self.entries.store(table.records.len(), Relaxed);
-        self.revision.fetch_add(1, Relaxed);
+    /// Ends what [`Self::find`] finds.
+    pub fn lift_own(&self, site: &Arc<str>, network: IpNet, now: Timestamp) -> Option<Ban> {
+        let ban = self.find(site, network, now)?;
+        self.impose(Ban { since: now, lifted: true, ..ban.clone() });
+        Some(ban)
     }
 
-    /// Takes in what the state directory holds, before anything else is in the table.
+    /// Ends a ban for all sites on this one alone.
+    pub fn make_exception(&self, site: &Arc<str>, network: IpNet, now: Timestamp) -> Option<Ban> {
+        let mut ban = self.find(&Ban::ALL_SITES.into(), network, now).filter(|ban| ban.applies_to(site))?;
+        let lifted = ban.on_site(site);
+        ban.except.push(Arc::clone(site));
+        self.impose(ban);
+        Some(lifted)
+    }
+
+    /// Takes in the records of the state directory or of another process, unless later ones are here.
     pub fn restore(&self, saved: Vec<Ban>) {
-        saved.into_iter().for_each(|ban| self.merge(ban, false));
-        self.revision.store(0, Relaxed);
+        saved.into_iter().for_each(|ban| self.insert(ban, None));
+    }
+
+    pub fn merge(&self, ban: Ban, _shared: bool) {
+        self.insert(ban, None);
+    }
+
+    /// `id` is the record's place in the shared store's stream, if it is known to be there.
+    pub(super) fn insert(&self, ban: Ban, id: Option<StreamId>) {
+        let table = &mut *self.table.write();
+        match table.merge(ban, id) {
+            Merged::Outdated => return,
+            Merged::Added => {}
+            Merged::PushedOneOut => _ = self.evictions.fetch_add(1, Relaxed),
+        }
+        self.entries.store(table.len(), Relaxed);
+        self.revision.fetch_add(1, Relaxed);
     }
 
     /// Every record, those of lifted bans included.
     pub fn all(&self) -> Vec<Ban> {
-        self.records(|_, _| true)
+        self.table.read().bans().cloned().collect()
     }
 
     pub fn expire(&self, now: Timestamp) {
         let mut table = self.table.write();
-        while table.by_end.first().is_some_and(|(until, _)| *until <= now) {
-            table.remove_soonest();
-        }
-        self.entries.store(table.records.len(), Relaxed);
+        table.expire(now);
+        self.entries.store(table.len(), Relaxed);
     }
 
     /// The bans that hold, newest first.
     pub fn active(&self, now: Timestamp) -> Vec<Ban> {
-        let mut bans = self.records(|ban, _| ban.is_active(now));
+        let mut bans: Vec<_> = self.table.read().bans().filter(|ban| ban.is_active(now)).cloned().collect();
         bans.sort_unstable_by_key(|ban| std::cmp::Reverse(ban.since));
         bans
     }
 
-    /// `wanted` is also told whether the store has the record.
-    pub(super) fn records(&self, wanted: impl Fn(&Ban, bool) -> bool) -> Vec<Ban> {
-        self.table
-            .read()
-            .records
-            .values()
-            .filter(|(ban, shared)| wanted(ban, *shared))
-            .map(|(ban, _)| ban.clone())
-            .collect()
+    /// Some of the records that the shared store is not known to have.
+    pub(super) fn unshared(&self, most: usize) -> Vec<Ban> {
+        self.table.read().unshared().take(most).cloned().collect()
     }
 
-    /// For when the store may have lost what it had.
+    pub fn are_all_shared(&self) -> bool {
+        self.table.read().unshared().next().is_none()
+    }
+
+    /// For when the store has lost all that it had.
     pub(super) fn mark_unshared(&self) {
-        self.table.write().records.values_mut().for_each(|(_, shared)| *shared = false);
+        self.table.write().mark_unshared();
+    }
+
+    /// For when the stream has dropped the records before `first`. Says whether any of them is to be sent again.
+    pub(super) fn mark_trimmed(&self, first: StreamId) -> bool {
+        self.table.write().mark_trimmed(first)
     }
 
     pub fn revision(&self) -> u64 {
@@ -204,11 +218,22 @@ impl Bans {
     }
 }
 
-impl Table {
-    fn remove_soonest(&mut self) {
-        if let Some((_, key)) = self.by_end.pop_first() {
-            self.records.remove(&key);
+impl<'a> BansBySite<'a> {
+    pub fn new(bans: impl IntoIterator<Item = &'a Ban>) -> Self {
+        let mut by_site = Self::default();
+        for ban in bans {
+            match ban.is_for_all_sites() {
+                true => by_site.for_all_sites.push(ban),
+                false => by_site.own.entry(&ban.site).or_default().push(ban),
+            }
         }
+        by_site
+    }
+
+    /// Those for all sites, and then the site's own.
+    pub fn of(&self, site: &str) -> impl Iterator<Item = &'a Ban> {
+        let for_all_sites = self.for_all_sites.iter().filter(move |ban| ban.applies_to(site));
+        for_all_sites.chain(self.own.get(site).into_iter().flatten()).copied()
     }
 }
 
@@ -220,34 +245,81 @@ mod tests {
     use super::*;
     use crate::policy::Cause;
 
+    const NOW: Timestamp = Timestamp::UNIX_EPOCH;
+
     fn network(number: u32) -> IpNet {
         IpAddr::from(Ipv4Addr::from_bits(number)).into()
     }
 
-    #[test]
-    fn at_the_cap_the_ban_that_ends_soonest_gives_way() {
-        let (bans, site, now) = (Bans::default(), Arc::from("a"), Timestamp::UNIX_EPOCH);
-        for number in 0..=MAX_BANS as u32 {
-            bans.impose(Ban::new(
-                &site,
-                network(number),
-                Cause::Trap,
-                now,
-                Duration::from_secs(if number == 7 { 1 } else { 60 }),
-            ));
-        }
-        assert_eq!((bans.entries(), bans.evictions.load(Relaxed)), (MAX_BANS, 1));
-        assert_eq!([6, 7].map(|number| bans.find(&site, network(number), now).is_some()), [true, false]);
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    fn ban(site: &str, number: u32, cause: Cause, seconds: u64) -> Ban {
+        Ban::new(&site.into(), network(number), cause, NOW, Duration::from_secs(seconds))
+    }
+
+    fn holds(bans: &Bans, site: &str, number: u32, now: Timestamp) -> bool {
+        bans.covering(&site.into(), network(number).addr(), now).is_some()
     }
 
     #[test]
-    fn a_lifted_ban_is_not_brought_back_by_its_old_record() {
-        let (bans, site, now) = (Bans::default(), Arc::from("a"), Timestamp::UNIX_EPOCH);
-        let ban = Ban::new(&site, network(1), Cause::Manual, now, Duration::from_secs(60));
-        bans.merge(ban.clone(), true);
-        assert!(bans.lift(&site, network(1), now));
-        bans.merge(ban, true);
-        assert_eq!(bans.active(now), []);
+    fn at_the_cap_the_earned_ban_that_ends_soonest_gives_way_and_nothing_done_by_hand() {
+        let bans = Bans::with_cap(10);
+        bans.impose(ban("a", 100, Cause::Manual, 1));
+        bans.impose(ban("a", 101, Cause::Trap, 1));
+        bans.lift(&"a".into(), network(101), NOW);
+        (0..=10).for_each(|number| bans.impose(ban("a", number, Cause::Trap, if number == 7 { 2 } else { 60 })));
+        bans.impose(ban("a", 102, Cause::Manual, 1));
+        bans.restore(vec![ban("a", 101, Cause::Trap, 100)]);
+        assert_eq!((bans.entries(), bans.evictions.load(Relaxed)), (13, 1));
+        assert_eq!(
+            [6, 7, 100, 101, 102].map(|number| holds(&bans, "a", number, NOW)),
+            [true, false, true, false, true]
+        );
+    }
+
+    #[test]
+    fn a_table_full_of_bans_by_hand_has_room_only_to_change_them() {
+        let bans = Bans::with_cap(2);
+        (0..2).for_each(|number| bans.impose(ban("a", number, Cause::Manual, 60)));
+        let has_room = || [1, 2].map(|number| bans.has_room_for(&ban("a", number, Cause::Manual, 60)));
+        assert_eq!(has_room(), [true, false]);
+        bans.lift(&"a".into(), network(0), NOW);
+        assert_eq!(has_room(), [true, true]);
+    }
+
+    #[test]
+    fn a_ban_for_all_sites_is_one_record_and_can_be_lifted_on_one() {
+        let bans = Bans::with_cap(2);
+        bans.impose(ban(Ban::ALL_SITES, 1, Cause::Manual, 60));
+        assert_eq!(&*bans.lift(&"a".into(), network(1), NOW).unwrap().site, "a");
+        assert_eq!(bans.lift(&"a".into(), network(1), NOW), None);
+        assert_eq!((["a", "b"].map(|site| holds(&bans, site, 1, NOW)), bans.entries()), ([false, true], 1));
+        let active = bans.active(NOW);
+        assert_eq!(["a", "b"].map(|site| BansBySite::new(&active).of(site).count()), [0, 1]);
+        assert!(bans.lift(&Ban::ALL_SITES.into(), network(1), NOW).is_some() && !holds(&bans, "b", 1, NOW));
+    }
+
+    #[test]
+    fn records_give_the_same_bans_in_whichever_order_they_come() {
+        let by_hand = ban("a", 1, Cause::Manual, 60);
+        let earned_meanwhile = Ban { since: at(1), observed: true, ..ban("a", 1, Cause::Trap, 5) };
+        let lifted = Ban { since: at(2), lifted: true, ..by_hand.clone() };
+        let earned_later = Ban { since: at(3), ..ban("a", 1, Cause::Trap, 9) };
+        let records = [by_hand.clone(), earned_meanwhile, lifted, earned_later.clone()];
+        for (count, expected) in [(2, Some(by_hand)), (3, None), (4, Some(earned_later))] {
+            for turn in 0..2 * count {
+                let mut order = records[..count].to_vec();
+                order.rotate_left(turn % count);
+                if turn >= count {
+                    order.reverse();
+                }
+                let bans = Bans::default();
+                bans.restore(order.clone());
+                assert_eq!(bans.covering(&"a".into(), network(1).addr(), at(4)), expected, "{order:?}");
+            }
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod acme_state;
 mod ban_stream;
+mod ban_table;
 mod bans;
 mod budget_copy;
 mod budgets;
@@ -14,7 +15,7 @@ mod scripts;
 mod signing;
 
 pub use acme_state::{AcmeState, OfferedToken};
-pub use bans::Bans;
+pub use bans::{Bans, BansBySite, MAX_BANS};
 pub use budget_copy::{BudgetCopy, HashKey, StrikesCopy};
 pub use budgets::Budgets;
 pub use check_state::CheckState;
