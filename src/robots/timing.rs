@@ -98,7 +98,7 @@ impl Timing {
         }
     }
 
-    pub(super) fn lines(&self) -> impl Iterator<Item = Line> {
+    pub fn lines(&self) -> impl Iterator<Item = Line> {
         let limits = self.delays.iter().chain(self.rates.iter().map(|(limit, _)| limit));
         limits.map(|limit| limit.line).chain(self.visits.iter().map(|(_, line)| *line))
     }
