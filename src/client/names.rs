@@ -49,38 +49,52 @@ pub fn unenforceable(name: &str, registry: &Registry) -> Option<Unenforceable> {
 pub struct NameIndex {
     /// In order, so that names which start alike are neighbours and the shortest of them is first.
     names: Vec<Name>,
+    /// All names in lower case, one after another. A robots.txt can have a million.
+    letters: Vec<u8>,
     /// A row for each first letter of a name, with a bit for each second.
     openings: Vec<u64>,
     serial: Serial,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug)]
 struct Name {
-    lowercase: Vec<u8>,
+    /// Where it starts in `letters`.
+    start: u32,
+    length: u16,
     /// In the caller's list.
-    place: usize,
+    place: u32,
     binds_people: bool,
 }
 
 impl NameIndex {
-    pub fn new<'a>(names: impl Iterator<Item = &'a str>, registry: &Registry) -> Self {
-        let usable = names.enumerate().filter(|(_, name)| !name.is_empty() && unenforceable(name, registry).is_none());
-        let mut names: Vec<Name> = usable
-            .map(|(place, name)| Name {
-                lowercase: name.as_bytes().to_ascii_lowercase(),
-                place,
-                binds_people: !people_may_send(name, registry),
-            })
-            .collect();
-        if names.is_empty() {
+    pub fn new(names: impl Iterator<Item = impl AsRef<str>> + Clone, registry: &Registry) -> Self {
+        let (count, bytes) =
+            names.clone().fold((0, 0), |(count, bytes), name| (count + 1, bytes + name.as_ref().len()));
+        let (mut usable, mut letters) = (Vec::with_capacity(count), Vec::with_capacity(bytes));
+        for (name, place) in names.zip(0..) {
+            let name = name.as_ref();
+            if let Ok(length @ 1..) = u16::try_from(name.len())
+                && unenforceable(name, registry).is_none()
+            {
+                let start = letters.len() as u32;
+                usable.push(Name { start, length, place, binds_people: !people_may_send(name, registry) });
+                letters.extend_from_slice(name.as_bytes());
+            }
+        }
+        if usable.is_empty() {
             return Self::default();
         }
-        names.sort_unstable();
+        letters.make_ascii_lowercase();
+        usable.sort_unstable_by_key(|name| (name.lowercase(&letters), name.place));
         let mut openings = vec![0; 64];
-        for name in names.iter().map(|name| &name.lowercase) {
+        for name in usable.iter().map(|name| name.lowercase(&letters)) {
             openings[letter(name[0])] |= name.get(1).map_or(u64::MAX, |second| 1 << letter(*second));
         }
-        Self { names, openings, serial: Serial::default() }
+        Self { names: usable, letters, openings, serial: Serial::default() }
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        size_of_val(&*self.names) + self.letters.len() + size_of_val(&*self.openings)
     }
 
     /// The place of the earliest name in the header; of two that start together, the longer.
@@ -101,12 +115,12 @@ impl NameIndex {
         header.word_starts().filter(opens_a_name).find_map(|start| {
             let (mut alike, mut longest) = (self.names.as_slice(), None);
             for (at, byte) in header.0[start..].iter().map(u8::to_ascii_lowercase).enumerate() {
-                alike = &alike[alike.partition_point(|name| name.lowercase.get(at) < Some(&byte))..];
-                alike = &alike[..alike.partition_point(|name| name.lowercase.get(at) == Some(&byte))];
+                alike = &alike[alike.partition_point(|name| name.lowercase(&self.letters).get(at) < Some(&byte))..];
+                alike = &alike[..alike.partition_point(|name| name.lowercase(&self.letters).get(at) == Some(&byte))];
                 let Some(name) = alike.first() else { break };
                 let found = start..start + at + 1;
-                if name.lowercase.len() == found.len() && header.is_name(&found) && name.binds(identity, &found) {
-                    longest = Some(name.place);
+                if usize::from(name.length) == found.len() && header.is_name(&found) && name.binds(identity, &found) {
+                    longest = Some(name.place as usize);
                 }
             }
             longest
@@ -115,6 +129,10 @@ impl NameIndex {
 }
 
 impl Name {
+    fn lowercase<'a>(&self, letters: &'a [u8]) -> &'a [u8] {
+        &letters[self.start as usize..][..self.length.into()]
+    }
+
     /// Blocklists are copied from site to site unread, so they must not shut out a person by chance.
     fn binds(&self, identity: &Identity, found: &Range<usize>) -> bool {
         let is_browser = identity.class == Class::Browser;

@@ -20,7 +20,7 @@ fn forbids_all_purposes(group: &Group, entry: &Entry, path: &[u8]) -> Option<Lin
 pub(super) fn lint_signals(rules: &Rules, wildcard: &[Class], registry: &Registry) -> Vec<Notice> {
     let robots = &rules.robots;
     let warning = |line, message: &str, help: &str| Notice::warning(Code::Signal, line, message, help);
-    let first_group = robots.groups().map(|group| group.line).min().unwrap_or(Line::MAX);
+    let first_group = robots.first_named_line().unwrap_or(Line::MAX);
     let skipped = robots.skipped_signals().iter().map(|line| match *line < first_group {
         true => warning(
             *line,
@@ -30,7 +30,7 @@ pub(super) fn lint_signals(rules: &Rules, wildcard: &[Class], registry: &Registr
         false => warning(*line, &format!("a file may have {MAX_SIGNALS} signals; this one is skipped"), "remove some"),
     });
     let mut notices: Vec<Notice> = skipped.collect();
-    for signal in robots.blocks().iter().flat_map(|block| &block.signals).filter(|signal| !signal.is_understood()) {
+    for signal in robots.signals().iter().filter(|signal| !signal.is_understood()) {
         let help = "write `Content-Signal: search=yes, ai-train=no` or `Content-Usage: search=y, train-ai=n`";
         notices.push(warning(signal.line, "this signal is not understood, so it refuses nobody", help));
     }
