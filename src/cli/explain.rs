@@ -170,6 +170,7 @@ fn answer(offline: &Offline, args: &Explain, question: &Question) -> Result<Answ
     } else {
         Via::RulesOnly
     };
+    let snapshot = &offline.snapshot_for(request.host);
     let action = offline.gate.decide(snapshot, via, &request);
     let Some(decided @ SiteDecision { site, decision, .. }) = action.decided() else {
         return Ok(match action {

@@ -1,9 +1,11 @@
 //! The gate without a server, for the commands that only ask.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use arc_swap::Guard;
 use tokio::runtime::Runtime;
 
 use super::args::{RulesArgs, Scope};
@@ -23,6 +25,7 @@ pub struct Offline {
     pub snapshot: Arc<Snapshot>,
     /// A host of the site that gets the requests that name none.
     usual_host: Option<String>,
+    loader: RefCell<Loader>,
     pub runtime: Runtime,
 }
 
@@ -43,13 +46,15 @@ impl Offline {
     pub fn load(setup: Setup, purpose: Purpose) -> Result<Self> {
         start_logging(LogLevel::Warn, false);
         let runtime = background_runtime()?;
-        let gate = Gate::new(Loader::new(setup, purpose, runtime.handle().clone())?.load_first(PATIENCE), None);
+        let mut loader = Loader::new(setup, purpose, runtime.handle().clone())?;
+        let gate = Gate::new(loader.load_first(PATIENCE), None);
         let snapshot = gate.current.load_full();
         let only_site = snapshot.loaded().next().filter(|_| snapshot.sites.len() == 1);
         Ok(Self {
             usual_host: only_site.or(snapshot.route("")).and_then(|site| host_of(site)),
             gate,
             snapshot,
+            loader: RefCell::new(loader),
             runtime,
         })
     }
@@ -91,6 +96,16 @@ impl Offline {
         self.usual_host.as_deref().with_context(|| {
             format!("no host is named, so the site is not known; choose one with --site from: {}", self.site_names())
         })
+    }
+
+    /// The snapshot to decide by. For a host under a wildcard, its own robots.txt is fetched first.
+    pub fn snapshot_for(&self, host: &str) -> Guard<Arc<Snapshot>> {
+        let snapshot = self.gate.current.load();
+        if !snapshot.lacks_rules(host) || !snapshot.ask_for_rules(host) {
+            return snapshot;
+        }
+        self.gate.current.store(Arc::new(self.loader.borrow_mut().load_first(PATIENCE)));
+        self.gate.current.load()
     }
 
     fn site_names(&self) -> String {

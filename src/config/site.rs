@@ -250,6 +250,20 @@ impl SiteConfig {
         self.hosts.iter().find_map(HostPattern::exact)
     }
 
+    pub fn poll_interval(&self) -> Duration {
+        self.poll.unwrap_or(Span::seconds(60)).0
+    }
+
+    /// Whether each host is judged by the robots.txt that the origin has for it.
+    pub fn follows_each_host(&self) -> bool {
+        self.robots.is_none() && !self.upstream.is_empty()
+    }
+
+    /// Whether some of those hosts are known only from requests.
+    pub fn learns_hosts(&self) -> bool {
+        self.follows_each_host() && self.hosts.iter().any(|pattern| pattern.exact().is_none())
+    }
+
     /// Whether a host is named by this site, so that asking it would come back through the proxy.
     pub fn owns(&self, host: &str) -> bool {
         !self.upstream.is_empty()

@@ -32,6 +32,9 @@ use crate::store::RedisStore;
 /// How long the start waits for origins and the store, so that the first request meets the rules.
 const START_PATIENCE: Duration = Duration::from_secs(1);
 
+/// Longer than one download may take. The old process serves meanwhile.
+const UPGRADE_PATIENCE: Duration = Duration::from_secs(15);
+
 impl Server {
     /// Returns once every listener accepts.
     pub fn start(setup: Setup) -> Result<Self> {
@@ -48,7 +51,7 @@ impl Server {
         let wanted = Wanted::all(&config);
         let bound = bind(&mut sockets, &wanted, &wanted)?;
 
-        let snapshot = loader.load_first(START_PATIENCE);
+        let snapshot = loader.load_first(if predecessor.is_some() { UPGRADE_PATIENCE } else { START_PATIENCE });
         if from_flags {
             require_named_files(&snapshot)?;
         }

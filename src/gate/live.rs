@@ -1,8 +1,10 @@
 //! The last steps for a request that is under way: the fleet's budgets, the hold and the queue.
 
+use std::sync::Arc;
+
 use super::action::{Action, SiteDecision};
 use super::charging::PendingCharge;
-use super::routing::Via;
+use super::routing::{Via, await_rules};
 use super::sequence::{Gate, Progress};
 use super::waiting::ClientLeft;
 use crate::client::Class;
@@ -13,6 +15,14 @@ use crate::store::RedisStore;
 use crate::time::{Micros, Time};
 
 impl Gate {
+    /// The snapshot to decide by. It is a later one if the robots.txt of the request's host had to be fetched first.
+    pub async fn snapshot_for(&self, snapshot: Arc<Snapshot>, via: Via, request: &Request<'_>) -> Arc<Snapshot> {
+        if !snapshot.ask_for_rules(request.host) {
+            return snapshot;
+        }
+        Box::pin(await_rules(&self.current, &self.waiting_room, via, request)).await
+    }
+
     /// As [`Self::decide`], for a request that is under way. It uses the fleet's budgets, and does the waiting.
     pub async fn decide_live<'a>(
         &self,

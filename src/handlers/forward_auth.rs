@@ -1,7 +1,5 @@
 //! Decides for a front end that does its own proxying. Its headers are read on this listener alone.
 
-use std::sync::Arc;
-
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, StatusCode};
 
@@ -22,7 +20,7 @@ pub const MAX_NGINX_MESSAGE_BYTES: usize = 14 << 10;
 pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Reply {
     let front_end = match head.path() {
         "/healthz" => return Reply::text(200, "ok\n"),
-        "/.robotgate/robots.txt" => return served_robots_txt(app, head),
+        "/.robotgate/robots.txt" => return served_robots_txt(app, head).await,
         "/traefik/address" => {
             let hops = AuthRequest { head, front_end: FrontEnd::Traefik }.hops();
             return pass().with(KEPT_HOPS, HeaderValue::try_from(hops).unwrap_or(HeaderValue::from_static("")));
@@ -57,7 +55,7 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
         return Err(Reply::text(400, "A client may not send a header whose name starts with Robotgate.\n"));
     }
     let snapshot = app.gate.current.load_full();
-    let is_named = |host: &str| snapshot.route(host).map(Arc::as_ptr) != snapshot.route("").map(Arc::as_ptr);
+    let is_named = |host: &str| snapshot.site_name(host) != snapshot.site_name("");
     let Some(url) = asked.url(is_named) else { return Err(app.reject_malformed()) };
     let client = asked.client(peer.address, snapshot.config.client_address_header.0.as_str(), &snapshot.trusted);
     let request = Request {
@@ -66,6 +64,7 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
         ..Request::with_headers(now(), asked.method(), &url, asked.head.headers, client)
     };
 
+    let snapshot = app.gate.snapshot_for(snapshot, Via::FrontEnd, &request).await;
     let action = app.gate.decide_live(&snapshot, Via::FrontEnd, &request, client_left).await;
 
     match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_body_bytes(asked)) {
@@ -82,17 +81,17 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
 }
 
 /// For a front end that proxies `/robots.txt` here, so that crawlers can read the additions.
-fn served_robots_txt(app: &App, head: RequestHead) -> Reply {
+async fn served_robots_txt(app: &App, head: RequestHead<'_>) -> Reply {
     if head.headers.get(USER_AGENT).is_some_and(|agent| agent.starts_with(b"robotgate/")) {
         return Reply::text(
             508,
             "robotgate would take its own answer for the site's file. Name that file with `robots`.\n",
         );
     }
-    let snapshot = app.gate.current.load();
-    let Some(site) = head.url().and_then(|url| snapshot.route(&url.host)) else {
-        return Reply::unknown_host();
-    };
+    let Some(url) = head.url() else { return Reply::unknown_host() };
+    let request = Request { host: &url.host, ..Request::new(now(), b"", b"/robots.txt", None) };
+    let snapshot = app.gate.snapshot_for(app.gate.current.load_full(), Via::FrontEnd, &request).await;
+    let Some(site) = snapshot.route(request.host) else { return Reply::unknown_host() };
     match site.policy.rules.as_ref().filter(|_| !site.policy.is_unpublished) {
         Some(rules) => Reply::robots_txt(&rules.bytes),
         // A 404 would tell crawlers that everything is allowed.

@@ -46,6 +46,7 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
         ..Request::with_headers(now(), head.method.as_str(), &url, head.headers, client)
     };
 
+    let snapshot = app.gate.snapshot_for(snapshot, Via::Proxy, &request).await;
     let action = app.gate.decide_live(&snapshot, Via::Proxy, &request, client_left).await;
     match carry_out(app, &snapshot, Via::Proxy, &request, action, usize::MAX) {
         Answer::Own(reply) => Step::Respond(reply),

@@ -1,4 +1,4 @@
-//! One site's robots.txt with its additions, over time.
+//! One host's robots.txt with its site's additions, over time.
 
 use std::sync::Arc;
 
@@ -70,7 +70,7 @@ impl Composer {
         &mut self,
         config: &SiteConfig,
         own: &RulesLoader,
-        lists: AddedLists,
+        lists: &AddedLists,
         settings_changed: bool,
         registry: &Registry,
         inputs: &mut Inputs,
@@ -84,12 +84,12 @@ impl Composer {
         let is_published = !config.withholds_robots() && (own.current().is_some() || own.has_no_file(config));
         let empty = inputs.rules_cache.compile(Bytes::new(), case, registry);
         let own_rules = own.current().unwrap_or_else(|| Arc::clone(&empty.rules));
-        let is_same = |(rules, earlier): &(Arc<Rules>, AddedLists)| Arc::ptr_eq(rules, &own_rules) && *earlier == lists;
+        let is_same = |(rules, earlier): &(Arc<Rules>, AddedLists)| Arc::ptr_eq(rules, &own_rules) && earlier == lists;
         if !settings_changed && is_published == self.is_published && self.inputs.as_ref().is_some_and(is_same) {
             return expired;
         }
 
-        let composed = self.compose(config, &own_rules, &lists, registry, inputs);
+        let composed = self.compose(config, &own_rules, lists, registry, inputs);
         if self.current.as_ref().is_none_or(|current| current.rules.bytes != composed.rules.bytes) {
             self.changed = Some(now);
         }
@@ -105,7 +105,7 @@ impl Composer {
                 inputs.rules_cache.compile_with_sources(rules.bytes.clone(), rules.sources.clone(), case, registry)
             });
         }
-        (self.inputs, self.is_published) = (Some((own_rules, lists)), is_published);
+        (self.inputs, self.is_published) = (Some((own_rules, lists.clone())), is_published);
         true
     }
 

@@ -53,6 +53,11 @@ impl<T> Default for LastGood<T> {
 }
 
 impl<T> LastGood<T> {
+    /// The problem of a source that has never had a good version.
+    pub fn unloaded(&self) -> Option<&Problem> {
+        self.problem.as_ref().filter(|_| self.value.is_none())
+    }
+
     /// Makes the next refresh build the value again, though its source is the same.
     pub fn invalidate(&mut self) {
         self.versions.clear();

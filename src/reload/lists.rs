@@ -11,7 +11,7 @@ use super::inputs::Inputs;
 use super::remote::{Poll, Remote};
 use crate::config::{Location, Problem};
 use crate::diagnostic::{Code, Mistake, Severity};
-use crate::site::ListHealth;
+use crate::site::{ListHealth, Unloaded};
 use crate::state::SavedCopies;
 
 pub struct ListKind<T> {
@@ -65,6 +65,7 @@ impl<T> Lists<T> {
                         name: name.clone(),
                         site: None,
                         starts_at_origin: false,
+                        host_is_a_clients: false,
                         absent_is_empty: false,
                         holds_keys: kind.holds_keys,
                         limit: kind.max_bytes,
@@ -107,6 +108,14 @@ impl<T> Lists<T> {
             confirmed: list.confirmed,
         });
         health.collect()
+    }
+
+    pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
+        self.0.iter().filter(|(_, list)| list.content.value.is_none()).map(|(name, list)| Unloaded {
+            name: name.clone(),
+            is_file: list.remote.is_none(),
+            problem: list.content.problem.clone(),
+        })
     }
 
     pub fn poll_now(&self) {

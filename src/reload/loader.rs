@@ -11,13 +11,15 @@ use tokio::runtime::Handle;
 use super::content::LastGood;
 use super::files::Files;
 use super::inputs::{Inputs, Purpose};
+use super::learned_hosts::{LearnedHosts, LoadedSites};
 use super::rules_cache::RulesCache;
 use super::shared_lists::SharedLists;
 use super::site_loader::SiteLoader;
 use crate::client::Registry;
 use crate::config::{Config, Document, HostPattern, MAX_CONFIG_BYTES, Problem, SiteConfig};
 use crate::diagnostic::{Code, Mistake};
-use crate::site::{Routes, Snapshot};
+use crate::runtime::now;
+use crate::site::{HostRequests, Routes, Snapshot, Unloaded};
 use crate::state::StateDir;
 use crate::verify::{Dns, Verifiers, VerifyMethod};
 
@@ -41,6 +43,7 @@ pub struct Loader {
     dns: Option<Arc<Dns>>,
     lists: SharedLists,
     sites: BTreeMap<String, SiteLoader>,
+    learned_hosts: LearnedHosts,
     pub(super) inputs: Inputs,
     /// Something may have changed.
     pub(super) hints: Receiver<()>,
@@ -90,6 +93,7 @@ impl Loader {
             dns: None,
             lists: SharedLists::default(),
             sites,
+            learned_hosts: LearnedHosts::new(HostRequests::new(inputs.waker())),
             inputs,
             hints,
             changed: false,
@@ -131,14 +135,17 @@ impl Loader {
                 let lists = self.lists.of_site(&config, &self.config.verify, &mut self.inputs);
                 self.changed |= site.refresh(config, lists, &registry, registry_changed, &mut self.inputs);
             }
-            site.site.iter().for_each(|site| routes.add(site));
+            site.add_routes(&mut routes);
         }
-        self.sites.values().flat_map(SiteLoader::named_hosts).for_each(|host| routes.reserve(host));
+        self.sites.values().flat_map(SiteLoader::claimed_hosts).for_each(|host| routes.reserve(host));
+        let loaded = LoadedSites { loaders: &self.sites, registry: &registry, registry_changed };
+        self.learned_hosts.refresh(loaded, &mut routes, now().monotonic, &mut self.inputs);
         self.inputs.rules_cache.forget_unused();
         let (trusted, proxy_lists_loaded) = self.lists.trusted_proxies(&self.config, &mut self.inputs);
         let verifiers = self.verifiers(&registry, &mut problems);
         let lists = self.lists.end_pass(&mut problems);
-        let sites = self.sites.values().map(SiteLoader::health).collect();
+        let mut sites: Vec<_> = self.sites.values().map(SiteLoader::health).collect();
+        self.learned_hosts.add_health(&mut sites);
         Snapshot {
             config: Arc::clone(&self.config),
             registry,
@@ -149,7 +156,19 @@ impl Loader {
             lists,
             problems,
             routes,
+            host_requests: Arc::clone(&self.learned_hosts.requests),
+            unloaded: self.unloaded(),
         }
+    }
+
+    fn unloaded(&self) -> Vec<Unloaded> {
+        let registry = self.own_registry.unloaded().map(|problem| Unloaded {
+            name: "the registry of `clients`".into(),
+            is_file: true,
+            problem: Some(problem.clone()),
+        });
+        let of_sites = self.sites.values().flat_map(SiteLoader::unloaded);
+        registry.into_iter().chain(self.lists.unloaded()).chain(of_sites).collect()
     }
 
     /// Makes the next passes read and fetch everything again.
@@ -157,6 +176,7 @@ impl Loader {
         self.inputs.files.force_reload();
         self.lists.poll_now();
         self.sites.values().for_each(SiteLoader::poll_now);
+        self.learned_hosts.poll_now(now().monotonic);
     }
 
     fn refresh_config(&mut self, problems: &mut Vec<Problem>) {

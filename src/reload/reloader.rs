@@ -14,7 +14,7 @@ use super::loader::Loader;
 use super::watch::Watch;
 use crate::config::Problem;
 use crate::diagnostic::{Code, Severity};
-use crate::site::Snapshot;
+use crate::site::{Site, Snapshot};
 use crate::state::Saver;
 use crate::stats::Reloads;
 
@@ -103,6 +103,7 @@ impl ReloadThread {
             // First, so that a stop saves every version that has been in force.
             self.saver.add(std::mem::take(&mut self.loader.inputs.to_save));
             self.current.store(Arc::new(snapshot));
+            self.current.load().host_requests.announce_snapshot();
             self.report();
             self.passes.send_replace(());
             let recheck = self.loader.inputs.files.end_pass();
@@ -120,16 +121,15 @@ impl ReloadThread {
             snapshot.problems.iter().map(|problem| (problem, problem.to_string())).collect();
         for health in &snapshot.sites {
             let name = &health.name;
-            let policy = health.site.as_ref().map(|site| &site.policy);
             let of_config = if health.site.is_some() { "runs without this change" } else { "is NOT SERVED" };
-            let of_rules = match policy.filter(|policy| policy.rules.is_some()) {
-                Some(_) if health.rules_confirmed.is_none() => "enforces only its additions, and does not serve them",
-                Some(_) => "keeps its last good rules",
-                None => "has NO RULES and lets everything pass",
-            };
+            let of_rules = outcome_for_rules(health.site.as_deref(), health.rules_confirmed);
             let problems = health.config_problems.iter().map(|problem| (problem, of_config));
             let problems = problems.chain(health.rules_problem.iter().map(|problem| (problem, of_rules)));
             lines.extend(problems.map(|(problem, outcome)| (problem, format!("site {name} {outcome}: {problem}"))));
+            lines.extend(health.host_problems().map(|(host, problem)| {
+                let outcome = outcome_for_rules(Some(&host.site), host.rules_confirmed);
+                (problem, format!("site {name}: {} {outcome}: {problem}", host.host))
+            }));
             lines.extend(health.warnings.iter().map(|warning| (warning, format!("site {name}: {warning}"))));
         }
         let mut failed = false;
@@ -154,5 +154,16 @@ impl ReloadThread {
             self.reloads.succeeded.fetch_add(1, Relaxed);
             self.reloads.last_success.store(Timestamp::now());
         }
+    }
+}
+
+fn outcome_for_rules(site: Option<&Site>, confirmed: Option<Timestamp>) -> &'static str {
+    match site {
+        Some(site) if site.policy.rules.is_some() && confirmed.is_some() => "keeps its last good rules",
+        Some(site) if site.policy.rules.is_some() => "enforces only its additions, and does not serve them",
+        Some(site) if site.config.learns_hosts() && site.config.first_concrete_host().is_none() => {
+            "has no rules yet, and will fetch each host's own when it is visited"
+        }
+        _ => "has NO RULES and lets everything pass",
     }
 }

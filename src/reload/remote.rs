@@ -13,7 +13,7 @@ use url::Url;
 use super::compression::decompress;
 use super::content::{Content, too_large};
 use super::download_queue::run_queued;
-use crate::config::{Problem, SiteConfig};
+use crate::config::{HostPattern, Problem, SiteConfig};
 use crate::diagnostic::{Code, Mistake};
 use crate::runtime::Task;
 use crate::upstream::{Origin, fetch};
@@ -37,6 +37,8 @@ pub struct Poll {
     pub site: Option<(Arc<SiteConfig>, Arc<Origin>)>,
     /// The first request goes to the upstream, whatever the URL's host.
     pub starts_at_origin: bool,
+    /// A client chose the URL's host. A redirect that is made from it must not lead robotgate to another server.
+    pub host_is_a_clients: bool,
     /// 404 and 410 mean an empty file, not a failure.
     pub absent_is_empty: bool,
     /// A directory of keys may not redirect, and is fetched again when its `Cache-Control` says so.
@@ -126,6 +128,7 @@ impl Poll {
         for _ in 0..=MAX_REDIRECTS {
             let own = self.site.as_ref().filter(|(site, _)| {
                 site.owns(url.host_str().unwrap_or_default())
+                    || self.host_is_a_clients && site.hosts.contains(&HostPattern::Any)
                     || self.starts_at_origin && url.host() == self.url.host() && url.port() == self.url.port()
             });
             let response = match own {

@@ -11,15 +11,15 @@ use crate::client::Registry;
 use crate::diagnostic::Code;
 use crate::policy::{LineSources, Rules};
 use crate::robots::{CRAWLERS_READ_BYTES, Case, Line, Robots};
-use crate::text::{decode, split_lines};
+use crate::text::split_lines;
 
 /// Equal for files that differ only in comments, `Sitemap` lines and lines that mean nothing.
-type Fingerprint = [u8; 32];
+pub type Fingerprint = [u8; 32];
 
 #[derive(Clone)]
 pub struct RulesVersion {
     pub rules: Arc<Rules>,
-    fingerprint: Fingerprint,
+    pub fingerprint: Fingerprint,
 }
 
 /// Keyed by the bytes, by where the site's own lines end, and by whether case matters. Good for one registry only.
@@ -72,10 +72,10 @@ pub fn is_sitemap(line: &[u8]) -> bool {
 /// Reads the text itself, since `Robots::quote` cuts long lines short.
 fn fingerprint(rules: &Rules) -> Fingerprint {
     let skipped: HashSet<Line> = lines_not_understood(&rules.robots).collect();
-    let text = decode(&rules.bytes);
+    let text = rules.robots.text();
     let mut digest = Context::new(&SHA256);
     // A longer comment can push a rule out of the part that crawlers read, so that part counts apart.
-    for part in [&text[..text.len().min(CRAWLERS_READ_BYTES)], &text] {
+    for part in [&text[..text.len().min(CRAWLERS_READ_BYTES)], text] {
         for (line, number) in split_lines(part).zip(1..) {
             let directive = line[..memchr::memchr(b'#', line).unwrap_or(line.len())].trim_ascii();
             if directive.is_empty() || is_sitemap(directive) || skipped.contains(&number) {

@@ -12,7 +12,7 @@ use super::lists::{ListKind, Lists};
 use crate::client::{AddressSet, Registry};
 use crate::config::{AddressSource, Config, Location, Problem, SiteConfig, VerifyConfig};
 use crate::diagnostic::Code;
-use crate::site::ListHealth;
+use crate::site::{ListHealth, Unloaded};
 use crate::verify::{KeySet, MAX_KEY_SET_BYTES, SignatureAgent, directory_of};
 
 const KEYS: ListKind<KeySet> = ListKind {
@@ -95,6 +95,10 @@ impl SharedLists {
     /// Stops following the lists that a pass did not ask for, and reports on the rest.
     pub fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
         [self.addresses.end_pass(problems), self.rules.end_pass(problems), self.keys.end_pass(problems)].concat()
+    }
+
+    pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
+        self.addresses.unloaded().chain(self.rules.unloaded()).chain(self.keys.unloaded())
     }
 
     pub fn poll_now(&self) {

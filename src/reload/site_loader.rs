@@ -1,20 +1,25 @@
 //! Keeps one site up to date. Nothing that goes wrong here touches another site.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 
-use super::additions::Composer;
+use super::additions::AddedLists;
 use super::certificates::CertificateLoader;
 use super::content::LastGood;
+use super::host_rules::{HostRules, OtherHost, Settings};
 use super::inputs::{Inputs, Purpose};
 use super::pages::PageLoader;
-use super::rules_loader::RulesLoader;
+use super::rules_loader::Host;
 use super::shared_lists::SiteLists;
 use crate::client::Registry;
-use crate::config::{Document, HostPattern, MAX_CONFIG_BYTES, Problem, SiteConfig, SiteDefaults, salvage_hosts};
-use crate::site::{Site, SiteHealth, policy_of};
+use crate::config::{
+    Document, HostPattern, Location, MAX_CONFIG_BYTES, Problem, SiteConfig, SiteDefaults, salvage_hosts,
+};
+use crate::site::{Routes, Site, SiteHealth, Unloaded, policy_of};
 use crate::stats::{LineHits, SiteStats, StatsLimits};
 use crate::tls::parse_chain;
 use crate::upstream::Origin;
@@ -32,15 +37,19 @@ pub struct SiteLoader {
     authority: LastGood<Vec<CertificateDer<'static>>>,
     certificate: CertificateLoader,
     pages: PageLoader,
-    rules: RulesLoader,
-    composer: Composer,
+    added: AddedLists,
+    rules: HostRules,
+    /// The hosts that `hosts` names after the first, if each has its own robots.txt.
+    named_hosts: BTreeMap<Arc<str>, OtherHost>,
+    policy_changed: Option<Timestamp>,
+    /// With the rules of the first host.
     pub site: Option<Arc<Site>>,
 }
 
 impl SiteLoader {
     pub fn new(name: &str, path: Option<PathBuf>) -> Self {
+        let name = name.into();
         Self {
-            name: name.into(),
             path,
             proposed: LastGood::default(),
             salvaged_hosts: Vec::new(),
@@ -49,9 +58,12 @@ impl SiteLoader {
             authority: LastGood::default(),
             certificate: CertificateLoader::default(),
             pages: PageLoader::default(),
-            rules: RulesLoader::default(),
-            composer: Composer::default(),
+            added: AddedLists::default(),
+            rules: HostRules::new(&name, Host::First),
+            named_hosts: BTreeMap::new(),
+            policy_changed: None,
             site: None,
+            name,
         }
     }
 
@@ -66,12 +78,24 @@ impl SiteLoader {
     }
 
     /// The hosts that the file names, whether or not it is in force.
-    pub fn named_hosts(&self) -> impl Iterator<Item = &HostPattern> {
+    pub fn claimed_hosts(&self) -> impl Iterator<Item = &HostPattern> {
         self.proposed.value.iter().flat_map(|config| &config.hosts).chain(&self.salvaged_hosts)
     }
 
     /// Brings the accepted configuration into force, and says whether anything has changed.
     pub fn refresh(
+        &mut self,
+        config: Arc<SiteConfig>,
+        lists: SiteLists,
+        registry: &Registry,
+        registry_changed: bool,
+        inputs: &mut Inputs,
+    ) -> bool {
+        self.refresh_first_host(config, lists, registry, registry_changed, inputs)
+            | self.refresh_named_hosts(registry, registry_changed, inputs)
+    }
+
+    fn refresh_first_host(
         &mut self,
         config: Arc<SiteConfig>,
         SiteLists { denied: deny_lists, added }: SiteLists,
@@ -98,17 +122,10 @@ impl SiteLoader {
             Some(old) => old.origin.clone(),
             None => Origin::start(&self.name, &config, authority, &inputs.runtime, inputs.purpose == Purpose::Serve),
         };
-        if registry_changed || old.as_ref().is_some_and(|old| old.config.case() != config.case()) {
-            self.rules.recompile(&config, registry, inputs);
-        }
-        if config_changed || authority_changed {
-            self.rules.retarget(&self.name, &config, origin.as_ref(), registry, inputs);
-        }
-        if old.as_ref().is_some_and(|old| old.config.withholds_robots() && !config.withholds_robots()) {
-            self.rules.count_as_new(&self.name, &config, registry, inputs);
-        }
-        let rules_changed = self.rules.refresh(&self.name, &config, registry, inputs)
-            | self.composer.refresh(&config, &self.rules, added, config_changed || registry_changed, registry, inputs);
+        self.added = added;
+        let settings =
+            Settings { config: &config, origin: origin.as_ref(), added: &self.added, registry, registry_changed };
+        let rules_changed = self.rules.refresh(settings, inputs);
         let page_changed = self.pages.refresh(&config.pages, config_changed, &mut inputs.files);
         let lists_changed = old
             .as_ref()
@@ -116,6 +133,9 @@ impl SiteLoader {
         let files_changed = authority_changed || certificate_changed || rules_changed || page_changed || lists_changed;
         if !(config_changed || registry_changed || files_changed) {
             return false;
+        }
+        if config_changed || registry_changed || rules_changed || lists_changed {
+            self.policy_changed = Some(Timestamp::now());
         }
         if config_changed {
             let hosts: Vec<String> = config.hosts.iter().map(ToString::to_string).collect();
@@ -132,7 +152,7 @@ impl SiteLoader {
             }
         }
 
-        let policy = policy_of(&config, registry, self.composer.site_rules(&self.rules));
+        let policy = policy_of(&config, registry, self.rules.site_rules());
         let limits = if inputs.purpose == Purpose::Serve { StatsLimits::LIVE } else { StatsLimits::REPLAY };
         let robot_queue = old.as_ref().map(|old| Arc::clone(&old.robot_queue)).unwrap_or_default();
         robot_queue.set_places(policy.robot_share.as_ref().map_or(usize::MAX, |share| share.places));
@@ -145,13 +165,50 @@ impl SiteLoader {
             name: Arc::clone(&self.name),
             line_hits: LineHits::carried_over(old.as_ref().map(|old| &old.line_hits), policy.rules.as_ref()),
             stats: old.map_or_else(|| Arc::new(SiteStats::new(&self.name, limits)), |old| Arc::clone(&old.stats)),
-            source: self.rules.source.clone(),
+            source: self.rules.own.source.clone(),
             certificate: self.certificate.current(),
             config,
             policy,
             origin,
         }));
         true
+    }
+
+    fn refresh_named_hosts(&mut self, registry: &Registry, registry_changed: bool, inputs: &mut Inputs) -> bool {
+        let mut earlier = std::mem::take(&mut self.named_hosts);
+        let Some((first, settings)) = self.first_host(registry, registry_changed) else { return false };
+        let config = &first.config;
+        let names = config.hosts.iter().filter_map(HostPattern::exact);
+        let (mut hosts, mut changed) = (BTreeMap::new(), false);
+        for name in names.filter(|name| config.follows_each_host() && Some(*name) != config.first_concrete_host()) {
+            if hosts.contains_key(name) {
+                continue;
+            }
+            let new = || (name.into(), OtherHost::new(&self.name, Host::Named(name.into())));
+            let (name, mut host) = earlier.remove_entry(name).unwrap_or_else(new);
+            changed |= host.refresh(first, settings, inputs);
+            hosts.insert(name, host);
+        }
+        self.named_hosts = hosts;
+        changed
+    }
+
+    /// Its site, and the settings that the other hosts take from it.
+    pub fn first_host<'a>(
+        &'a self,
+        registry: &'a Registry,
+        registry_changed: bool,
+    ) -> Option<(&'a Arc<Site>, Settings<'a>)> {
+        let site = self.site.as_ref()?;
+        let (config, origin) = (&site.config, site.origin.as_ref());
+        Some((site, Settings { config, origin, added: &self.added, registry, registry_changed }))
+    }
+
+    pub fn add_routes(&self, routes: &mut Routes) {
+        for (name, host) in &self.named_hosts {
+            host.site.iter().for_each(|site| routes.add_named(name, site));
+        }
+        self.site.iter().for_each(|site| routes.add(site));
     }
 
     /// A change waits for an `origin.ca` that is still being written, or people would get 502 meanwhile.
@@ -170,7 +227,29 @@ impl SiteLoader {
     }
 
     pub fn poll_now(&self) {
-        self.rules.poll_now();
+        self.rules.own.poll_now();
+        self.named_hosts.values().for_each(|host| host.rules.own.poll_now());
+    }
+
+    pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
+        let files = [
+            ("origin.ca", self.authority.unloaded()),
+            ("pages.refusal", self.pages.refusal.unloaded()),
+            ("pages.check", self.pages.check.unloaded()),
+        ];
+        let files = files.into_iter().filter_map(|(key, problem)| {
+            let problem = Some(problem?.clone());
+            Some(Unloaded { name: format!("{key} of site {}", self.name), is_file: true, problem })
+        });
+        let robots = self.site.as_ref().and_then(|site| site.config.robots.as_ref());
+        let is_file = matches!(robots, Some(Location::File(_)));
+        let hosts = self.named_hosts.iter().map(|(name, host)| (&**name, &host.rules));
+        let lacking = std::iter::once(("", &self.rules)).chain(hosts).filter(|(_, rules)| rules.own.is_unloaded());
+        files.chain(lacking.map(move |(host, rules)| Unloaded {
+            name: format!("{host}/robots.txt of site {}", self.name).trim_start_matches('/').into(),
+            is_file,
+            problem: rules.own.problem(),
+        }))
     }
 
     pub fn health(&self) -> SiteHealth {
@@ -183,25 +262,28 @@ impl SiteLoader {
             &self.pages.check.problem,
         ];
         let file = self.path.as_deref().unwrap_or(Path::new("--robots-add")).display();
-        let has_additions = self.accepted.as_ref().is_some_and(|config| !config.robots_add.is_empty());
-        let only_has_additions = has_additions
-            && self.rules.current().is_none()
-            && self.accepted.as_ref().is_some_and(|config| self.rules.has_no_file(config));
+        let HostRules { own, composer, .. } = &self.rules;
         SiteHealth {
             name: Arc::clone(&self.name),
             path: self.path.clone(),
             site: self.site.clone(),
             config_problems: of_config.into_iter().flatten().cloned().collect(),
-            rules_problem: self.rules.problem().filter(|_| !only_has_additions),
-            missing_rules: self.rules.missing_rules().filter(|missing| missing.had_rules || !has_additions),
-            rules_changed: self.composer.changed.or(self.rules.changed),
-            warnings: self
-                .composer
+            rules_problem: self.rules.problem(),
+            missing_rules: self.rules.missing_rules(),
+            rules_changed: composer.changed.or(own.changed),
+            policy_changed: self
+                .named_hosts
+                .values()
+                .filter_map(|host| host.rules.own.revised)
+                .chain(self.policy_changed)
+                .max(),
+            warnings: composer
                 .warnings
                 .iter()
                 .map(|(code, mistake)| Problem::warning(*code, &file, mistake.clone()))
                 .collect(),
-            rules_confirmed: self.rules.confirmed,
+            rules_confirmed: own.confirmed,
+            other_hosts: self.named_hosts.iter().filter_map(|(name, host)| host.health(name)).collect(),
         }
     }
 }

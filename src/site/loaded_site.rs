@@ -1,4 +1,4 @@
-//! One site that is being served.
+//! One site that is being served, with the rules of one of its hosts.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -31,6 +31,25 @@ pub struct Site {
 }
 
 impl Site {
+    /// The same site, for a host with other rules.
+    pub fn with_policy(&self, policy: Policy) -> Self {
+        Self {
+            name: Arc::clone(&self.name),
+            config: Arc::clone(&self.config),
+            policy,
+            source: self.source.clone(),
+            origin: self.origin.clone(),
+            robot_queue: Arc::clone(&self.robot_queue),
+            deny_lists: self.deny_lists.clone(),
+            refusal_page: self.refusal_page.clone(),
+            check_page: self.check_page.clone(),
+            check_state: Arc::clone(&self.check_state),
+            certificate: self.certificate.clone(),
+            stats: Arc::clone(&self.stats),
+            line_hits: Arc::clone(&self.line_hits),
+        }
+    }
+
     pub fn denies(&self, address: IpAddr) -> bool {
         self.policy.denied_addresses.contains(address) || self.deny_lists.iter().any(|list| list.contains(address))
     }

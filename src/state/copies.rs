@@ -1,5 +1,6 @@
 //! Last good copies in the state directory: one line of JSON, then the copies end to end.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
@@ -42,7 +43,14 @@ impl SavedCopies {
         read.inspect_err(|error| tracing::warn!("{}: this saved copy cannot be used: {error}", path.display())).ok()
     }
 
+    /// Without any copy, it removes the file.
     pub fn write(&self) -> Result<()> {
+        if self.copies.is_empty() {
+            return match std::fs::remove_file(&self.path) {
+                Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+                _ => Ok(()),
+            };
+        }
         let copies = self.copies.iter().map(|(time, bytes)| Copy {
             time: *time,
             length: bytes.len(),
@@ -63,7 +71,8 @@ impl SavedCopies {
         ensure!(length == Some(file.len()), "it is cut short or damaged");
         let mut copies = Vec::new();
         for copy in head.copies {
-            let bytes = file.split_to(copy.length);
+            // A slice would keep the whole file in memory for as long as one copy is in use.
+            let bytes = Bytes::copy_from_slice(&file.split_to(copy.length));
             ensure!(copy.sha256.is_none_or(|expected| expected == sha256(&bytes)), "it is damaged");
             copies.push((copy.time, bytes));
         }

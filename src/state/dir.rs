@@ -18,6 +18,16 @@ impl StateDir {
         self.0.join("robots").join(format!("{site}.copy"))
     }
 
+    /// For a host other than its site's first.
+    pub fn host_copies(&self, host: &str) -> PathBuf {
+        self.0.join("hosts").join(format!("{host}.copy"))
+    }
+
+    pub fn hosts_with_copies(&self) -> impl Iterator<Item = String> {
+        let files = std::fs::read_dir(self.0.join("hosts")).into_iter().flatten().flatten();
+        files.filter_map(|file| Some(file.file_name().to_str()?.strip_suffix(".copy")?.to_owned()))
+    }
+
     pub fn list_copy(&self, url: &str) -> PathBuf {
         self.0.join("lists").join(format!("{}.copy", &sha256(url.as_bytes())[..24]))
     }

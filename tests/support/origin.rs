@@ -94,6 +94,7 @@ impl Origin {
         format!("http://{}", self.address)
     }
 
+    /// `path` may start with a host, as in `shop.example/robots.txt`.
     pub fn serve(&self, path: &str, status: u16, headers: &str, body: &str) {
         self.state
             .pages
@@ -193,7 +194,11 @@ impl State {
             headers: "Keep-Alive: timeout=5\r\n".into(),
             body: format!("origin got {} bytes\n", seen.body_length),
         };
-        let Page { status, headers, body } = self.pages.lock().unwrap().get(seen.path()).cloned().unwrap_or_else(usual);
+        let Page { status, headers, body } = {
+            let pages = self.pages.lock().unwrap();
+            let of_the_host = format!("{}{}", seen.headers.get("host").unwrap_or_default(), seen.path());
+            pages.get(&of_the_host).or(pages.get(seen.path())).cloned().unwrap_or_else(usual)
+        };
         if seen.headers.get("if-none-match").is_some_and(|tag| headers.contains(tag)) {
             return "HTTP/1.1 304 Not Modified\r\n\r\n".into();
         }

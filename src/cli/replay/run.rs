@@ -59,11 +59,12 @@ impl<'a> Run<'a> {
         let request =
             Request { host, method, ..Request::new(self.clock.time_of(record), record.user_agent, &target, address) };
 
-        let action = today.gate.decide(&today.snapshot, Via::RulesOnly, &request);
+        let snapshot = today.snapshot_for(host);
+        let action = today.gate.decide(&snapshot, Via::RulesOnly, &request);
         let Some(decided) = action.decided() else { return Ok(()) };
         count(decided, &request, record);
         self.timelines.entry(&site.name).or_default().count(record.time, &decided.decision);
-        if let Some((_, proposal)) = self.proposal.filter(|(proposed_for, _)| Arc::ptr_eq(proposed_for, site))
+        if let Some((_, proposal)) = self.proposal.filter(|(proposed_for, _)| proposed_for.name == site.name)
             && let Some(proposed) = proposal.gate.decide(&proposal.snapshot, Via::RulesOnly, &request).decided()
         {
             count(proposed, &request, record);

@@ -1,6 +1,6 @@
 //! What the old and the new process tell each other. Each message is one line of JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
@@ -11,7 +11,7 @@ use crate::gate::Gate;
 use crate::net::{OpenSocket, SocketName};
 use crate::policy::Ban;
 use crate::runtime::now;
-use crate::site::Snapshot;
+use crate::site::{Snapshot, Unloaded};
 use crate::store::{BudgetCopy, HashKey, StrikesCopy};
 use crate::time::{Micros, Monotonic};
 
@@ -28,6 +28,8 @@ pub struct Offer {
     pub budget_key: HashKey,
     /// The sites that are being served, and whether each has a certificate.
     sites: BTreeMap<Arc<str>, bool>,
+    /// The files and URLs that the old process runs without. `None` if it does not say.
+    unloaded: Option<BTreeSet<String>>,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -56,11 +58,12 @@ impl Offer {
             sockets: sockets.iter().map(|socket| socket.name.clone()).collect(),
             budget_key: gate.budgets.hash_key(),
             sites: snapshot.loaded().map(|site| (Arc::clone(&site.name), site.certificate.is_some())).collect(),
+            unloaded: Some(snapshot.unloaded.iter().map(|source| source.name.clone()).collect()),
         }
     }
 
     /// The old process may be serving the last good version of a file that is now broken.
-    pub fn check_that_no_site_is_lost(&self, snapshot: &Snapshot) -> Result<()> {
+    pub fn check_that_nothing_is_lost(&self, snapshot: &Snapshot) -> Result<()> {
         if let Some(problem) = snapshot.problems.first().filter(|_| snapshot.sites.is_empty() && !self.sites.is_empty())
         {
             bail!("no site would be served: {problem}");
@@ -75,7 +78,20 @@ impl Offer {
                 bail!("site {} would no longer be served: {problem}", health.name);
             }
         }
-        Ok(())
+        let was_loaded = |source: &&Unloaded| match &self.unloaded {
+            Some(unloaded) => !unloaded.contains(&source.name),
+            // A file can be mended, but someone else's server may stay down for ever.
+            None => source.is_file,
+        };
+        match snapshot.unloaded.iter().find(was_loaded) {
+            Some(Unloaded { name, problem: Some(problem), .. }) => {
+                bail!("the last good version of {name} would be lost: {problem}")
+            }
+            Some(Unloaded { name, .. }) => {
+                bail!("the last good version of {name} would be lost: no answer came in time")
+            }
+            None => Ok(()),
+        }
     }
 }
 

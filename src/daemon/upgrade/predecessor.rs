@@ -39,7 +39,7 @@ impl Predecessor {
     /// Fails if this process would serve less than the old one does.
     pub fn take_memory(&mut self, gate: &mut Gate) -> Result<()> {
         let snapshot = gate.current.load_full();
-        self.offer.check_that_no_site_is_lost(&snapshot)?;
+        self.offer.check_that_nothing_is_lost(&snapshot)?;
         gate.budgets = Budgets::with_hash_key(snapshot.config.limits.budgets.get(), self.offer.budget_key);
         self.channel.get_ref().write_all(&line_of(&Progress::Loaded)?)?;
         receive::<Memory>(&mut self.channel)?.merge_into(gate);
