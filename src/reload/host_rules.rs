@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use ring::digest::SHA256;
+
 use super::additions::{AddedLists, Composer};
 use super::inputs::Inputs;
+use super::rules_cache::Fingerprint;
 use super::rules_loader::{Host, RulesLoader};
 use crate::client::Registry;
 use crate::config::{Problem, SiteConfig};
@@ -19,6 +22,14 @@ pub struct Settings<'a> {
     pub added: &'a AddedLists,
     pub registry: &'a Registry,
     pub registry_changed: bool,
+}
+
+/// What a site's other hosts take from its first.
+#[derive(Clone, Copy)]
+pub struct FirstHost<'a> {
+    pub site: &'a Arc<Site>,
+    pub fingerprint: Option<Fingerprint>,
+    pub settings: Settings<'a>,
 }
 
 pub struct HostRules {
@@ -83,8 +94,9 @@ impl OtherHost {
         Self { rules: HostRules::new(site, host), site: None, first: None }
     }
 
-    /// Says whether its rules have changed. `first` is the site of the first host.
-    pub fn refresh(&mut self, first: &Arc<Site>, settings: Settings, inputs: &mut Inputs) -> bool {
+    /// Says whether its rules have changed.
+    pub fn refresh(&mut self, first_host: FirstHost, inputs: &mut Inputs) -> bool {
+        let FirstHost { site: first, settings, .. } = first_host;
         let rules_changed = self.rules.refresh(settings, inputs);
         if !rules_changed && self.first.as_ref().is_some_and(|old| Arc::ptr_eq(old, first)) {
             return false;
@@ -93,9 +105,20 @@ impl OtherHost {
         let has_same_file = policy.rules.as_ref().map(Arc::as_ptr) == first.policy.rules.as_ref().map(Arc::as_ptr);
         let counted_so_far = if has_same_file { Some(first) } else { self.site.as_ref() };
         let line_hits = LineHits::carried_over(counted_so_far.map(|site| &site.line_hits), policy.rules.as_ref());
-        let site = Site { source: self.rules.own.source.clone(), line_hits, ..first.with_policy(policy) };
+        let (source, robots_budget) = (self.rules.own.source.clone(), self.robots_budget(first_host.fingerprint));
+        let site = Site { source, robots_budget, line_hits, ..first.with_policy(policy) };
         (self.site, self.first) = (Some(Arc::new(site)), Some(Arc::clone(first)));
         rules_changed
+    }
+
+    /// A named host has budgets of its own. The others share them by their rules, so that inventing a host gains nothing.
+    fn robots_budget(&self, of_first: Option<Fingerprint>) -> Option<u64> {
+        let own = &self.rules.own;
+        let digest = match &own.host {
+            Host::Named(name) => ring::digest::digest(&SHA256, name.as_bytes()).as_ref().to_vec(),
+            _ => own.fingerprint().filter(|file| Some(*file) != of_first)?.to_vec(),
+        };
+        digest.first_chunk().copied().map(u64::from_be_bytes)
     }
 
     pub fn health(&self, host: &Arc<str>) -> Option<HostHealth> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 
-use super::host_rules::{OtherHost, Settings};
+use super::host_rules::{FirstHost, OtherHost};
 use super::inputs::Inputs;
 use super::rules_cache::Fingerprint;
 use super::rules_loader::Host;
@@ -66,7 +66,7 @@ pub struct LoadedSites<'a> {
 }
 
 impl<'a> LoadedSites<'a> {
-    fn settings_of(self, name: &str) -> Option<(&'a Arc<Site>, Settings<'a>)> {
+    fn first_host_of(self, name: &str) -> Option<FirstHost<'a>> {
         self.loaders.get(name)?.first_host(self.registry, self.registry_changed)
     }
 }
@@ -158,15 +158,15 @@ impl LearnedHosts {
 
     fn refresh_rules(&mut self, sites: LoadedSites, now: Monotonic, inputs: &mut Inputs) {
         for (host, entry) in &mut self.hosts {
-            let Some((first, settings)) = sites.settings_of(&entry.site_name) else { continue };
+            let Some(first) = sites.first_host_of(&entry.site_name) else { continue };
             let source = entry.loaded.rules.own.source.clone();
-            entry.loaded.refresh(first, settings, inputs);
+            entry.loaded.refresh(first, inputs);
             let own = &entry.loaded.rules.own;
             if own.source != source {
                 entry.due = entry.due.map(|due| due.min(now));
             }
             if entry.fetch == Fetch::UnderWay && !own.is_fetching() {
-                let every = first.config.poll_interval().into();
+                let every = first.site.config.poll_interval().into();
                 let wait = if own.is_unreachable() { RETRY_AFTER_FAILURE.min(every) } else { every };
                 (entry.fetch, entry.due) = (Fetch::NotWanted, Some(now + wait));
                 self.requests.finish(host);
@@ -184,7 +184,7 @@ impl LearnedHosts {
             if is_known && !self.refetches.allows(REFETCH_BURST, now) {
                 continue;
             }
-            let Some((_, settings)) = sites.settings_of(&entry.site_name) else { continue };
+            let Some(FirstHost { settings, .. }) = sites.first_host_of(&entry.site_name) else { continue };
             entry.loaded.rules.own.start_fetching(settings.config, settings.origin, inputs);
             (entry.fetch, inputs.awaiting) = (Fetch::UnderWay, true);
         }
@@ -258,7 +258,7 @@ fn stand_in_for(usual: &Site, registry: &Registry) -> Arc<Site> {
         own: usual.policy.own_rules.clone(),
         is_complete: false,
     };
-    Arc::new(usual.with_policy(policy_of(&usual.config, registry, rules)))
+    Arc::new(Site { is_stand_in: true, ..usual.with_policy(policy_of(&usual.config, registry, rules)) })
 }
 
 fn cache_life() -> Micros {

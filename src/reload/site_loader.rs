@@ -10,7 +10,7 @@ use rustls::pki_types::CertificateDer;
 use super::additions::AddedLists;
 use super::certificates::CertificateLoader;
 use super::content::LastGood;
-use super::host_rules::{HostRules, OtherHost, Settings};
+use super::host_rules::{FirstHost, HostRules, OtherHost, Settings};
 use super::inputs::{Inputs, Purpose};
 use super::pages::PageLoader;
 use super::rules_loader::Host;
@@ -166,6 +166,8 @@ impl SiteLoader {
             line_hits: LineHits::carried_over(old.as_ref().map(|old| &old.line_hits), policy.rules.as_ref()),
             stats: old.map_or_else(|| Arc::new(SiteStats::new(&self.name, limits)), |old| Arc::clone(&old.stats)),
             source: self.rules.own.source.clone(),
+            is_stand_in: false,
+            robots_budget: None,
             certificate: self.certificate.current(),
             config,
             policy,
@@ -176,8 +178,8 @@ impl SiteLoader {
 
     fn refresh_named_hosts(&mut self, registry: &Registry, registry_changed: bool, inputs: &mut Inputs) -> bool {
         let mut earlier = std::mem::take(&mut self.named_hosts);
-        let Some((first, settings)) = self.first_host(registry, registry_changed) else { return false };
-        let config = &first.config;
+        let Some(first) = self.first_host(registry, registry_changed) else { return false };
+        let config = &first.site.config;
         let names = config.hosts.iter().filter_map(HostPattern::exact);
         let (mut hosts, mut changed) = (BTreeMap::new(), false);
         for name in names.filter(|name| config.follows_each_host() && Some(*name) != config.first_concrete_host()) {
@@ -186,22 +188,18 @@ impl SiteLoader {
             }
             let new = || (name.into(), OtherHost::new(&self.name, Host::Named(name.into())));
             let (name, mut host) = earlier.remove_entry(name).unwrap_or_else(new);
-            changed |= host.refresh(first, settings, inputs);
+            changed |= host.refresh(first, inputs);
             hosts.insert(name, host);
         }
         self.named_hosts = hosts;
         changed
     }
 
-    /// Its site, and the settings that the other hosts take from it.
-    pub fn first_host<'a>(
-        &'a self,
-        registry: &'a Registry,
-        registry_changed: bool,
-    ) -> Option<(&'a Arc<Site>, Settings<'a>)> {
+    pub fn first_host<'a>(&'a self, registry: &'a Registry, registry_changed: bool) -> Option<FirstHost<'a>> {
         let site = self.site.as_ref()?;
         let (config, origin) = (&site.config, site.origin.as_ref());
-        Some((site, Settings { config, origin, added: &self.added, registry, registry_changed }))
+        let settings = Settings { config, origin, added: &self.added, registry, registry_changed };
+        Some(FirstHost { site, fingerprint: self.rules.own.fingerprint(), settings })
     }
 
     pub fn add_routes(&self, routes: &mut Routes) {

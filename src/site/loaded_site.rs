@@ -17,6 +17,10 @@ pub struct Site {
     pub policy: Policy,
     /// Where its robots.txt comes from.
     pub source: String,
+    /// The host's own robots.txt is not known, and another host's judges it.
+    pub is_stand_in: bool,
+    /// Sets this host's budgets for the rates of robots.txt apart from the first host's. It is the same on every node.
+    pub robots_budget: Option<u64>,
     pub origin: Option<Arc<Origin>>,
     /// Outlives a reload, so that requests under way stay counted.
     pub robot_queue: Arc<RobotQueue>,
@@ -38,6 +42,8 @@ impl Site {
             config: Arc::clone(&self.config),
             policy,
             source: self.source.clone(),
+            is_stand_in: self.is_stand_in,
+            robots_budget: self.robots_budget,
             origin: self.origin.clone(),
             robot_queue: Arc::clone(&self.robot_queue),
             deny_lists: self.deny_lists.clone(),
