@@ -39,6 +39,11 @@ impl Trust {
     }
 }
 
+/// The first client for TLS reads the system's certificates, and a disk may stall.
+async fn client_off_thread(trust: Trust, tls: bool) -> Result<ClientBuilder> {
+    Ok(if tls { tokio::task::spawn_blocking(move || trust.client(tls)).await? } else { trust.client(tls) })
+}
+
 fn store(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore> {
     let mut store = RootCertStore::empty();
     store.add_parsable_certificates(certificates);
@@ -46,13 +51,13 @@ fn store(certificates: Vec<CertificateDer<'static>>) -> Arc<RootCertStore> {
 }
 
 pub async fn get(url: &Url, headers: &HeaderMap) -> Result<Response> {
-    let client = Trust(None).client(url.scheme() == "https").build()?;
+    let client = client_off_thread(Trust(None), url.scheme() == "https").await?.build()?;
     Ok(client.get(url.clone()).headers(headers.clone()).send().await?)
 }
 
 /// Asks one server for a URL of its site, as if a client had asked for it through the proxy.
 pub async fn get_from(peer: &HttpPeer, trust: &Trust, url: &Url, headers: &HeaderMap) -> Result<Response> {
-    let client = trust.client(peer.is_tls());
+    let client = client_off_thread(trust.clone(), peer.is_tls()).await?;
     let (client, server) = match &peer._address {
         SocketAddr::Unix(address) => {
             (client.unix_socket(address.as_pathname().context("no path")?), "http://localhost".into())

@@ -113,7 +113,7 @@ impl Memory {
         let now = now();
         let shift = now.monotonic - Micros::between(self.wall, now.wall).max(Micros::ZERO) - self.monotonic;
         gate.budgets.merge(self.budgets, shift);
-        self.bans.into_iter().for_each(|ban| gate.bans.merge(ban, false));
+        gate.bans.restore(self.bans);
         gate.bans.merge_strikes(self.strikes, shift);
         gate.keys.adopt(&self.signing_keys);
     }
