@@ -12,7 +12,8 @@ use super::format::LogFormat;
 use super::line::LineParser;
 use super::record::{LineKind, LogRecord};
 use super::shortcomings::{Shortcomings, Unreadable};
-use crate::text::{decoding, printable};
+use crate::message::recorded_line;
+use crate::text::decoding;
 
 /// The rest of a longer line is passed over.
 const MAX_LINE_BYTES: usize = 256 << 10;
@@ -93,8 +94,8 @@ impl LogFile {
                 }
                 LineKind::NothingToJudge => {}
                 LineKind::NoAgentField | LineKind::Unreadable => {
-                    self.first_unreadable.get_or_insert_with(|| printable(line, 120).into_owned());
-                    let text = || printable(line, 200).into_owned();
+                    self.first_unreadable.get_or_insert_with(|| recorded_line(line, 120));
+                    let text = || recorded_line(line, 200);
                     shortcomings.skip(|| Unreadable { file: self.name.clone(), line: self.number, text: text() });
                 }
             }

@@ -10,8 +10,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::client::{Class, Identity, SignatureResult, Verification};
-use crate::message::Request;
 use crate::message::names::REFERER;
+use crate::message::{Request, recorded_url};
 use crate::policy::{Decision, Reason, Standing};
 use crate::text::printable;
 use crate::time::Micros;
@@ -100,9 +100,9 @@ impl<'a> Line<'a> {
             crawler: identity.name,
             method: printable(request.method.as_bytes(), 32),
             host: request.host,
-            path: printable(request.target, MAX_FIELD_BYTES),
+            path: recorded_url(request.target, MAX_FIELD_BYTES),
             user_agent: printable(request.user_agent, MAX_FIELD_BYTES),
-            referer: request.header(REFERER).map(|referer| printable(referer, MAX_FIELD_BYTES)),
+            referer: request.header(REFERER).map(|referer| recorded_url(referer, MAX_FIELD_BYTES)),
         }
     }
 }

@@ -102,6 +102,11 @@ impl ClientActivity {
         self.broken.merge(&later.broken);
     }
 
+    /// For samples that were saved as the client sent them.
+    pub fn remove_secrets(&mut self) {
+        self.broken.remove_secrets();
+    }
+
     /// Decides who stays when there are too many names. A refused request counts twice.
     pub fn weight(&self) -> u64 {
         self.counts[Measure::Requests] + self.counts.refused()

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::heaviest::Heaviest;
 use crate::client::Verification;
+use crate::message::{Request, recorded_url, remove_secrets};
 use crate::policy::{Decision, Reason};
-use crate::text::printable;
 
 const MAX_LINES: usize = 32;
 const MAX_SAMPLES: usize = 3;
@@ -20,6 +20,10 @@ pub struct BrokenLine {
     /// Its number when it last refused the client.
     pub line: Option<u32>,
     pub rule: String,
+    /// The host and the `User-agent` of the group that `line` belonged to.
+    #[serde(default)]
+    pub host: String,
+    pub bound_as: Option<String>,
     pub count: u64,
     /// The part of `count` that only borrowed the client's name.
     pub impostors: u64,
@@ -27,23 +31,32 @@ pub struct BrokenLine {
 }
 
 impl BrokenLines {
-    pub(super) fn note(&mut self, reason: Reason, decision: &Decision, rule: &str, target: &[u8]) {
+    pub(super) fn note(&mut self, reason: Reason, decision: &Decision, rule: &str, request: &Request) {
         let known = self.entry(reason, rule, 1);
         known.line = decision.verdict.line();
+        request.host.clone_into(&mut known.host);
+        let group = decision.binding.map(|binding| &*binding.group.name);
+        if known.bound_as.as_deref() != group {
+            known.bound_as = group.map(Into::into);
+        }
         known.impostors += u64::from(decision.verification == Verification::Impostor);
         if known.samples.len() < MAX_SAMPLES {
-            known.add_sample(&printable(target, SAMPLE_BYTES));
+            known.add_sample(&recorded_url(request.target, SAMPLE_BYTES));
         }
     }
 
     pub(super) fn merge(&mut self, later: &Self) {
         for line in later.sorted() {
             let known = self.entry(line.reason, &line.rule, line.count);
-            known.line = line.line;
+            (known.line, known.host, known.bound_as) = (line.line, line.host.clone(), line.bound_as.clone());
             known.impostors += line.impostors;
             line.samples.iter().for_each(|sample| known.add_sample(sample));
         }
         self.0.is_cut |= later.is_cut();
+    }
+
+    pub(super) fn remove_secrets(&mut self) {
+        self.0.iter_mut().flat_map(|line| &mut line.samples).for_each(remove_secrets);
     }
 
     /// The most often broken first.
@@ -58,7 +71,16 @@ impl BrokenLines {
     }
 
     fn entry(&mut self, reason: Reason, rule: &str, count: u64) -> &mut BrokenLine {
-        let new = || BrokenLine { reason, line: None, rule: rule.into(), count: 0, impostors: 0, samples: Vec::new() };
+        let new = || BrokenLine {
+            reason,
+            line: None,
+            rule: rule.into(),
+            host: String::new(),
+            bound_as: None,
+            count: 0,
+            impostors: 0,
+            samples: Vec::new(),
+        };
         let known = self.0.add(MAX_LINES, count, |known| known.reason == reason && known.rule == rule, new);
         known.count += count;
         known

@@ -74,7 +74,7 @@ impl ClientStats {
             Verdict::Pass(_) | Verdict::Refuse(Refusal { reason: Reason::Busy, .. }) => {}
             Verdict::Refuse(refusal) => {
                 self.violations.fetch_add(refusal.line.is_some().into(), Relaxed);
-                self.broken.lock().note(refusal.reason, decision, rule, request.target);
+                self.broken.lock().note(refusal.reason, decision, rule, request);
             }
         }
     }

@@ -39,6 +39,10 @@ impl<T> Heaviest<T> {
         self.items.iter().map(|(_, item)| item)
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.items.iter_mut().map(|(_, item)| item)
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&T) -> bool) {
         self.items.retain(|(_, item)| keep(item));
     }

@@ -1,5 +1,6 @@
 //! Single refusals, kept so that no noisy client pushes out those of the others.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 use std::net::IpAddr;
 
@@ -10,7 +11,7 @@ use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Class, Verification, network_of};
-use crate::message::Request;
+use crate::message::{Request, recorded_url, remove_secrets};
 use crate::policy::{Decision, Ground, Reason, Refusal};
 use crate::text::printable;
 
@@ -30,6 +31,8 @@ pub struct RefusalRecord {
     pub client: String,
     pub class: Class,
     pub user_agent: String,
+    #[serde(default)]
+    pub host: String,
     pub path: String,
     pub status: u16,
     pub reason: Reason,
@@ -37,6 +40,8 @@ pub struct RefusalRecord {
     pub line: Option<u32>,
     /// Empty where no line and no rate of the site's refused it.
     pub rule: String,
+    /// The `User-agent` of the group that applied.
+    pub bound_as: Option<String>,
     pub rule_source: Option<String>,
     pub applied: bool,
     pub impostor: bool,
@@ -46,11 +51,17 @@ pub struct RefusalRecord {
     pub group: String,
 }
 
-/// Most refusals are pushed out before anybody reads them, so the client's text is made printable only later.
+impl RefusalRecord {
+    /// For a path that was saved as the client sent it.
+    pub fn remove_secrets(&mut self) {
+        remove_secrets(&mut self.path);
+    }
+}
+
+/// Most refusals are pushed out before anybody reads them, so the User-Agent is made printable only later.
 struct Noted {
     record: RefusalRecord,
     user_agent: Vec<u8>,
-    target: Vec<u8>,
     number: u64,
 }
 
@@ -64,7 +75,12 @@ pub(super) struct RecentRefusals {
 }
 
 impl RecentRefusals {
-    pub(super) fn note(&mut self, request: &Request, decision: &Decision, refusal: Refusal, rule: &str) {
+    /// Apart from `note`, so that no lock is held meanwhile.
+    pub(super) fn path_of<'a>(request: &Request<'a>) -> Cow<'a, str> {
+        recorded_url(request.target, MAX_TEXT_BYTES)
+    }
+
+    pub(super) fn note(&mut self, request: &Request, path: &str, decision: &Decision, refusal: Refusal, rule: &str) {
         let (crawler, class) = (decision.crawler(), decision.identity.class);
         let group = crawler.filter(|crawler| crawler.listed).map_or(class.unnamed(), |crawler| crawler.name);
         let addresses = match self.groups.get_mut(group) {
@@ -76,8 +92,11 @@ impl RecentRefusals {
         self.noted += 1;
         // The oldest one's buffers are used again, so that a flood of refusals allocates nothing.
         let oldest = if of_address.len() == REFUSALS_PER_ADDRESS { of_address.pop_front() } else { None };
-        let (client_buffer, rule_buffer, user_agent_buffer, target_buffer) =
-            oldest.map(|old| (old.record.client, old.record.rule, old.user_agent, old.target)).unwrap_or_default();
+        let buffers = oldest.map(|Noted { record, user_agent, .. }| {
+            (record.client, record.host, record.path, record.rule, record.bound_as.unwrap_or_default(), user_agent)
+        });
+        let (client_buffer, host_buffer, path_buffer, rule_buffer, group_buffer, user_agent_buffer) =
+            buffers.unwrap_or_default();
         of_address.push_back(Noted {
             record: RefusalRecord {
                 time: request.time.wall,
@@ -85,11 +104,13 @@ impl RecentRefusals {
                 client: copied(crawler.map_or(class.unnamed(), |crawler| crawler.name), client_buffer),
                 class,
                 user_agent: String::new(),
-                path: String::new(),
+                host: copied(request.host, host_buffer),
+                path: copied(path, path_buffer),
                 status: refusal.reason.status(),
                 reason: refusal.reason,
                 line: refusal.line,
                 rule: copied(rule, rule_buffer),
+                bound_as: decision.binding.map(|binding| copied(&*binding.group.name, group_buffer)),
                 rule_source: decision.rule_source().map(|source| source.to_string()),
                 applied: decision.applied,
                 impostor: decision.verification == Verification::Impostor,
@@ -97,7 +118,6 @@ impl RecentRefusals {
                 group: String::new(),
             },
             user_agent: copied(shortened(request.user_agent), user_agent_buffer),
-            target: copied(shortened(request.target), target_buffer),
             number: self.noted,
         });
         if self.addresses > MAX_ADDRESSES {
@@ -126,8 +146,8 @@ impl RecentRefusals {
 
 impl Noted {
     fn into_record(self, group: &str) -> RefusalRecord {
-        let [user_agent, path] = [self.user_agent, self.target].map(|text| printable(&text, MAX_TEXT_BYTES).into());
-        RefusalRecord { user_agent, path, group: group.into(), ..self.record }
+        let user_agent = printable(&self.user_agent, MAX_TEXT_BYTES).into();
+        RefusalRecord { user_agent, group: group.into(), ..self.record }
     }
 }
 

@@ -125,7 +125,8 @@ impl SiteStats {
         let crawler = decision.crawler();
         let rule = decision.verdict.refusal().and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {
-            self.refusals.lock().note(request, decision, refusal, &rule);
+            let path = RecentRefusals::path_of(request);
+            self.refusals.lock().note(request, &path, decision, refusal, &rule);
         }
         let client = match crawler {
             Some(crawler) if crawler.listed => self.clients.listed(crawler.name, &decision.identity),

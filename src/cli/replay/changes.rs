@@ -4,10 +4,9 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use crate::client::Class;
-use crate::message::Request;
+use crate::message::{Request, recorded_url};
 use crate::policy::Decision;
 use crate::report::Change;
-use crate::text::printable;
 
 /// Changes for further names are added up under one.
 const MAX_CHANGES: usize = 1000;
@@ -33,7 +32,7 @@ impl Changes {
         if self.0.len() >= MAX_CHANGES && !self.0.contains_key(&key) {
             key.0 = format!("(more {})", class.plural());
         }
-        self.0.entry(key).or_insert_with(|| (0, printable(request.target, 120).into_owned())).0 += 1;
+        self.0.entry(key).or_insert_with(|| (0, recorded_url(request.target, 120).into_owned())).0 += 1;
     }
 
     /// The largest first.
