@@ -28,7 +28,7 @@ pub use check_marks::{
     PASS_COOKIE, SECURE_PASS_COOKIE, cookie_digest, has_further_cookies, passes, split_ticket, with_ticket,
 };
 pub use cookies::cookies;
-pub use edits::HeaderEdits;
+pub use edits::{HeaderEdits, list_items};
 pub use forward_auth::{AuthRequest, FrontEnd, KEPT_HOPS};
 pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
 pub use framing::Framing;

@@ -87,7 +87,8 @@ pub fn could_be_a_token(text: &[u8]) -> bool {
 
 /// Whether a text is long, and reads as neither words, a date nor a record's number.
 pub fn looks_random(text: &[u8]) -> bool {
-    if text.len() < 16 {
+    let different_bytes = || text.iter().fold(0u128, |seen, byte| seen | 1 << (byte & 0x7f)).count_ones();
+    if text.len() < 16 || different_bytes() < 5 {
         return false;
     }
     if text.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-') {

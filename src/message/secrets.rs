@@ -285,6 +285,7 @@ mod tests {
             "/files/linux-image-6.1.0-18-amd64_6.1.76-1_amd64.deb",
             "/blog/password-reset/how-to-choose-one-in-2026",
             "https://social.example/@ann/followers?page=2",
+            "/xxxxxxxxxxxxxxxxxxxxxxxx?parent=00000000-0000-0000-0000-000000000000",
             "/?s=100%25+cotton&",
         ] {
             assert_eq!(clean(url), url);
