@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::format::LogFormat;
 use super::line::LineParser;
 use super::record::{LineKind, LogRecord};
-use super::shortcomings::{Shortcomings, Unreadable};
+use super::shortcomings::{Shortcomings, Tally, Unreadable};
 use crate::message::recorded_line;
 use crate::text::decoding;
 
@@ -33,12 +33,7 @@ pub struct LogFile {
     seen: EnumMap<LineKind, bool>,
     first_unreadable: Option<String>,
     is_gzipped: bool,
-    has_user_agents: bool,
-    has_more_than_refusals: bool,
-    last_time: Timestamp,
-    /// How often the time has gone forward from one request to the next, and how often back.
-    steps_forward: u64,
-    steps_back: u64,
+    tally: Tally,
 }
 
 impl LogFile {
@@ -58,11 +53,7 @@ impl LogFile {
             seen: EnumMap::default(),
             first_unreadable: None,
             is_gzipped,
-            has_user_agents: false,
-            has_more_than_refusals: false,
-            last_time: Timestamp::MIN,
-            steps_forward: 0,
-            steps_back: 0,
+            tally: Tally::default(),
         })
     }
 
@@ -71,7 +62,7 @@ impl LogFile {
     }
 
     pub(super) fn has_user_agents(&self) -> bool {
-        self.has_user_agents
+        self.tally.user_agents > 0
     }
 
     /// Moves to the next request and gives its time. At the end, fails if the file was of no use.
@@ -85,15 +76,12 @@ impl LogFile {
             self.seen[parsed] = true;
             match parsed {
                 LineKind::Request | LineKind::RequestWithoutAgent => {
-                    self.has_user_agents |= !self.record.user_agent.is_empty();
-                    self.has_more_than_refusals |= !self.record.is_logged_refusal;
-                    let last_time = std::mem::replace(&mut self.last_time, self.record.time);
-                    self.steps_forward += u64::from(self.record.time > last_time);
-                    self.steps_back += u64::from(self.record.time < last_time);
+                    self.tally.count(&self.record);
                     return Ok(Some(self.record.time));
                 }
                 LineKind::NothingToJudge => {}
                 LineKind::NoAgentField | LineKind::Unreadable => {
+                    self.tally.unreadable += 1;
                     self.first_unreadable.get_or_insert_with(|| recorded_line(line, 120));
                     let text = || recorded_line(line, 200);
                     shortcomings.skip(|| Unreadable { file: self.name.clone(), line: self.number, text: text() });
@@ -106,7 +94,7 @@ impl LogFile {
     /// `None` for a file that has a User-Agent, or no request.
     pub(super) fn lack_of_user_agents(&self) -> Option<String> {
         let kinds = [LineKind::Request, LineKind::RequestWithoutAgent, LineKind::NoAgentField];
-        (!self.has_user_agents && kinds.iter().any(|kind| self.seen[*kind])).then(|| {
+        (!self.has_user_agents() && kinds.iter().any(|kind| self.seen[*kind])).then(|| {
             format!(
                 "{} has no User-Agent field, or only empty ones, so nobody in it can be recognised; log in the combined \
                  format, have Traefik keep that header, or have HAProxy `capture request header User-Agent len 512`",
@@ -128,17 +116,7 @@ impl LogFile {
             );
         }
         shortcomings.warnings.extend(self.lack_of_user_agents());
-        if !self.has_more_than_refusals {
-            shortcomings.warnings.push(format!(
-                "{name} holds only refusals, so this report lacks every request that passed; \
-                 set `decisions = \"all\"` under [log] for a full log"
-            ));
-        }
-        if self.steps_back > 2 * self.steps_forward {
-            shortcomings.warnings.push(format!(
-                "{name} runs from the newest line to the oldest, so 429s and bans may be missing; turn it round with `tac`"
-            ));
-        }
+        self.tally.report(name, shortcomings);
         Ok(())
     }
 

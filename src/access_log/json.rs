@@ -25,6 +25,22 @@ impl<'a> JsonLine<'a> {
     }
 }
 
+/// Apache, and nginx without `escape=json`, write `\xC3` into a string, which JSON does not allow. In a URL,
+/// `%C3` means the same. `None` for a line that has no such escape.
+pub fn with_valid_escapes(line: &[u8]) -> Option<Vec<u8>> {
+    memchr::memmem::find(line, b"\\x")?;
+    let (mut valid, mut rest) = (Vec::with_capacity(line.len()), line);
+    while let Some((escape, after)) = memchr::memchr(b'\\', rest).and_then(|at| rest.split_at_checked(at + 2)) {
+        match escape.strip_suffix(b"\\x") {
+            Some(before) => valid.extend([before, b"%"].concat()),
+            None => valid.extend_from_slice(escape),
+        }
+        rest = after;
+    }
+    valid.extend_from_slice(rest);
+    Some(valid)
+}
+
 struct Collector<'c, 'a> {
     key: &'c mut String,
     found: &'c mut JsonLine<'a>,
@@ -35,7 +51,7 @@ struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl<'a> Collector<'_, 'a> {
     fn keep<E>(self, text: impl FnOnce() -> Cow<'a, str>) -> Result<(), E> {
-        self.found.0.extend(Field::named(self.key).map(|field| (field, text())));
+        self.found.0.extend(Field::of_key(self.key).map(|field| (field, text())));
         Ok(())
     }
 }

@@ -1,11 +1,12 @@
 //! Reads a line in whichever format and wrappers it has.
 
+use std::cell::OnceCell;
+
 use super::field::{Field, Fields, Meaning};
 use super::format::LogFormat;
-use super::json::JsonLine;
+use super::json::{JsonLine, with_valid_escapes};
 use super::known_formats::KNOWN_FORMATS;
-use super::record::{LineKind, LogRecord};
-use super::times::TimeParser;
+use super::record::{LineKind, LogRecord, Memory};
 use super::w3c::Columns;
 use super::wrappers::{peel, split_console_line};
 
@@ -17,7 +18,7 @@ pub struct LineParser {
     /// Tried before the known ones.
     own_format: Option<LogFormat>,
     columns: Columns,
-    times: TimeParser,
+    memory: Memory,
 }
 
 impl LineParser {
@@ -45,20 +46,22 @@ impl LineParser {
         for format in self.own_format.iter().chain(known) {
             let mut fields = Fields::default();
             if format.read(line, &mut fields)
-                && let Some(kind) = record.fill(&fields, &mut self.times)
+                && let Some(kind) = record.fill(&fields, &mut self.memory)
             {
                 return Some(kind);
             }
         }
         if is_json {
-            let json = JsonLine::parse(line)?;
+            let repaired = OnceCell::new();
+            let json = JsonLine::parse(line)
+                .or_else(|| JsonLine::parse(repaired.get_or_init(|| with_valid_escapes(line)).as_ref()?))?;
             let fields = json.fields();
             let inner = fields.get(Meaning::WrappedLine);
             let wrapped = inner.and_then(|inner| self.unwrap(inner.trim_ascii(), record, wrappers));
-            return wrapped.or_else(|| record.fill(&fields, &mut self.times));
+            return wrapped.or_else(|| record.fill(&fields, &mut self.memory));
         }
         match self.columns.read(line) {
-            Some(fields) => record.fill(&fields, &mut self.times),
+            Some(fields) => record.fill(&fields, &mut self.memory),
             None => self.read_console_line(line, record),
         }
     }
@@ -68,6 +71,6 @@ impl LineParser {
         let json = JsonLine::parse(json)?;
         let mut fields = json.fields();
         fields.set(Field::named("ts")?, time);
-        record.fill(&fields, &mut self.times)
+        record.fill(&fields, &mut self.memory)
     }
 }

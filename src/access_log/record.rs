@@ -7,9 +7,9 @@ use enum_map::Enum;
 use jiff::Timestamp;
 
 use super::escapes::{undo_backslashes, undo_hex};
-use super::field::{Fields, Meaning};
+use super::field::{Fields, Meaning, is_url};
 use super::times::{TimeParser, date_and_time, parse_length};
-use super::unnamed_fields::Found;
+use super::unnamed_fields::{AddressParser, Found};
 use crate::client::parse_forwarded_entry;
 
 /// One request. Where it owns its texts, their buffers are used again for the next.
@@ -32,6 +32,15 @@ pub struct LogRecord<Text = Vec<u8>> {
     pub origin_time: Option<Duration>,
     /// It is a refusal in robotgate's decision log.
     pub is_logged_refusal: bool,
+    /// The target is from a field that some servers write without the query, and there is no field for that.
+    pub may_lack_query: bool,
+}
+
+/// What earlier lines of a file have shown.
+#[derive(Default)]
+pub(super) struct Memory {
+    times: TimeParser,
+    addresses: AddressParser,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Enum)]
@@ -60,31 +69,31 @@ impl<Text> LogRecord<Text> {
             bytes: self.bytes,
             origin_time: self.origin_time,
             is_logged_refusal: self.is_logged_refusal,
+            may_lack_query: self.may_lack_query,
         }
     }
 }
 
 impl LogRecord {
     /// `None` if the fields are not those of a request.
-    pub(super) fn fill(&mut self, fields: &Fields, times: &mut TimeParser) -> Option<LineKind> {
+    pub(super) fn fill(&mut self, fields: &Fields, memory: &mut Memory) -> Option<LineKind> {
         if fields.get(Meaning::Judged) == Some(b"false") {
             return Some(LineKind::NothingToJudge);
         }
         let mut found = Found::default();
-        fields.get(Meaning::Who).inspect(|who| found.read_who(who));
+        fields.get(Meaning::Who).inspect(|who| found.read_who(who, &mut memory.addresses));
         fields.get(Meaning::More).inspect(|more| found.read_more(more));
         fields.get(Meaning::Captures).inspect(|captures| found.read_captures(captures));
 
-        let duration = fields.with_unit(Meaning::Duration).and_then(parse_length).or(found.duration);
-        self.fill_time(fields, duration, times)?;
+        let duration = fields.with_unit(Meaning::Duration).or(found.duration).and_then(parse_length);
+        self.fill_time(fields, duration, &mut memory.times)?;
         self.fill_request(fields)?;
-        self.fill_addresses(fields, &found);
-        self.host.clear();
-        self.host.extend_from_slice(fields.get(Meaning::Host).or(found.host).unwrap_or_default());
+        self.fill_addresses(fields, &found, &mut memory.addresses);
+        self.fill_host(fields, &found);
         self.bytes = fields.get(Meaning::Bytes).and_then(number).unwrap_or(0);
         // A blank origin time means that the origin was not asked.
-        self.origin_time = match fields.has(Meaning::OriginTime) {
-            true => fields.with_unit(Meaning::OriginTime).and_then(parse_length),
+        self.origin_time = match fields.has(Meaning::OriginTime) || found.origin_time.is_some() {
+            true => fields.with_unit(Meaning::OriginTime).or(found.origin_time).and_then(parse_length),
             false => duration,
         };
         self.is_logged_refusal = fields.has(Meaning::Applied) && fields.get(Meaning::Reason).is_some();
@@ -110,7 +119,9 @@ impl LogRecord {
         self.method.clear();
         self.method.extend_from_slice(fields.get(Meaning::Method).or(method).unwrap_or(b"GET"));
         self.target.clear();
-        match fields.get(Meaning::Target).or(target) {
+        let target = fields.get(Meaning::Target).or(target);
+        self.may_lack_query = target.is_none() && !fields.has(Meaning::Query) && !fields.has(Meaning::Applied);
+        match target {
             Some(target) => unescape(fields, target, &mut self.target),
             None => {
                 unescape(fields, fields.get(Meaning::Path)?, &mut self.target);
@@ -120,15 +131,31 @@ impl LogRecord {
                 }
             }
         }
-        (self.target.starts_with(b"/") || self.target.starts_with(b"http") || self.target == b"*").then_some(())
+        (is_url(&self.target) || self.target == b"*").then_some(())
     }
 
-    fn fill_addresses(&mut self, fields: &Fields, found: &Found) {
+    fn fill_host(&mut self, fields: &Fields, found: &Found) {
+        let host = fields.get(Meaning::Host).or(found.host).unwrap_or_default();
+        self.host.clear();
+        // Fluentd follows Apache in calling the client `host`.
+        let has_address_field = [Meaning::Address, Meaning::AddressAndPort, Meaning::Who].map(|each| fields.has(each));
+        if self.address.is_none()
+            && !has_address_field.contains(&true)
+            && !fields.has(Meaning::ForwardedFor)
+            && let Some(address) = str::from_utf8(host).ok().and_then(|text| text.parse().ok())
+        {
+            self.address = Some(address);
+        } else {
+            self.host.extend_from_slice(host);
+        }
+    }
+
+    fn fill_addresses(&mut self, fields: &Fields, found: &Found, addresses: &mut AddressParser) {
         let without_port = |text| split_last(text, b':').0;
-        let named = fields.get(Meaning::Address).or_else(|| fields.get(Meaning::AddressAndPort).map(without_port));
+        let with_port = || parse_forwarded_entry(fields.get(Meaning::AddressAndPort).map(without_port)?);
         // Traefik may give the whole of X-Forwarded-For as the address.
-        let (before_named, named) = named.map(|text| split_last(text, b',')).unzip();
-        self.address = found.address.or_else(|| parse_forwarded_entry(named?));
+        let (before_named, named) = fields.get(Meaning::Address).map(|text| split_last(text, b',')).unzip();
+        self.address = found.address.or_else(|| addresses.parse(named?)).or_else(with_port);
         let forwarded = fields.get(Meaning::ForwardedFor).or(found.forwarded_for).or(before_named);
         let mut forwarded = forwarded.filter(|text| *text != b"-").unwrap_or_default();
         self.forwarded_for.clear();
@@ -147,6 +174,9 @@ impl LogRecord {
         let out = &mut self.user_agent;
         out.clear();
         match (fields.get(Meaning::UserAgent), fields.get(Meaning::EncodedUserAgent), found.user_agent) {
+            // Logstash keeps the quotes of the combined format.
+            (Some(b"\"-\""), ..) => {}
+            (Some([b'"', text @ .., b'"']), ..) if !fields.is_escaped => unescape(fields, text, out),
             (Some(text), ..) => unescape(fields, text, out),
             (_, Some(text), _)
                 if fields.has(Meaning::EdgeLocation) || text.contains(&b'%') && !text.contains(&b'+') =>

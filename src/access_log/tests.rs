@@ -8,7 +8,14 @@ const TIME: &str = "[05/Jan/2026:03:00:00 +0100]";
 const COMBINED: &str = r#"[05/Jan/2026:03:00:00 +0100] "POST /\xC3\xa9?a HTTP/1.1" 200 512 "-" "A \x22b\x22""#;
 
 /// The same request in each format. Those with times finer than a second start at .25 and take 0.5 s.
-const LINES: [&str; 16] = [
+const LINES: [&str; 23] = [
+    r#"{"httpRequest":{"remoteIp":"2001:db8::1","requestMethod":"POST","requestSize":"9","requestUrl":"https://h.org/é?a","responseSize":"512","serverIp":"10.0.0.2","userAgent":"A \"b\"","latency":"0.5s"},"timestamp":"2026-01-05T02:00:00.25Z"}"#,
+    r#"{"time":"[05/Jan/2026:03:00:00 +0100]","filename":"/srv/index.php","remoteIP":"2001:db8::1","host":"h.org","request":"/é","query":"?a","method":"POST","responseBytes":512,"userAgent":"A \"b\""}"#,
+    r#"{"path":"/var/log/nginx/access.json","host":"web1","clientip":"2001:db8::1","timestamp":"2026-01-05 03:00:00 +0100","verb":"POST","request":"/é?a","bytes":"512","agent":"\"A \"b\"\"","http_host":"h.org"}"#,
+    r#"{"path":"/var/log/nginx/access.json","url":"/é?a","uri":"/index.php","client":"web","ip":"2001:db8::1","time":1767578400.75,"method":"POST","size":512,"ua":"A \"b\"","vhost":"h.org","duration_us":500000}"#,
+    r#"{"@timestamp":"2026-01-05T02:00:00Z","agent":{"name":"web1"},"log":{"file":{"path":"/a.log"}},"source":{"ip":"2001:db8::1"},"url":{"domain":"h.org","path":"/é","query":"a"},"http":{"request":{"method":"POST"},"response":{"body":{"bytes":512}}},"user_agent":{"original":"A \"b\""}}"#,
+    r#"{"timeStamp":"2026-01-05T02:00:00+00:00","properties":{"clientIP":"2001:db8::1","httpMethod":"POST","requestUri":"/é","requestQuery":"a","userAgent":"A \"b\"","sentBytes":512,"host":"10.0.0.2","originalHost":"h.org"}}"#,
+    r#"{"timestamp":"2026-01-05T09:00:00Z","http_host":"shipper","jsonPayload":{"time":"2026-01-05T02:00:00Z","remote":"2001:db8::1","host":"h.org","method":"POST","path":"/é?a","size":512,"agent":"A \"b\""}}"#,
     r#"2001:db8::1 - - [05/Jan/2026:03:00:00 +0100] "POST http://h.org/é?a HTTP/2" 200 512 "-" "A \"b\"""#,
     r#"{"ts":1767578400.75,"request":{"remote_ip":"10.0.0.1","client_ip":"2001:db8::1","method":"POST","host":"h.org","uri":"/é?a","headers":{"User-Agent":["A \"b\""]}},"duration":0.5,"size":512,"resp_headers":{"Date":["x"]}}"#,
     "2026/01/05 02:00:00.750\tINFO\thttp.log.access\thandled request\t{\"request\": {\"client_ip\": \"2001:db8::1\", \"method\": \"POST\", \"host\": \"h.org\", \"uri\": \"/é?a\", \"headers\": {\"User-Agent\": [\"A \\\"b\\\"\"]}}, \"duration\": 0.5, \"size\": 512}",
@@ -93,6 +100,14 @@ fn the_start_and_the_end_of_a_combined_line_give_the_addresses() {
         ("10.0.0.1 - -", " \"junk, 192.0.2.1\"", "", "10.0.0.1", "junk, 192.0.2.1"),
         ("10.0.0.1 - -", " \"10.0.0.2:80\"", "", "10.0.0.1", ""),
         ("192.0.2.1 - -", " \"192.0.2.1\"", "", "192.0.2.1", ""),
+        ("example.org 443 192.0.2.1 - -", "", "example.org", "192.0.2.1", ""),
+        ("web1 https example.org 192.0.2.1 50123 - -", "", "example.org", "192.0.2.1", ""),
+        ("10.0.0.2 80 192.0.2.1 - -", "", "10.0.0.2", "192.0.2.1", ""),
+        ("example.org:443 2001:db8::1:42918 - -", "", "example.org:443", "2001:db8::1", ""),
+        ("[\"example.org\"] 192.0.2.1 - -", "", "example.org", "192.0.2.1", ""),
+        ("[example.org] 192.0.2.1 - -", "", "example.org", "192.0.2.1", ""),
+        ("192.0.2.1 example.org ann", "", "example.org", "192.0.2.1", ""),
+        ("10.0.0.1 - -", r#" "a host=x" host=h.org xff="192.0.2.1""#, "h.org", "10.0.0.1", "192.0.2.1"),
         // A client chooses its user name.
         ("192.0.2.1 - 198.51.100.1 [1 | x: ", "", "", "192.0.2.1", ""),
     ] {
@@ -103,6 +118,44 @@ fn the_start_and_the_end_of_a_combined_line_give_the_addresses() {
             "{who}{more}"
         );
     }
+}
+
+#[test]
+fn a_short_port_after_an_ipv6_address_is_told_by_the_lines_before() {
+    for (earlier, address) in
+        [("192.0.2.1:5", "2001:db8::1"), ("::1:42918", "2001:db8::1"), ("192.0.2.1", "2001:db8::1:80")]
+    {
+        let (_, record) = parse(&format!("{earlier} - - {COMBINED}\n2001:db8::1:80 - - {COMBINED}"));
+        assert_eq!(record.address, address.parse().ok(), "{earlier}");
+    }
+}
+
+#[test]
+fn the_end_of_a_combined_line_gives_the_origins_time() {
+    for (more, milliseconds) in [
+        (" 458 0.900 [shop-web-80] [] 10.0.0.7:8080 512 0.250 200 1f", Some(250)),
+        (" 458 0.900 [shop-web-80] [] 10.0.0.7:80, 10.0.0.8:80 0, 512 0.125, 0.125 502, 200 1f", Some(250)),
+        (" 458 0.900 [shop-web-80] [::1]:8080 512 0.250 200 1f", Some(250)),
+        (" 458 0.900 [shop-web-80] [] - - - - 1f", None),
+        (r#" "-" rt=0.900 uct="0.001" urt="0.125, 0.125""#, Some(250)),
+        (r#" rt=0.900 urt="-""#, None),
+        (" 0.900 0.250 .", Some(250)),
+        (r#" "-" 0.250"#, Some(250)),
+        (r#" 1 "router" "http://10.0.0.2:80" 250ms"#, Some(250)),
+        (r#" "2.75" TLSv1.3 458"#, None),
+    ] {
+        let (_, record) = parse(&format!("192.0.2.1 - - {COMBINED}{more}"));
+        assert_eq!(record.origin_time, milliseconds.map(Duration::from_millis), "{more}");
+    }
+}
+
+#[test]
+fn json_may_have_apaches_escapes_and_its_name_for_the_client() {
+    let (_, record) = parse(r#"{"time":"2026-01-05T02:00:00Z","host":"192.0.2.1","path":"/\xc3\xa9\\x","agent":"A"}"#);
+    assert_eq!(
+        (record.address, &*record.host, &*record.target),
+        ("192.0.2.1".parse().ok(), &b""[..], &br"/%c3%a9\x"[..])
+    );
 }
 
 #[test]

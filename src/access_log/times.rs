@@ -29,6 +29,8 @@ pub fn date_and_time(date: &[u8], time: &[u8]) -> Option<Timestamp> {
 }
 
 fn parse_time(text: &str) -> Option<Timestamp> {
+    // Apache's `%t` has brackets.
+    let text = text.trim_matches(['[', ']']);
     match text.as_bytes() {
         // HAProxy names no zone.
         [_, _, b'/', ..] => Timestamp::strptime("%d/%b/%Y:%H:%M:%S%.f %z", text)
@@ -36,7 +38,9 @@ fn parse_time(text: &str) -> Option<Timestamp> {
             .or_else(|| in_zone(DateTime::strptime("%d/%b/%Y:%H:%M:%S%.f", text).ok()?, &TimeZone::system())),
         // Caddy's console format.
         [_, _, _, _, b'/', ..] => in_zone(DateTime::strptime("%Y/%m/%d %H:%M:%S%.f", text).ok()?, &TimeZone::UTC),
-        [_, _, _, _, b'-', ..] => text.parse().ok().or_else(|| in_zone(text.parse().ok()?, &TimeZone::system())),
+        [_, _, _, _, b'-', ..] => (text.parse().ok())
+            .or_else(|| Timestamp::strptime("%F %T%.f %z", text).ok())
+            .or_else(|| in_zone(text.parse().ok()?, &TimeZone::system())),
         _ => since_1970(text),
     }
 }
@@ -57,12 +61,16 @@ fn since_1970(text: &str) -> Option<Timestamp> {
 /// nginx lists a time for each upstream that it tried, and they are added up.
 pub fn parse_length((text, unit): (&[u8], Unit)) -> Option<Duration> {
     let one = |part: &str| {
+        let number = part.trim().trim_end_matches(['m', 's']);
         let per_second = match unit {
+            _ if part.ends_with("ms") => 1e3,
+            _ if part.ends_with('s') => 1.0,
             Unit::ByForm if part.contains('.') => 1.0,
             Unit::ByForm | Unit::Milliseconds => 1e3,
+            Unit::Microseconds => 1e6,
             Unit::Nanoseconds => 1e9,
         };
-        Duration::try_from_secs_f64(part.trim().parse::<f64>().ok()? / per_second).ok()
+        Duration::try_from_secs_f64(number.parse::<f64>().ok()? / per_second).ok()
     };
     str::from_utf8(text).ok()?.split([',', ':']).filter_map(one).reduce(Duration::saturating_add)
 }
