@@ -49,14 +49,14 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. Consider spare_search_engines, or a higher robot_concurrency."
+          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. The status page names the rule, or shows that robot_concurrency is too low."
 
       - alert: RobotgateSearchEngineForbiddenJump
         expr: >-
-          sum by (site) (increase(robotgate_search_engine_requests_total{applied="true",outcome="disallow"}[1h]))
-          > 20 + 5 * sum by (site) (increase(robotgate_search_engine_requests_total{applied="true",outcome="disallow"}[1d] offset 1h)) / 24
-          or sum by (site) (increase(robotgate_search_engine_requests_total{applied="true",outcome="disallow"}[1h])) > 20
-          unless sum by (site) (increase(robotgate_search_engine_requests_total{applied="true",outcome="disallow"}[1d] offset 1h))
+          sum by (site) (increase(robotgate_search_engine_forbidden_total[1h]))
+          > 20 + 5 * sum by (site) (increase(robotgate_search_engine_forbidden_total[1d] offset 1h)) / 24
+          or sum by (site) (increase(robotgate_search_engine_forbidden_total[1h])) > 20
+          unless sum by (site) (increase(robotgate_search_engine_forbidden_total[1d] offset 1h))
         for: 5m
         labels:
           severity: warning
@@ -93,6 +93,26 @@ groups:
           severity: critical
         annotations:
           summary: "The origin of {{ $labels.site }} fails to answer more than one request in twenty."
+
+      - alert: RobotgateOriginFailing
+        expr: max by (site) (robotgate_origin_failing) == 1
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The origin of {{ $labels.site }} is down, hangs, or answers with errors. The status page says which."
+
+      - alert: RobotgateBrowsersGetServerErrors
+        # Robots are left out, since they find broken URLs that no person meets.
+        expr: >-
+          sum by (site) (rate(robotgate_browser_server_errors_total[5m]))
+          > 0.05 * sum by (site) (rate(robotgate_upstream_responses_total[5m]))
+          unless max by (site) (robotgate_origin_failing) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "More than one response in twenty from the origin of {{ $labels.site }} is a server error for a browser."
 
       - alert: RobotgateCertificateExpiring
         # A certificate that lives for less than 40 days gets a quarter of its life instead.
@@ -145,6 +165,14 @@ groups:
           severity: warning
         annotations:
           summary: "The robots.txt of {{ $labels.site }} has turned to 404 or is empty, so its rules no longer apply."
+
+      - alert: RobotgateNginxUsesAuthRequest
+        expr: robotgate_site_warning{kind="nginx-auth-request"} == 1
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "nginx asks about {{ $labels.site }} through auth_request, which can switch off the site's own password. See the status page."
 
       - alert: RobotgateHistoryNotSaved
         expr: robotgate_history_ok == 0

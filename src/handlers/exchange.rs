@@ -10,12 +10,17 @@ use super::app::App;
 use super::failure::Failure;
 use super::record::{Record, Sent};
 use super::reply::Reply;
+use crate::client::Class;
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Headers, is_page};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
+use crate::stats::{OriginFault, UpstreamError};
 use crate::upstream::Place;
+
+/// A hung origin loses its clients long before `origin.timeout`. One that leaves sooner than this says nothing about it.
+const PATIENT_WAIT: Duration = Duration::from_secs(4);
 
 pub struct Exchange {
     pub site: Arc<Site>,
@@ -31,6 +36,14 @@ impl Exchange {
     /// Call with the origin's final header, before the client gets it.
     pub async fn on_response(&self, app: &App, status: StatusCode, headers: Headers<'_>, latency: Duration) {
         self.site.stats.count_upstream_response(status.as_u16(), latency);
+        match OriginFault::of_status(status.as_u16()) {
+            Some(fault) => {
+                let is_a_browser = self.record.counted.class == Class::Browser;
+                self.site.stats.browser_server_errors.fetch_add(is_a_browser.into(), Relaxed);
+                self.count_fault(fault);
+            }
+            None => self.site.stats.origin_health.count_answer(self.record.origin_request),
+        }
         if let Some(charge) = self.deferred_charge.as_ref().filter(|_| is_page(status, headers)) {
             Box::pin(app.gate.charge_afterwards(charge, self.forwarding.identity.class, now())).await;
         }
@@ -44,6 +57,11 @@ impl Exchange {
         }
         if let Some(error) = failure.upstream_error() {
             self.site.stats.count_upstream_error(error);
+            self.count_fault(match (failure, error) {
+                (Failure::Unreachable { .. }, _) | (_, UpstreamError::Connect) => OriginFault::Unreachable,
+                (_, UpstreamError::Timeout) => OriginFault::Silent,
+                (_, UpstreamError::Broken) => OriginFault::Broken,
+            });
             if FAILING.allows(now()) {
                 tracing::error!("site {}: the upstream failed: {failure}", self.site.name);
             }
@@ -52,6 +70,15 @@ impl Exchange {
     }
 
     pub fn finish(self, sent: Sent) {
+        // With a body, the wait may be the client's own doing.
+        let has_no_body = matches!(self.framing, Framing::Unstated | Framing::Length(0));
+        if sent.status.is_none() && has_no_body && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {
+            self.count_fault(OriginFault::Silent);
+        }
         self.record.finish(&self.site, sent);
+    }
+
+    fn count_fault(&self, fault: OriginFault) {
+        self.site.stats.origin_health.count_failure(self.record.origin_request, fault, now().wall);
     }
 }

@@ -11,11 +11,12 @@ use crate::logging::{Line, OpenLine, ResponseFacts};
 use crate::message::Request;
 use crate::policy::{Ban, Reason};
 use crate::site::{Site, Snapshot};
-use crate::stats::{Cost, Counted};
+use crate::stats::{Cost, Counted, OriginRequest};
 
 /// A request whose decision is recorded, and whose response is not yet.
 pub struct Record {
-    counted: Counted,
+    pub(super) counted: Counted,
+    pub(super) origin_request: OriginRequest,
     is_avoidable: bool,
     line: Option<Box<OpenLine>>,
 }
@@ -45,6 +46,7 @@ impl Record {
         let line = || app.decision_log.open_line(&Line::judged(&decided.site.name, request, &decided.decision));
         Self {
             counted: decided.count(request),
+            origin_request: OriginRequest::new(request.target, decided.decision.identity.class),
             // A browser that is checked mostly gets its page after all.
             is_avoidable: refusal.is_some_and(|refusal| refusal.reason != Reason::BrowserCheck),
             line: is_logged.then(line),

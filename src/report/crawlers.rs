@@ -7,9 +7,9 @@ use serde::Serialize;
 
 use super::cost::Amount;
 use super::refused::Refused;
-use super::rule_place::{RuleFinder, RulePlace};
+use super::rule_place::{PastRule, RuleFinder, RulePlace};
 use crate::client::{Class, Registry};
-use crate::policy::Rules;
+use crate::policy::{Reason, Rules};
 use crate::stats::{Activity, BrokenLine, ClientActivity, Counts, Measure, NameKind};
 
 #[derive(Serialize)]
@@ -79,7 +79,15 @@ impl CrawlerReport {
     fn new(client: &ClientActivity, finder: &RuleFinder, registry: &Registry) -> Self {
         let counts = &client.counts;
         let broken = |line: &BrokenLine| BrokenReport {
-            place: finder.place(line.reason, &line.rule, line.line),
+            place: finder.place(&PastRule {
+                reason: line.reason,
+                rule: &line.rule,
+                line: line.line,
+                host: &line.host,
+                user_agent: &client.header,
+                bound_as: line.bound_as.as_deref(),
+                paths: &line.samples,
+            }),
             count: line.count,
             impostors: line.impostors,
             samples: line.samples.clone(),
@@ -115,6 +123,15 @@ impl CrawlerReport {
     /// Such a row, as `(browsers)`, has details of its refused requests only.
     pub fn stands_for_people(&self) -> bool {
         self.name_kind == NameKind::Unnamed && !self.class.is_robot()
+    }
+
+    pub fn refused_for(&self, reason: Reason) -> u64 {
+        self.broken.iter().filter(|line| line.place.reason == reason).map(|line| line.count).sum()
+    }
+
+    /// Requests that robots.txt was asked about. A banned client or an impostor is refused before that.
+    pub fn judged_by_the_rules(&self) -> u64 {
+        self.cost.requests.saturating_sub(self.refused_for(Reason::Banned) + self.refused_for(Reason::Impostor))
     }
 
     /// Requests that were refused, or that would have been a robot's.

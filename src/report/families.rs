@@ -19,6 +19,8 @@ pub enum Family {
     CrawlerRequestsTotal,
     /// Requests by search engine, without those of known impostors.
     SearchEngineRequestsTotal,
+    /// 403s that search engines got, without known impostors.
+    SearchEngineForbiddenTotal,
     /// Bytes of response bodies sent, by class.
     ResponseBytesTotal,
     /// Bytes of response bodies sent, by crawler.
@@ -49,6 +51,10 @@ pub enum Family {
     UpstreamResponsesTotal,
     /// Requests that the origin failed to answer.
     UpstreamErrorsTotal,
+    /// Server errors of the origin that a browser got.
+    BrowserServerErrorsTotal,
+    /// Whether at least half of the latest requests to the origin have failed.
+    OriginFailing,
     /// Servers of an origin that has health checks, by state.
     UpstreamServers,
     /// How many requests robots may have at the origin at once; absent without a limit.
@@ -170,9 +176,12 @@ impl Families {
         }
     }
 
-    /// The alerts about search engines must see the first refusal.
+    /// An alert misses all that a counter has counted before it first appears.
     fn shows_zero(&self, family: Family) -> bool {
-        !self.omits_zeros || family.kind() == "gauge" || matches!(family, Family::SearchEngineRequestsTotal)
+        use Family::{BrowserChecksTotal, SearchEngineForbiddenTotal, SearchEngineRequestsTotal};
+        let is_alerted_on =
+            matches!(family, SearchEngineRequestsTotal | SearchEngineForbiddenTotal | BrowserChecksTotal);
+        !self.omits_zeros || family.kind() == "gauge" || is_alerted_on
     }
 
     /// One series for each count, with its key as the value of `label`.

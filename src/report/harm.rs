@@ -3,11 +3,16 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::crawlers::CrawlerReport;
 use crate::client::Class;
+use crate::stats::{Activity, Measure, NameKind, SiteStats};
 use crate::text::counted;
+
+/// A search engine that stays away for so long after a change is not waited for.
+const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(24);
 
 #[derive(Clone, Serialize)]
 pub struct Harmed {
@@ -49,4 +54,23 @@ impl Harmed {
         let class = if *self.name == *self.class.unnamed() { String::new() } else { format!(" ({})", self.class) };
         format!("{}{class}: {}", self.name, counted(self.requests, "request"))
     }
+}
+
+/// Who has come in the period, but not since the rules changed. Their earlier requests say nothing about the new rules.
+pub fn awaited(stats: &SiteStats, activity: &Activity, changed: Timestamp, now: Timestamp) -> Vec<Arc<str>> {
+    let has_come = |class: Class| stats.last_judged[class].is_since(changed);
+    if !Class::ALL.into_iter().any(has_come) {
+        return vec!["anyone".into()];
+    }
+    if now.duration_since(changed) >= LONGEST_WAIT {
+        return Vec::new();
+    }
+    let listed = stats.clients.listed.load();
+    let search_engines = activity.clients.iter().filter(|client| {
+        let has_come = || listed.get(&client.name).is_some_and(|client| client.last_judged.is_since(changed));
+        client.class == Class::Search && client.name_kind == NameKind::Listed && !has_come()
+    });
+    let awaits_people = activity.totals.by_class[Class::Browser][Measure::Requests] > 0 && !has_come(Class::Browser);
+    let people = awaits_people.then(|| "a browser".into());
+    people.into_iter().chain(search_engines.map(|client| Arc::clone(&client.name))).collect()
 }

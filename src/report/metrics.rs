@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 use prometheus::Encoder;
 use prometheus::core::Collector;
@@ -13,10 +12,10 @@ use super::families::{Families, Family, Labels};
 use crate::client::{Class, Verification};
 use crate::diagnostic::{Code, Severity};
 use crate::logging::{DecisionLog, dropped_messages};
-use crate::policy::Mode;
+use crate::policy::{Mode, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Outcomes, Reloads, ServerCounts};
-use crate::store::{AcmeState, Bans, Budgets, RedisStore};
+use crate::store::{AcmeState, Bans, BansBySite, Budgets, RedisStore};
 
 /// For each site, the lines that refuse most.
 const MAX_RULE_SERIES: usize = 50;
@@ -43,17 +42,18 @@ impl MetricsInput<'_> {
         let mut families = Families::default();
         self.process(&mut families);
         families.omits_zeros = self.snapshot.sites.len() > MAX_SITES_WITH_ZEROS;
-        let mut bans: HashMap<_, u64> = HashMap::default();
-        self.bans.active(now).into_iter().for_each(|ban| *bans.entry(ban.site).or_default() += 1);
+        let active = self.bans.active(now);
+        let bans = BansBySite::new(&active);
         for health in &self.snapshot.sites {
             families.health(health);
             if let Some(site) = &health.site {
-                families.add(Family::Bans, &[("site", &site.name)], bans.get(&site.name).copied().unwrap_or(0));
+                families.add(Family::Bans, &[("site", &site.name)], bans.of(&site.name).count() as u64);
                 if site.config.uses_acme() {
                     let is_ok = site.certificate.is_some() && self.acme.failure(&site.name).is_none();
                     families.add(Family::AcmeOk, &[("site", &site.name)], is_ok.into());
                 }
                 families.traffic(site);
+                families.origin(site, now);
                 families.waits(site);
                 families.browser_check(site, now);
                 families.crawlers(site);
@@ -157,6 +157,7 @@ impl Families {
             self.add(Family::ResponseBytesTotal, labels, stats.usage[class].bytes());
             self.add_fraction(Family::UpstreamSecondsTotal, labels, stats.usage[class].origin_seconds());
         }
+        self.add(Family::SearchEngineForbiddenTotal, &[label], stats.search_engines_forbidden.load(Relaxed));
         let verifications = stats.verifications.iter().filter(|(result, _)| *result != Verification::Unchecked);
         self.add_each(
             Family::VerificationsTotal,
@@ -185,6 +186,14 @@ impl Families {
         }
     }
 
+    fn origin(&mut self, site: &Site, now: Timestamp) {
+        if site.origin.is_some() {
+            let (labels, stats) = (&[("site", &*site.name)], &site.stats);
+            self.add(Family::OriginFailing, labels, stats.origin_health.outage(now).is_some().into());
+            self.add(Family::BrowserServerErrorsTotal, labels, stats.browser_server_errors.load(Relaxed));
+        }
+    }
+
     fn browser_check(&mut self, site: &Site, now: Timestamp) {
         if site.policy.browser_check.is_none() {
             return;
@@ -203,6 +212,14 @@ impl Families {
         self.add_fraction(Family::HeldSecondsTotal, &[label], waits.held.seconds());
         let Some(share) = &site.policy.robot_share else { return };
         self.add(Family::RobotConcurrencyLimit, &[label], share.places as u64);
+        // The alert about shed robots must see the first of them.
+        for class in Class::ROBOTS {
+            let is_zero = site.stats.by_class[class].refusals().any(|refusals| refusals == (Reason::Busy, true, 0));
+            if is_zero && self.omits_zeros {
+                let labels = [label, ("class", class.as_str()), ("outcome", "busy"), ("applied", "true")];
+                self.add_even_if_zero(Family::RequestsTotal, &labels, 0);
+            }
+        }
         let load = site.robot_queue.load();
         for (state, requests) in [("active", load.active), ("slow", load.slow), ("queued", load.queued)] {
             self.add(Family::RobotRequests, &[label, ("state", state)], requests as u64);

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cost::CostReport;
+use super::harm::awaited;
 use super::refused::Refused;
 use super::replayed::Replayed;
 use super::site_detail::SiteDetail;
@@ -15,6 +15,8 @@ use crate::history::Search;
 use crate::policy::{Ban, Mode};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, Chart, Measure};
+use crate::store::BansBySite;
+use crate::text::counted;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -67,19 +69,18 @@ pub type SiteTraffic = (Activity, Option<Chart>);
 
 impl Report {
     pub fn new(input: &ReportInput, mut traffic: impl FnMut(&Site) -> SiteTraffic) -> Self {
-        let mut bans: HashMap<&str, Vec<&Ban>> = HashMap::default();
-        input.bans.iter().for_each(|ban| bans.entry(&ban.site).or_default().push(ban));
+        let bans = BansBySite::new(input.bans);
         let wanted = input.snapshot.sites.iter().filter(|health| input.site.is_none_or(|name| *name == *health.name));
         let sites = wanted.map(|health| {
             let mut report = SiteReport::without_traffic(health, input.to);
             if let Some(site) = &health.site {
                 let (activity, chart) = traffic(site);
                 report.add_totals(&activity);
-                let bans = bans.get(&*site.name).map_or(&[][..], Vec::as_slice);
-                let (registry, search) = (&input.snapshot.registry, input.search);
+                let (bans, policy_changed) = (Vec::from_iter(bans.of(&site.name)), health.rules_changed);
                 report.detail = chart.map(|chart| SiteDetail {
                     rules_changed: health.rules_changed,
-                    ..SiteDetail::new(site, registry, activity, chart, bans, search)
+                    awaited: awaited(&site.stats, &activity, policy_changed.unwrap_or_default(), input.to),
+                    ..SiteDetail::new(site, input.snapshot, activity, chart, &bans, input.search)
                 });
             }
             report
@@ -107,6 +108,12 @@ impl SiteReport {
         let mut problems: Vec<String> = health.problems().map(ToString::to_string).collect();
         if let Some(site) = &health.site {
             problems.extend(health.missing_rules.map(|missing| missing.message(&site.source)));
+            problems.extend(site.stats.origin_health.outage(now).map(|outage| outage.message()));
+            let servers = site.origin.as_ref().and_then(|origin| origin.health()).filter(|(_, down)| *down > 0);
+            problems.extend(servers.map(|(up, down)| {
+                let servers = counted((up + down) as u64, "server");
+                format!("the health check fails for {down} of the origin's {servers}")
+            }));
             let lacks_certificate = site.config.uses_acme() && site.certificate.is_none();
             problems.extend(
                 lacks_certificate.then(|| "the site has no certificate yet, so it is served over HTTP only".into()),

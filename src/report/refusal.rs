@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::rule_place::{RuleFinder, RulePlace};
+use super::rule_place::{PastRule, RuleFinder, RulePlace};
 use crate::client::Class;
 use crate::policy::{Ban, Reason};
 use crate::stats::RefusalRecord;
@@ -20,6 +20,7 @@ pub struct RefusalReport {
     pub class: Class,
     pub impostor: bool,
     pub user_agent: String,
+    pub host: String,
     pub path: String,
     pub status: u16,
     #[serde(flatten)]
@@ -33,9 +34,18 @@ pub struct RefusalReport {
 
 impl RefusalReport {
     pub fn new(record: RefusalRecord, site: &Arc<str>, finder: &RuleFinder, bans: &[&Ban]) -> Self {
-        let place = finder.place(record.reason, &record.rule, record.line);
+        let place = finder.place(&PastRule {
+            reason: record.reason,
+            rule: &record.rule,
+            line: record.line,
+            host: &record.host,
+            user_agent: &record.user_agent,
+            bound_as: record.bound_as.as_deref(),
+            paths: std::slice::from_ref(&record.path),
+        });
         let covers = |ban: &&&Ban| record.address.is_some_and(|address| ban.network.contains(&address));
-        let (cause, remedy) = explain(&record, &place, bans.iter().find(covers).copied());
+        let ban = bans.iter().find(covers).map(|ban| ban.on_site(site));
+        let (cause, remedy) = explain(&record, &place, ban.as_ref());
         Self {
             time: record.time,
             site: Arc::clone(site),
@@ -44,6 +54,7 @@ impl RefusalReport {
             class: record.class,
             impostor: record.impostor,
             user_agent: record.user_agent,
+            host: record.host,
             path: record.path,
             status: record.status,
             place,

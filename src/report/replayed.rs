@@ -13,6 +13,8 @@ use crate::text::{counted, grouped};
 pub struct Replayed {
     /// Why the report may mislead.
     pub warnings: Vec<String>,
+    /// What `check` says about the proposed robots.txt, and then about today's.
+    pub faults_in_rules: Vec<String>,
     /// Lines that could not be read.
     pub skipped: u64,
     pub skipped_samples: Vec<Unreadable>,
@@ -51,6 +53,16 @@ pub struct Change {
 }
 
 impl Replayed {
+    /// `None` where the logs are too doubtful for one. `scope` is empty, or such as ` with new.txt`.
+    pub fn all_clear(&self, scope: &str) -> Option<String> {
+        let exception = match self.skipped {
+            0 => String::new(),
+            skipped => format!(", unless in the {} that could not be read", counted(skipped, "line")),
+        };
+        let sentence = format!("No person and no search engine would have been refused{scope}{exception}.");
+        self.warnings.is_empty().then_some(sentence)
+    }
+
     /// What the log lacks, in sentences.
     pub fn remarks(&self) -> Vec<String> {
         let remarks = [
@@ -63,7 +75,8 @@ impl Replayed {
             ),
         ];
         let holding = remarks.into_iter().filter(|(count, _)| *count > 0);
-        holding.map(|(count, remark)| format!("{} {remark}", counted(count, "request"))).collect()
+        let no_sizes = (self.bytes == 0).then(|| "No size of a response was found in the log.".into());
+        holding.map(|(count, remark)| format!("{} {remark}", counted(count, "request"))).chain(no_sizes).collect()
     }
 
     pub fn refusals_sentence(&self, refused: Refused) -> String {

@@ -1,13 +1,11 @@
 //! Where a rule that has refused someone stands in robots.txt now. Edits move rules, and remove them.
 
-use std::borrow::Cow;
-use std::cell::OnceCell;
-
-use foldhash::HashMap;
 use serde::Serialize;
 
-use crate::policy::Reason;
-use crate::robots::Robots;
+use crate::client::Class;
+use crate::policy::{BoundAs, Reason, Rules};
+use crate::robots::{Effort, Group, Target};
+use crate::site::{Site, Snapshot};
 
 #[derive(Clone, Serialize)]
 pub struct RulePlace {
@@ -19,35 +17,61 @@ pub struct RulePlace {
     pub former_line: Option<u32>,
 }
 
+/// A rule as it was when it refused a client.
+pub struct PastRule<'a> {
+    pub reason: Reason,
+    pub rule: &'a str,
+    pub line: Option<u32>,
+    pub host: &'a str,
+    pub user_agent: &'a str,
+    /// The name of its group, where that was saved.
+    pub bound_as: Option<&'a str>,
+    /// Some that it refused.
+    pub paths: &'a [String],
+}
+
 pub struct RuleFinder<'a> {
-    robots: Option<&'a Robots>,
-    /// `None` for a text that several lines have.
-    by_text: OnceCell<HashMap<Cow<'a, str>, Option<u32>>>,
+    pub snapshot: &'a Snapshot,
+    pub site: &'a Site,
 }
 
 impl<'a> RuleFinder<'a> {
-    pub fn new(robots: Option<&'a Robots>) -> Self {
-        Self { robots, by_text: OnceCell::new() }
+    pub fn place(&self, past: &PastRule) -> RulePlace {
+        let line = past.line.and_then(|_| self.line_now(past));
+        let former_line = past.line.filter(|_| line.is_none());
+        RulePlace { reason: past.reason, rule: past.rule.into(), line, former_line }
     }
 
-    pub fn place(&self, reason: Reason, rule: &str, line_then: Option<u32>) -> RulePlace {
-        let line = line_then.and_then(|line| self.line_now(rule, line));
-        RulePlace { reason, rule: rule.into(), line, former_line: line_then.filter(|_| line.is_none()) }
+    /// Many groups have the same lines, so it asks the client's own group which of its lines apply.
+    fn line_now(&self, past: &PastRule) -> Option<u32> {
+        let rules = self.rules_of(past.host)?;
+        let group = self.group_of(past, rules)?;
+        // A saved path may be cut short or have lost a secret. A pattern matches its own text.
+        let pattern = past.rule.split_once(':').map(|(_, pattern)| pattern.trim().trim_end_matches('$'));
+        let paths = past.paths.iter().map(String::as_str).chain(pattern);
+        let hits = paths
+            .filter_map(|path| group.judge(&Target::new(path.as_bytes(), rules.robots.case()), &mut Effort::default()));
+        let others = group.timing.lines().chain(group.signals().map(|signal| signal.line));
+        let alike = hits.map(|hit| hit.line()).chain(others).filter(|line| rules.robots.quote(*line) == past.rule);
+        alike.min_by_key(|line| Some(*line) != past.line)
     }
 
-    fn line_now(&self, rule: &str, line_then: u32) -> Option<u32> {
-        let robots = self.robots?;
-        if robots.place(line_then).is_some() && robots.quote(line_then) == rule {
-            return Some(line_then);
+    /// Each host may have a file of its own.
+    fn rules_of(&self, host: &str) -> Option<&'a Rules> {
+        let of_host = self.snapshot.route(host).filter(|site| site.name == self.site.name && !host.is_empty());
+        of_host.map_or(self.site, |site| site).policy.rules.as_deref()
+    }
+
+    /// `None` if that group is gone, or another binds the client by now.
+    fn group_of(&self, past: &PastRule, rules: &'a Rules) -> Option<&'a Group> {
+        let binding = rules.bind(&self.snapshot.registry.identify(past.user_agent.as_bytes()), &Class::ALL);
+        let is_the_same = |group: &&Group| past.bound_as.is_none_or(|name| name.eq_ignore_ascii_case(&group.name));
+        match binding {
+            Some(binding) if is_the_same(&binding.group) => Some(binding.group),
+            Some(binding) if binding.bound_as != BoundAs::Wildcard => None,
+            // A signature names a client whose User-Agent does not.
+            _ => past.bound_as.and_then(|_| rules.robots.named().iter().find(is_the_same)),
         }
-        let by_text = self.by_text.get_or_init(|| {
-            let mut by_text = HashMap::default();
-            for line in robots.lines() {
-                by_text.entry(robots.quote(line)).and_modify(|only| *only = None).or_insert(Some(line));
-            }
-            by_text
-        });
-        *by_text.get(rule)?
     }
 }
 

@@ -1,5 +1,6 @@
 //! All that a report says about one site, beyond its totals.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use jiff::Timestamp;
@@ -12,10 +13,11 @@ use super::harm::Harmed;
 use super::refusal::RefusalReport;
 use super::refused::Refused;
 use super::rule_place::RuleFinder;
-use crate::client::{Class, Registry};
+use crate::client::Class;
 use crate::history::Search;
+use crate::message::recorded_url;
 use crate::policy::{Ban, Doubt, Reason};
-use crate::site::Site;
+use crate::site::{Site, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
 use crate::upstream::QueueLoad;
 
@@ -38,6 +40,9 @@ pub struct SiteDetail {
     /// There were more names than are kept, and the lightest are left out.
     pub crawlers_are_cut: bool,
     pub harmed: Vec<Harmed>,
+    /// Who must come before the present rules can get an all-clear.
+    #[serde(skip)]
+    pub awaited: Vec<Arc<str>>,
     pub names_to_shut_out: Vec<String>,
     #[serde(skip)]
     pub more_names_to_shut_out: usize,
@@ -82,14 +87,14 @@ pub struct ClassReport {
 impl SiteDetail {
     pub(super) fn new(
         site: &Site,
-        registry: &Registry,
+        snapshot: &Snapshot,
         activity: Activity,
         chart: Chart,
         bans: &[&Ban],
         search: Option<&Search>,
     ) -> Self {
-        let rules = site.policy.rules.as_deref();
-        let finder = RuleFinder::new(rules.map(|rules| &rules.robots));
+        let (rules, registry) = (site.policy.rules.as_deref(), &snapshot.registry);
+        let finder = RuleFinder { snapshot, site };
         let crawlers = CrawlerReport::all(&activity, rules, &finder, registry);
         let (names_to_shut_out, more_names_to_shut_out) = names_to_shut_out(&crawlers, registry);
         let classes = activity.totals.by_class.iter().map(|(class, counts)| ClassReport {
@@ -103,7 +108,7 @@ impl SiteDetail {
         let listed_bans = bans.iter().filter(|ban| search.is_none_or(|search| search.finds_ban(ban)));
         Self {
             hosts: site.config.hosts.iter().map(ToString::to_string).collect(),
-            source: site.source.clone(),
+            source: recorded_source(&site.source),
             rules_changed: None,
             classes: classes.collect(),
             waiting: WaitingReport::new(site),
@@ -111,6 +116,7 @@ impl SiteDetail {
             browser_estimate: site.stats.browser_evidence.estimate(),
             chart,
             harmed: Harmed::among(&crawlers),
+            awaited: Vec::new(),
             crawlers,
             crawlers_are_cut: activity.totals.names_are_cut,
             names_to_shut_out,
@@ -119,7 +125,7 @@ impl SiteDetail {
             lines: site.line_hits.report(MAX_LINES),
             latest_refusals: refusals.map(|record| RefusalReport::new(record, &site.name, &finder, bans)).collect(),
             ban_count: listed_bans.clone().count(),
-            bans: listed_bans.take(MAX_BANS).map(|ban| Ban::clone(ban)).collect(),
+            bans: listed_bans.take(MAX_BANS).map(|ban| ban.on_site(&site.name)).collect(),
         }
     }
 
@@ -136,6 +142,11 @@ impl SiteDetail {
         let note = if more > 0 { format!("# {more} less busy crawlers are left out.\n") } else { String::new() };
         (!names.is_empty()).then(|| format!("{names}Disallow: /\n{note}"))
     }
+}
+
+/// A URL may hold the operator's own token.
+fn recorded_source(source: &str) -> String {
+    if source.contains("://") { recorded_url(source.as_bytes(), usize::MAX).into_owned() } else { source.into() }
 }
 
 impl CheckReport {

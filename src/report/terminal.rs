@@ -32,16 +32,16 @@ pub fn replay_text(report: &Report, replayed: &Replayed) -> String {
 /// With a proposed file, it judges that file first.
 pub fn replay_summary(report: &Report, replayed: &Replayed) -> String {
     let mut text: String = replayed.warnings.iter().map(|warning| format!("warning: {warning}\n\n")).collect();
-    let may_clear = replayed.warnings.is_empty();
     let proposal = replayed.against.as_ref().zip(replayed.proposed.as_ref());
     if let Some((against, proposed)) = proposal {
-        text += &verdict(&proposed.harmed, &format!(" with {against}"), may_clear);
+        let scope = format!(" with {against}");
+        text += &verdict(&proposed.harmed, &scope, replayed.all_clear(&scope));
         let (refusals, spared) = (replayed.refusals_sentence(proposed.refused), proposed.cost.spared_sentence());
         _ = writeln!(text, "{refusals}\n{spared}\n\nWith today's rules:");
     }
     let harmed: Vec<_> =
         report.sites.iter().flat_map(|site| &site.detail).flat_map(|detail| &detail.harmed).cloned().collect();
-    text += &verdict(&harmed, "", may_clear && proposal.is_none());
+    text += &verdict(&harmed, "", replayed.all_clear("").filter(|_| proposal.is_none()));
     let [from, to] = [report.from, report.to].map(|time| time.strftime("%Y-%m-%d %H:%M"));
     _ = writeln!(text, "{} from {from} to {to} UTC.", counted(report.requests, "request"));
     let sentences =
@@ -53,13 +53,16 @@ pub fn replay_summary(report: &Report, replayed: &Replayed) -> String {
             _ = writeln!(text, "  {}:{}: {}", line.file, line.line, line.text);
         }
     }
+    if !replayed.faults_in_rules.is_empty() {
+        text += "\nThe rules may not do what they seem to:\n";
+        replayed.faults_in_rules.iter().for_each(|fault| _ = writeln!(text, "  {fault}"));
+    }
     text
 }
 
-fn verdict(harmed: &[Harmed], scope: &str, may_clear: bool) -> String {
+fn verdict(harmed: &[Harmed], scope: &str, all_clear: Option<String>) -> String {
     if harmed.is_empty() {
-        let all_clear = format!("No person and no search engine would have been refused{scope}.\n\n");
-        return if may_clear { all_clear } else { String::new() };
+        return all_clear.map(|sentence| sentence + "\n\n").unwrap_or_default();
     }
     let mut text = format!("Search engines, people or their tools that would have been refused{scope}:\n");
     for client in harmed {

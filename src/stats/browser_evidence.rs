@@ -6,18 +6,33 @@ use std::hash::BuildHasher;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::client::network_of;
 use crate::message::{Request, claims_a_major_browser};
 
-/// In a visitor's slot, the upper half tells visitors apart. The lower half is this, or its pages so far.
+/// Stands in place of a visitor's count of pages.
 const HAS_ASSET: u32 = u32::MAX;
 
+/// Keeps threads from waiting for each other.
+const SHARDS: usize = 16;
+
+/// By slot. Only slots in use take memory, since most sites of a large host have few visitors.
+type Visitors = Mutex<HashMap<u32, Visitor>>;
+
+#[derive(Clone, Copy, Default)]
+struct Visitor {
+    /// Tells it from others that have the same slot.
+    tag: u32,
+    pages: u32,
+}
+
 pub struct BrowserEvidence {
-    size: usize,
-    /// A new visitor takes the slot of an old one. A race costs the estimate a page or two.
-    visitors: OnceLock<Box<[AtomicU64]>>,
+    slots: usize,
+    /// A new visitor takes the slot of an old one.
+    visitors: OnceLock<Box<[Visitors; SHARDS]>>,
     pages: AtomicU64,
     pages_with_assets: AtomicU64,
     pages_with_headers: AtomicU64,
@@ -34,10 +49,10 @@ pub struct BrowserEstimate {
 }
 
 impl BrowserEvidence {
-    pub(super) fn new(size: usize) -> Self {
+    pub(super) fn new(slots: usize) -> Self {
         let zero = AtomicU64::default;
         Self {
-            size,
+            slots,
             visitors: OnceLock::new(),
             pages: zero(),
             pages_with_assets: zero(),
@@ -51,29 +66,34 @@ impl BrowserEvidence {
         if request.method != "GET" || !claims_a_major_browser(request.user_agent) {
             return;
         }
-        let visitor =
-            foldhash::quality::FixedState::default().hash_one((request.address.map(network_of), request.user_agent));
-        let slots = self.visitors.get_or_init(|| (0..self.size).map(|_| AtomicU64::default()).collect());
-        let slot = &slots[visitor as usize % self.size];
-        let held = slot.load(Relaxed);
-        let pages = if held >> 32 == visitor >> 32 { held as u32 } else { 0 };
-        let store = |pages: u32| slot.store(visitor >> 32 << 32 | u64::from(pages), Relaxed);
-        if request.is_for_an_asset() {
-            if pages != HAS_ASSET {
-                self.pages_with_assets.fetch_add(pages.into(), Relaxed);
-                store(HAS_ASSET);
-            }
+        let is_for_a_page = !request.is_for_an_asset();
+        let pages_with_assets = self.follow_visitor(request, is_for_a_page);
+        self.pages_with_assets.fetch_add(pages_with_assets.into(), Relaxed);
+        if !is_for_a_page {
             return;
         }
         self.pages.fetch_add(1, Relaxed);
-        match pages {
-            HAS_ASSET => _ = self.pages_with_assets.fetch_add(1, Relaxed),
-            _ => store((pages + 1).min(HAS_ASSET - 1)),
-        }
         if request.headers.is_some() {
             self.pages_with_headers.fetch_add(1, Relaxed);
             self.contradictory_pages.fetch_add(request.contradicts_its_name().into(), Relaxed);
         }
+    }
+
+    /// Gives the number of pages that this request shows to be those of a visitor with assets.
+    fn follow_visitor(&self, request: &Request, is_for_a_page: bool) -> u32 {
+        let hash =
+            foldhash::quality::FixedState::default().hash_one((request.address.map(network_of), request.user_agent));
+        let (slot, tag) = (hash as usize % self.slots, (hash >> 32) as u32);
+        let mut shard = self.visitors.get_or_init(Box::default)[slot % SHARDS].lock();
+        let visitor = shard.entry(slot as u32).or_default();
+        let pages = if visitor.tag == tag { visitor.pages } else { 0 };
+        let (pages, shown) = match (pages, is_for_a_page) {
+            (HAS_ASSET, _) => (HAS_ASSET, is_for_a_page.into()),
+            (_, true) => ((pages + 1).min(HAS_ASSET - 1), 0),
+            (_, false) => (HAS_ASSET, pages),
+        };
+        *visitor = Visitor { tag, pages };
+        shown
     }
 
     pub fn estimate(&self) -> BrowserEstimate {

@@ -1,7 +1,7 @@
 //! What one named client has done on one site.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -30,6 +30,7 @@ pub struct ClientStats {
     pub robots_fetches: AtomicU64,
     pub last_robots_fetch: AtomicTimestamp,
     pub last_seen: AtomicTimestamp,
+    pub last_judged: LastJudged,
     verified: AtomicU64,
     impostors: AtomicU64,
     refused_impostors: AtomicU64,
@@ -45,6 +46,20 @@ pub struct ClientStats {
     hours: [AtomicU32; 24],
     busiest_minute: AtomicU32,
     broken: Mutex<BrokenLines>,
+}
+
+/// To the microsecond, so that it tells a request before a change of the rules from one after it.
+#[derive(Default)]
+pub struct LastJudged(AtomicI64);
+
+impl LastJudged {
+    pub(super) fn set(&self, time: Timestamp) {
+        self.0.store(time.as_microsecond(), Relaxed);
+    }
+
+    pub fn is_since(&self, time: Timestamp) -> bool {
+        self.0.load(Relaxed) >= time.as_microsecond()
+    }
 }
 
 impl ClientStats {
@@ -65,6 +80,7 @@ impl ClientStats {
             self.verified.fetch_add(1, Relaxed);
         }
         self.note_time(request.time.wall);
+        self.last_judged.set(request.time.wall);
         match decision.verdict {
             Verdict::Pass(PassReason::RobotsTxt) => {
                 self.robots_fetches.fetch_add(1, Relaxed);

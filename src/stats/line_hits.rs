@@ -2,18 +2,23 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use serde::Serialize;
 
 use crate::policy::{Rules, Verdict};
 
+const LINES_PER_PAGE: usize = 128;
+
+/// Passes and refusals of so many lines.
+type Page = [[AtomicU64; 2]; LINES_PER_PAGE];
+
 #[derive(Default)]
 pub struct LineHits {
     rules: Option<Arc<Rules>>,
-    /// Passes and refusals, in the order of the file's lines.
-    counts: Box<[[AtomicU64; 2]]>,
+    /// In the order of the file's lines. A page is made at its first hit, since a file may have millions of lines.
+    pages: Box<[OnceLock<Box<Page>>]>,
 }
 
 #[derive(Serialize)]
@@ -27,30 +32,54 @@ pub struct LineReport {
 }
 
 impl LineHits {
-    /// A line keeps its counts for as long as its text stays, wherever it moves.
+    /// A line keeps its counts for as long as its text stays in its group, wherever that moves.
     pub fn carried_over(old: Option<&Arc<Self>>, rules: Option<&Arc<Rules>>) -> Arc<Self> {
         let Some(rules) = rules else { return Arc::default() };
         if let Some(old) = old.filter(|old| old.rules.as_ref().is_some_and(|old| Arc::ptr_eq(old, rules))) {
             return Arc::clone(old);
         }
-        let mut earlier: HashMap<Cow<str>, Vec<[u64; 2]>> = HashMap::new();
-        let counted = old.filter(|old| old.lines().any(|(_, counts)| counts != [0, 0]));
-        if let Some((old, old_rules)) = counted.and_then(|old| Some((old, old.rules.as_ref()?))) {
-            old.lines()
-                .for_each(|(line, counts)| earlier.entry(old_rules.robots.quote(line)).or_default().push(counts));
-            earlier.values_mut().for_each(|alike| alike.reverse());
+        let pages = (0..rules.robots.lines().len().div_ceil(LINES_PER_PAGE)).map(|_| OnceLock::new());
+        let new = Self { pages: pages.collect(), rules: Some(Arc::clone(rules)) };
+        old.inspect(|old| new.take_counts_of(old));
+        Arc::new(new)
+    }
+
+    fn take_counts_of(&self, old: &Self) {
+        if old.pages.iter().all(|page| page.get().is_none()) {
+            return;
         }
-        let counts = rules.robots.lines().map(|line| {
-            let alike = if earlier.is_empty() { None } else { earlier.get_mut(&*rules.robots.quote(line)) };
-            alike.and_then(Vec::pop).unwrap_or_default().map(AtomicU64::new)
-        });
-        Arc::new(Self { counts: counts.collect(), rules: Some(Arc::clone(rules)) })
+        let with_counts = old.texts().zip(old.lines()).filter(|(_, (_, counts))| *counts != [0, 0]);
+        let mut earlier: HashMap<_, _> = with_counts.map(|(texts, (_, counts))| (texts, counts)).collect();
+        for (place, texts) in self.texts().enumerate() {
+            if let Some(counts) = earlier.remove(&texts) {
+                self.counters(place).iter().zip(counts).for_each(|(counter, count)| counter.store(count, Relaxed));
+            }
+        }
+    }
+
+    /// For each line, the first `User-agent` line of its group, and its own text.
+    fn texts(&self) -> impl Iterator<Item = (Cow<'_, str>, Cow<'_, str>)> {
+        let texts = self.rules.iter().flat_map(|rules| rules.robots.lines().map(|line| rules.robots.quote(line)));
+        let (mut heading, mut follows_a_name) = (Cow::default(), false);
+        texts.map(move |text| {
+            let is_a_name = text.get(..4).is_some_and(|start| start.eq_ignore_ascii_case("user"));
+            if !std::mem::replace(&mut follows_a_name, is_a_name) && is_a_name {
+                heading = text.clone();
+            }
+            (heading.clone(), text)
+        })
     }
 
     pub fn count(&self, verdict: Verdict) {
         if let Some(place) = verdict.line().and_then(|line| self.rules.as_ref()?.robots.place(line)) {
-            self.counts[place][usize::from(verdict.refusal().is_some())].fetch_add(1, Relaxed);
+            self.counters(place)[usize::from(verdict.refusal().is_some())].fetch_add(1, Relaxed);
         }
+    }
+
+    fn counters(&self, place: usize) -> &[AtomicU64; 2] {
+        let page =
+            self.pages[place / LINES_PER_PAGE].get_or_init(|| Box::new(std::array::from_fn(|_| Default::default())));
+        &page[place % LINES_PER_PAGE]
     }
 
     /// Up to `most` lines in the file's order: those that refuse most, then the busiest, then the first.
@@ -78,11 +107,14 @@ impl LineHits {
     }
 
     pub fn line_count(&self) -> usize {
-        self.counts.len()
+        self.rules.as_ref().map_or(0, |rules| rules.robots.lines().len())
     }
 
     fn lines(&self) -> impl Iterator<Item = (u32, [u64; 2])> {
         let lines = self.rules.iter().flat_map(|rules| rules.robots.lines());
-        lines.zip(&self.counts).map(|(line, counts)| (line, counts.each_ref().map(|count| count.load(Relaxed))))
+        lines.enumerate().map(|(place, line)| {
+            let counters = self.pages[place / LINES_PER_PAGE].get().map(|page| &page[place % LINES_PER_PAGE]);
+            (line, counters.map_or([0, 0], |counters| counters.each_ref().map(|count| count.load(Relaxed))))
+        })
     }
 }

@@ -11,11 +11,12 @@ use strum::IntoStaticStr;
 
 use super::activity::{Activity, Totals};
 use super::browser_evidence::BrowserEvidence;
-use super::client_stats::ClientStats;
+use super::client_stats::{ClientStats, LastJudged};
 use super::clients::Clients;
 use super::counts::Counts;
 use super::latency::Latencies;
 use super::limits::StatsLimits;
+use super::origin_health::OriginHealth;
 use super::outcomes::Outcomes;
 use super::proxy_warnings::ProxyWarnings;
 use super::refusals::RecentRefusals;
@@ -57,7 +58,7 @@ pub enum CheckResult {
 
 /// Where a request was counted, so that its cost can be added once that is known.
 pub struct Counted {
-    class: Class,
+    pub class: Class,
     pub client: Option<Arc<ClientStats>>,
 }
 
@@ -66,6 +67,9 @@ pub struct SiteStats {
     pub by_class: EnumMap<Class, Outcomes>,
     /// Requests of robots that are not listed, whether or not there was room for their names.
     pub unlisted_requests: EnumMap<Class, Outcomes>,
+    /// 403s that search engines got. Known impostors are left out.
+    pub search_engines_forbidden: AtomicU64,
+    pub last_judged: EnumMap<Class, LastJudged>,
     pub usage: EnumMap<Class, Usage>,
     pub clients: Clients,
     pub verifications: EnumMap<Verification, AtomicU64>,
@@ -78,6 +82,9 @@ pub struct SiteStats {
     pub upstream_latency: Latencies,
     pub upstream_statuses: EnumMap<StatusClass, AtomicU64>,
     pub upstream_errors: EnumMap<UpstreamError, AtomicU64>,
+    /// The origin's errors that a browser got.
+    pub browser_server_errors: AtomicU64,
+    pub origin_health: OriginHealth,
     refusals: Mutex<RecentRefusals>,
     /// The counts that `take_activity` has given already. Most of a large host's sites never need the room.
     taken: Mutex<Option<Box<EnumMap<Class, Counts>>>>,
@@ -89,6 +96,8 @@ impl SiteStats {
             limits,
             by_class: Default::default(),
             unlisted_requests: Default::default(),
+            search_engines_forbidden: Default::default(),
+            last_judged: Default::default(),
             usage: Default::default(),
             clients: Clients::default(),
             verifications: Default::default(),
@@ -101,6 +110,8 @@ impl SiteStats {
             upstream_latency: Latencies::default(),
             upstream_statuses: Default::default(),
             upstream_errors: Default::default(),
+            browser_server_errors: Default::default(),
+            origin_health: OriginHealth::default(),
             refusals: Mutex::default(),
             taken: Mutex::default(),
         }
@@ -109,6 +120,11 @@ impl SiteStats {
     pub fn record(&self, request: &Request, decision: &Decision) -> Counted {
         let class = decision.identity.class;
         self.by_class[class].count(decision);
+        self.last_judged[class].set(request.time.wall);
+        let is_forbidden = decision.enforced().is_some_and(|refusal| refusal.reason.status() == 403);
+        if is_forbidden && class == Class::Search && decision.verification != Verification::Impostor {
+            self.search_engines_forbidden.fetch_add(1, Relaxed);
+        }
         self.waits.count(decision);
         self.proxy_warnings.watch(request, decision);
         if decision.verification != Verification::Unchecked {

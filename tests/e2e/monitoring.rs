@@ -152,7 +152,15 @@ fn the_decision_log_is_a_full_access_log() {
 fn with_many_sites_a_scrape_leaves_out_counters_at_zero_and_can_be_gzipped() {
     let setup = Setup::new(RULES);
     (0..100).for_each(|number| setup.write_site(&format!("more{number}"), ""));
+    setup.write_site("more3", "origin.robot_concurrency = 2\nbrowser_check = {}");
     let gate = setup.start();
+    // What the alerts count is there before its first event.
+    assert_eq!(gate.metric("search_engine_forbidden_total", &[("site", "more1")]), 0.0);
+    assert_eq!(gate.metric("origin_failing", &[("site", "more1")]), 0.0);
+    assert_eq!(gate.metric("requests_total", &[("site", "more3"), ("outcome", "busy")]), 0.0);
+    assert_eq!(gate.metric("browser_checks_total", &[("site", "more3"), ("result", "passed")]), 0.0);
+    assert_eq!(gate.on("more4.org", GOOGLEBOT, "/no"), 403);
+    assert_eq!(gate.metric("search_engine_forbidden_total", &[]), 1.0);
     assert_eq!([gate.status(GPTBOT, "/no"), gate.status(GOOGLEBOT, "/")], [403, 200]);
     assert_eq!(gate.metric("requests_total", &[("site", "example")]), 2.0);
     assert_eq!(gate.metric("search_engine_requests_total", &[("outcome", "rate")]), 0.0);
@@ -247,4 +255,29 @@ fn the_status_page_is_refused_under_a_name_that_a_stranger_could_point_at_it() {
     setup.write_main("", "hosts = ['*.example.org']");
     eventually("the name is allowed", || ask(&format!("gate.example.org:{port}"), "/").status == 200);
     assert_eq!(gate.metric("restart_needed", &[]), 0.0);
+}
+
+#[test]
+fn no_secret_of_a_url_is_logged_stored_or_shown() {
+    let setup = Setup::new("User-agent: *\nDisallow: /*?sort=\n").site("[bans]\nstrikes = 1");
+    setup.write_main("", "[log]\ndecisions = 'all'\nfile = 'all.jsonl'");
+    let mut gate = setup.start();
+    assert_eq!(gate.from("192.0.2.1", GPTBOT, "/shop?sort=price&token=hunter2").status, 403);
+    let referer = "Referer: https://example.org/cb?code=hunter2\r\n";
+    assert_eq!(get(gate.proxy, FIREFOX, "/cart;jsessionid=hunter2", referer).status, 200);
+    assert_eq!(setup.origin.last().path(), "/cart;jsessionid=hunter2");
+    let mut texts = Vec::from(["/", "/status.json", "/?q=shop"].map(|path| gate.admin(path).text()));
+    texts.push(setup.command(&["bans", "list"]).success());
+    gate.process.stop();
+    texts.extend([setup.read("all.jsonl"), gate.process.log()]);
+    for text in texts {
+        assert!(
+            text.contains("token=REDACTED") && text.contains("/shop?sort=price") && !text.contains("hunter2"),
+            "{text}"
+        );
+    }
+    let files =
+        std::fs::read_dir(setup.path("state")).unwrap().filter_map(|file| std::fs::read(file.unwrap().path()).ok());
+    let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
+    assert!(stored.contains("token=REDACTED") && !stored.contains("hunter2"));
 }

@@ -1,6 +1,6 @@
 //! What a replay's report says must be true, and must do no harm.
 
-use std::io::Write;
+use std::io::{Read, Write};
 
 use serde_json::json;
 
@@ -131,4 +131,56 @@ fn an_address_is_never_lost_without_a_word() {
     assert!(replay(&setup, &[], forwarded.as_bytes()).success().contains("1 request named a further address"));
     let by_name = line(0, GPTBOT, "/").replace("192.0.2.1", "crawl.example");
     assert!(replay(&setup, &[], by_name.as_bytes()).success().contains("1 request came with no address"));
+}
+
+#[test]
+fn a_log_that_is_mostly_unread_or_is_misread_gets_a_warning_and_no_all_clear() {
+    let setup = Setup::new("User-agent: *\nDisallow: /*?sort=\n");
+    let json = |path: &str| format!("{}\n", json!({"time": "2026-01-05T00:00:00Z", "path": path, "agent": GOOGLEBOT}));
+    for (log, warning) in [
+        (line(0, GPTBOT, "/") + &"10h00 | /a?token=hunter2\n".repeat(9), "has 9 of 10 lines that cannot be read"),
+        (line(0, &format!("https://example.org/\" \"{GOOGLEBOT}"), "/"), "where the User-Agent should be"),
+        (json("/var/log/nginx/access.json"), "has the name of a log file"),
+        (json("/shop"), "has no query in any URL"),
+    ] {
+        let text = replay(&setup, &["--html", &setup.arg("r.html")], log.as_bytes()).success();
+        assert!(text.starts_with("warning: "), "{text}");
+        for report in [text, setup.read("r.html")] {
+            assert!(
+                report.contains(warning) && !report.contains("No person") && !report.contains("hunter2"),
+                "{report}"
+            );
+        }
+    }
+    let text = replay(&setup, &[], (line(0, GPTBOT, "/").repeat(9) + "junk\n").as_bytes()).success();
+    assert!(text.lines().next().unwrap().ends_with("refused, unless in the 1 line that could not be read."), "{text}");
+}
+
+#[test]
+fn lines_that_are_skipped_in_either_file_are_named() {
+    let (setup, log) = (Setup::new("User-agent: *\nDisalow: /a\n"), line(0, GOOGLEBOT, "/shop"));
+    setup.write("proposed.txt", format!("{RULES}Forbid: /shop\n"));
+    let run =
+        |flags: &[&str]| replay(&setup, &[&["--against", &setup.arg("proposed.txt")], flags].concat(), log.as_bytes());
+    run(&["--html", &setup.arg("r.html")]).success();
+    for report in [run(&[]).success(), run(&["--json"]).json()["faults_in_rules"].to_string(), setup.read("r.html")] {
+        assert!(report.contains("proposed.txt:3: ") && report.contains("robots.txt:2: "), "{report}");
+    }
+}
+
+#[test]
+fn a_site_with_one_visitor_takes_little_memory() {
+    let setup = Setup::new(RULES);
+    (0..200).for_each(|number| setup.write_site(&format!("s{number}"), ""));
+    setup
+        .write("all.log", String::from_iter((0..200).map(|number| format!("s{number}.org {}", line(0, FIREFOX, "/")))));
+    // The report is larger than a pipe, so the process stays until it is read.
+    let mut command = std::process::Command::new(BINARY);
+    command.args(["replay", "--json", "--config", &setup.arg("robotgate.toml"), &setup.arg("all.log")]);
+    let mut child = command.stdout(std::process::Stdio::piped()).spawn().unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    assert!(child.wait_with_output().unwrap().status.success());
+    let peak_kib: u64 = status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap();
+    assert!(peak_kib < 200 << 10, "{peak_kib} KiB");
 }

@@ -144,3 +144,75 @@ fn impostors_are_not_harmed_search_engines() {
     gate.from("192.0.2.1", GOOGLEBOT, "/no");
     assert_says(&gate.admin("/").text(), &["Googlebot (search): 1 request,"]);
 }
+
+#[test]
+fn a_failing_origin_is_a_problem_until_it_recovers_but_a_broken_url_is_none() {
+    let setup = Setup::new(RULES).site("origin.timeout = '1s'");
+    let gate = setup.start();
+    let problems = || gate.report("")["sites"][0]["problems"].to_string();
+    let visit = |who, path, status| (0..5).for_each(|_| assert_eq!(gate.status(who, path), status));
+    setup.origin.serve("/broken", 500, "", "");
+    visit(GPTBOT, "/broken", 500);
+    assert_eq!((problems(), gate.metric("origin_failing", &[])), ("[]".into(), 0.0));
+    assert_eq!(gate.metric("browser_server_errors_total", &[]), 0.0);
+
+    setup.origin.serve("/page", 503, "", "");
+    visit(FIREFOX, "/page", 503);
+    assert_says(&gate.admin("/").text(), &["the origin has failed 6 of the last 6 requests", "got 503 from it"]);
+    assert_eq!(["origin_failing", "browser_server_errors_total"].map(|name| gate.metric(name, &[])), [1.0, 5.0]);
+    visit(FIREFOX, "/", 200);
+    assert_eq!(problems(), "[]");
+
+    std::thread::scope(|scope| (0..3).for_each(|_| _ = scope.spawn(|| assert_eq!(gate.status(FIREFOX, "/hold"), 504))));
+    assert!(problems().contains("waited for it in vain"), "{}", problems());
+    setup.origin.release();
+    visit(FIREFOX, "/", 200);
+    setup.origin.stop();
+    visit(FIREFOX, "/", 502);
+    assert!(problems().contains("could not reach it"), "{}", problems());
+}
+
+#[test]
+fn the_all_clear_waits_until_those_who_came_have_met_the_new_rules() {
+    let setup = Setup::new(RULES).site("mode = 'observe'");
+    let gate = setup.start();
+    let is_clear = || gate.admin("/").text().contains("No person and no search engine");
+    assert_eq!([GOOGLEBOT, FIREFOX].map(|who| gate.status(who, "/")), [200; 2]);
+    assert!(is_clear());
+    setup.write("robots.txt", format!("{RULES}Disallow: /more\n"));
+    gate.wait_for_metric("rules", &[], 2.0);
+    assert!(!is_clear());
+    gate.get(GPTBOT, "/");
+    assert_says(&gate.admin("/").text(), &["no request has come from a browser or Googlebot."]);
+    assert_eq!([GOOGLEBOT, FIREFOX].map(|who| gate.status(who, "/")), [200; 2]);
+    assert!(is_clear());
+}
+
+#[test]
+fn requests_during_a_ban_do_not_count_as_keeping_to_the_rules() {
+    let setup = Setup::new(RULES).site("[bans]\nstrikes = 1");
+    let gate = setup.start();
+    (0..20).for_each(|_| assert_eq!(gate.from("192.0.2.1", GPTBOT, "/no").status, 403));
+    assert_says(&gate.admin("/").text(), &["100% against it", "19 while banned"]);
+}
+
+#[test]
+fn a_rule_and_its_counts_are_never_found_in_another_group() {
+    let group = |name: &str| format!("User-agent: {name}\nDisallow: /no\nCrawl-delay: 3600\n");
+    let setup = Setup::new(&group("GPTBot"));
+    let gate = setup.start();
+    assert_eq!(["/no?key=1", "/a", "/b"].map(|path| gate.status(GPTBOT, path)), [403, 200, 429]);
+    let after_edit = |robots: String| {
+        setup.write("robots.txt", &robots);
+        eventually("the file is in force", || gate.get(FIREFOX, "/robots.txt").text() == robots);
+        let site = gate.report("")["sites"][0].take();
+        let lines = |list: &Value| Vec::from_iter(list.as_array().unwrap().iter().map(|item| item["line"].clone()));
+        let refusing = site["lines"].as_array().unwrap().iter().filter(|line| line["refused"] != 0);
+        let of_gptbot = site["crawlers"].as_array().unwrap().iter().find(|row| row["name"] == "GPTBot").unwrap();
+        json!([lines(&site["latest_refusals"]), lines(&of_gptbot["broken"]), lines(&refusing.cloned().collect())])
+    };
+    assert_eq!(after_edit(group("CCBot") + &group("GPTBot")), json!([[6, 5], [5, 6], [5, 6]]));
+    for other in ["CCBot", "*"] {
+        assert_eq!(after_edit(group(other)), json!([[null, null], [null, null], []]));
+    }
+}

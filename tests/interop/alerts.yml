@@ -84,8 +84,8 @@ tests:
   - name: RobotgateSearchEngineForbiddenJump fires for "bad" only, and not too soon
     interval: 1m
     input_series:
-      - {series: 'robotgate_search_engine_requests_total{site="bad",applied="true",outcome="disallow"}', values: '0+1x1500 1500+20x60'}
-      - {series: 'robotgate_search_engine_requests_total{site="good",applied="true",outcome="disallow"}', values: '0+20x1560'}
+      - {series: 'robotgate_search_engine_forbidden_total{site="bad"}', values: '0+1x1500 1500+20x60'}
+      - {series: 'robotgate_search_engine_forbidden_total{site="good"}', values: '0+20x1560'}
       - {series: 'robotgate_requests_total{site="impostors",class="search",applied="true",outcome="disallow"}', values: '0+1x1500 1500+20x60'}
     promql_expr_test:
       - {eval_time: 25h, expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineForbiddenJump",alertstate="firing"})'}
@@ -211,4 +211,49 @@ tests:
       - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateAcmeFailing",alertstate="firing"})'}
       - eval_time: 16m
         expr: 'count by (site) (ALERTS{alertname="RobotgateAcmeFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateOriginFailing fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_origin_failing{site="bad"}', values: '1x10'}
+      - {series: 'robotgate_origin_failing{site="brief"}', values: '1x2 0x8'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count by (site) (ALERTS{alertname="RobotgateOriginFailing",alertstate="firing"})'}
+      - eval_time: 6m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateOriginFailing",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateBrowsersGetServerErrors fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_browser_server_errors_total{site="bad"}', values: '0+20x15'}
+      - {series: 'robotgate_upstream_responses_total{site="bad"}', values: '0+100x15'}
+      - {series: 'robotgate_browser_server_errors_total{site="robots"}', values: '0x15'}
+      - {series: 'robotgate_upstream_responses_total{site="robots",status="5xx"}', values: '0+100x15'}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count by (site) (ALERTS{alertname="RobotgateBrowsersGetServerErrors",alertstate="firing"})'}
+      - eval_time: 13m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateBrowsersGetServerErrors",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateSearchEngineForbiddenJump fires for the very first refusals
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_search_engine_forbidden_total{site="bad"}', values: '0x9 200x20'}
+    promql_expr_test:
+      - {eval_time: 9m, expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineForbiddenJump",alertstate="firing"})'}
+      - eval_time: 16m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateSearchEngineForbiddenJump",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateNginxUsesAuthRequest fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_site_warning{site="bad",kind="nginx-auth-request"}', values: '1x20'}
+      - {series: 'robotgate_site_warning{site="good",kind="nginx-auth-request"}', values: '0x20'}
+    promql_expr_test:
+      - {eval_time: 14m, expr: 'count by (site) (ALERTS{alertname="RobotgateNginxUsesAuthRequest",alertstate="firing"})'}
+      - eval_time: 16m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateNginxUsesAuthRequest",alertstate="firing"})'
         exp_samples: [{labels: '{site="bad"}', value: 1}]

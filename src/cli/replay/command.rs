@@ -14,10 +14,15 @@ use crate::access_log::read_all;
 use crate::cli::args::Replay;
 use crate::cli::offline::Offline;
 use crate::cli::output::{say, say_json};
-use crate::config::{Config, Location, SiteConfig};
+use crate::config::{Config, Location, Problem, SiteConfig};
+use crate::diagnostic::{Code, Severity};
+use crate::policy::lint;
 use crate::reload::{Purpose, Setup};
 use crate::report::{Report, replay_page, replay_summary, replay_text};
 use crate::site::Site;
+use crate::text::grouped;
+
+const MAX_FAULTS_NAMED: usize = 10;
 
 pub fn replay(args: &Replay) -> Result<ExitCode> {
     args.html.as_deref().map_or(Ok(()), check_may_be_overwritten)?;
@@ -30,7 +35,7 @@ pub fn replay(args: &Replay) -> Result<ExitCode> {
             say(&format!("{}The report is in {}\n", replay_summary(&report, replayed), path.display()))?;
         }
         None if args.json => {
-            replayed.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            replayed.warnings.iter().chain(&replayed.faults_in_rules).for_each(|warning| tracing::warn!("{warning}"));
             say_json(&report, true)?;
         }
         None => say(&replay_text(&report, replayed))?,
@@ -66,8 +71,40 @@ fn read(args: &Replay) -> Result<Report> {
     ensure!(has_any, "no request is within --since and --until; the log runs from {first:.0} to {last:.0}");
     run.totals.skipped += shortcomings.skipped;
     (run.totals.skipped_samples, run.totals.warnings) = (shortcomings.samples, shortcomings.warnings);
+    let mut sites = today.snapshot.loaded().chain(proposal.iter().flat_map(|(_, offline)| offline.snapshot.loaded()));
+    if !shortcomings.without_queries.is_empty() && sites.any(|site| has_a_rule_about_queries(site)) {
+        run.totals.warnings.extend(shortcomings.without_queries.iter().map(|name| {
+            format!(
+                "{name} has no query in any URL, so no rule with a `?` can match; log `$request_uri` as `request_uri`"
+            )
+        }));
+    }
+    let judges = proposal.iter().map(|(_, offline)| offline).chain([&today]);
+    run.totals.faults_in_rules = judges.flat_map(faults_in_rules).collect();
     run.totals.against = args.against.as_ref().map(|path| path.display().to_string());
     run.report()
+}
+
+fn has_a_rule_about_queries(site: &Site) -> bool {
+    let is_about_queries = |line: &str| line.contains('?') && !line.contains("://");
+    site.policy.rules.iter().any(|rules| rules.robots.lines().any(|line| is_about_queries(&rules.robots.quote(line))))
+}
+
+/// What `check` says of the files, such as that a line is skipped. Other notes are left out.
+fn faults_in_rules(offline: &Offline) -> Vec<String> {
+    let mut faults = Vec::new();
+    for site in offline.snapshot.loaded() {
+        let Some(rules) = site.policy.own_rules.as_ref().or(site.policy.rules.as_ref()) else { continue };
+        let notices = lint(&site.policy, rules, &offline.snapshot.registry, true);
+        let serious =
+            notices.iter().filter(|notice| notice.severity != Severity::Note || notice.code == Code::NotUnderstood);
+        faults.extend(serious.map(|notice| Problem::of_robots(notice, &site.source, &rules.robots).to_string()));
+    }
+    if faults.len() > MAX_FAULTS_NAMED {
+        let more = faults.split_off(MAX_FAULTS_NAMED).len();
+        faults.push(format!("`robotgate check` lists {} more", grouped(more as u64)));
+    }
+    faults
 }
 
 /// The same site and settings, with another robots.txt.

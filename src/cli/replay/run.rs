@@ -16,6 +16,7 @@ use crate::message::{Request, normal_host, split_target};
 use crate::report::{Proposed, Replayed, Report, ReportInput};
 use crate::site::Site;
 use crate::stats::{Cost, Timeline};
+use crate::text::counted;
 
 pub struct Run<'a> {
     today: &'a Offline,
@@ -73,7 +74,7 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    pub fn report(self) -> Result<Report> {
+    pub fn report(mut self) -> Result<Report> {
         let span = self.clock.span.context("no request in the log is for a host that a site has")?;
         let mut report = report_of(self.today, span, &self.timelines);
         report.sites.retain(|site| site.requests > 0);
@@ -82,6 +83,13 @@ impl<'a> Run<'a> {
             let harmed = sites.into_iter().filter_map(|site| site.detail).flat_map(|detail| detail.harmed);
             Proposed { refused, cost, harmed: harmed.collect() }
         });
+        if self.totals.no_site > report.requests {
+            let left_out = counted(self.totals.no_site, "request");
+            self.totals.warnings.push(format!(
+                "most of the log is left out, as no site has the hosts of {left_out}; \
+                 if a host is missing from `hosts` or is misread, this report lacks its requests"
+            ));
+        }
         report.replayed = Some(Replayed {
             rate_is_lower_bound: self.clock.is_doubtful,
             bytes: report.cost.all.bytes,

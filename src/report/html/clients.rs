@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::parts::{blank_if_zero, height};
+use crate::policy::Reason;
 use crate::report::cost::duration;
 use crate::report::crawlers::CrawlerReport;
 use crate::report::site_detail::SiteDetail;
@@ -77,15 +78,17 @@ fn last_read(crawler: &CrawlerReport, now: Option<Timestamp>) -> Markup {
 }
 
 fn conduct(crawler: &CrawlerReport, is_live: bool) -> Markup {
+    let banned = crawler.refused_for(Reason::Banned);
     let verdict = html! {
         @if crawler.stands_for_people() { span.dim { (counted(crawler.refused.total(), "refusal")) } }
-        @else if crawler.violations > 0 { span.no { (percent(crawler.violations, crawler.cost.requests)) " against it" } }
+        @else if crawler.violations > 0 { span.no { (percent(crawler.violations, crawler.judged_by_the_rules())) " against it" } }
         @else if crawler.unbound > 0 {
             span.dim { "not bound" }
             @if crawler.unbound_disallowed > 0 { span.no { ", " (grouped(crawler.unbound_disallowed)) " disallowed" } }
         }
         @else if !crawler.broken.is_empty() { span.dim { "refused for other reasons" } }
         @else { span.yes { "yes" } }
+        @if banned > 0 && !crawler.stands_for_people() { span.no { ", " (grouped(banned)) " while banned" } }
     };
     html! {
         @if crawler.broken.is_empty() { (verdict) } @else {

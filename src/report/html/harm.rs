@@ -1,5 +1,7 @@
 //! The box that says whether people or search engines meet refusals.
 
+use std::sync::Arc;
+
 use maud::{Markup, html};
 
 use crate::policy::Mode;
@@ -10,10 +12,11 @@ use crate::text::grouped;
 const IN_VIEW: usize = 10;
 
 pub fn live_harm(site: &SiteReport) -> Markup {
-    let harmed = site.detail.as_ref().map_or(&[][..], |detail| &detail.harmed);
+    let Some(detail) = &site.detail else { return html! {} };
+    let harmed = &detail.harmed;
     if harmed.is_empty() {
         let can_tell = site.mode == Some(Mode::Observe) && site.requests > 0 && site.problems.is_empty();
-        return html! { @if can_tell { (all_clear("in this period")) } };
+        return html! { @if can_tell { (all_clear(&detail.awaited)) } };
     }
     match harmed.iter().all(|client| client.observed == client.requests) {
         true => harm_box(harmed, "that enforce mode would have refused", false),
@@ -21,8 +24,15 @@ pub fn live_harm(site: &SiteReport) -> Markup {
     }
 }
 
-pub fn all_clear(scope: &str) -> Markup {
-    html! { p.fine { "No person and no search engine would have been refused " (scope) "." } }
+fn all_clear(awaited: &[Arc<str>]) -> Markup {
+    html! {
+        @if awaited.is_empty() { p.fine { "No person and no search engine would have been refused in this period." } } @else {
+            p.dim {
+                "It is too early to say whom the present rules would refuse. Since they were loaded, no request has come from "
+                (awaited.join(" or ")) "."
+            }
+        }
+    }
 }
 
 pub fn harm_box(harmed: &[Harmed], what_happened: &str, notes_observed: bool) -> Markup {

@@ -76,6 +76,7 @@ fn explanation(refusal: &RefusalReport, view: Option<&View>) -> Markup {
                 dt { "Address" }
                 dd { @if let Some(view) = view { a href=(view.searching(&address).link()) { (address) } } @else { (address) } }
             }
+            @if !refusal.host.is_empty() { dt { "Host" } dd { (refusal.host) } }
             dt { "Header" } dd { code { (refusal.user_agent) } }
             dt { "Reason" } dd { code { (refusal.place.reason.as_str()) } ". " (with_code(&refusal.cause)) }
             @if view.is_some() { dt { "To lift it" } dd { (with_code(&refusal.remedy)) } }

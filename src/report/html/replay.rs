@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use super::harm::{all_clear, harm_box};
+use super::harm::harm_box;
 use super::parts::{document, minute, with_code};
 use super::site::site_section;
 use crate::report::harm::Harmed;
@@ -14,6 +14,12 @@ pub fn replay_page(report: &Report, replayed: &Replayed) -> String {
     let content = html! {
         @for problem in replayed.warnings.iter().chain(&report.problems) { p.alert { (with_code(problem)) } }
         (verdicts(report, replayed))
+        @if !replayed.faults_in_rules.is_empty() {
+            .caution {
+                b { "The rules may not do what they seem to" }
+                @for fault in &replayed.faults_in_rules { p { (with_code(fault)) } }
+            }
+        }
         (summary(report, replayed))
         @for site in &report.sites { (site_section(site, report, None, html! {})) }
     };
@@ -25,7 +31,7 @@ fn verdicts(report: &Report, replayed: &Replayed) -> Markup {
     let verdict = |harmed: &[Harmed], scope: &str, may_clear: bool| {
         html! {
             @if !harmed.is_empty() { (harm_box(harmed, &format!("that would have been refused {scope}"), false)) }
-            @else if may_clear && replayed.warnings.is_empty() { (all_clear(scope)) }
+            @else if let Some(all_clear) = replayed.all_clear(&format!(" {scope}")).filter(|_| may_clear) { p.fine { (all_clear) } }
         }
     };
     let proposal = replayed.against.as_ref().zip(replayed.proposed.as_ref());
