@@ -122,7 +122,7 @@ pub struct RunFlags {
     /// The classes that `User-agent: *` binds [default: search,ai,crawler] [also: fetcher, script, browser]
     #[arg(long, value_name = "CLASS,…|all")]
     pub wildcard: Option<Classes>,
-    /// A proxy whose X-Forwarded-For is believed, or a file or URL that lists some; may be repeated
+    /// A proxy whose X-Forwarded-For is believed, or a file or URL that lists some; may be repeated [default: this machine, if --listen is on loopback or a Unix socket]
     #[arg(long, value_name = "CIDR")]
     pub trusted_proxy: Vec<AddressSource>,
     /// Worker threads [default: one for each core]

@@ -36,6 +36,9 @@ fn from_flags(flags: RunFlags) -> Result<Setup> {
     } else if let Some(address) = flags.listen {
         config.listen = vec![Listen::plain(address)];
     }
+    if config.trusted_proxies.is_empty() {
+        config.trusted_proxies = config.default_trusted_proxies();
+    }
     let site = SiteConfig {
         hosts: if flags.host.is_empty() { vec![HostPattern::Any] } else { flags.host },
         upstream: flags.upstream.into_iter().collect(),

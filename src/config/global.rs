@@ -179,6 +179,10 @@ impl Config {
             ));
         }
 
+        if !document.parse::<toml::Table>()?.contains_key("trusted_proxies") {
+            config.trusted_proxies = config.default_trusted_proxies();
+        }
+
         let addresses = config.listen.iter_mut().map(|listen| &mut listen.address).chain(&mut config.admin.address);
         document
             .resolve(addresses.filter_map(|address| if let Address::Unix(path) = address { Some(path) } else { None }));

@@ -8,6 +8,7 @@ mod deserialize;
 mod document;
 mod exempt;
 mod global;
+mod local_proxies;
 mod problem;
 mod rates;
 mod salvage;
