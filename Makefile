@@ -8,7 +8,7 @@ PROXY_TESTS := bans:: browser_check:: enforcing:: identity:: lifecycle:: limits:
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 
 .PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-overload soak fuzz tools bench-tools
-.PHONY: interop-tools image test-image clippy check-fuzz check-rust-version
+.PHONY: interop-tools image test-image clippy check-fuzz fuzz-crate check-lua check-rust-version
 
 # Starts the demo, from a build that is quick to make and is not optimised.
 run: tools
@@ -27,7 +27,7 @@ test: tools
 	cargo test --locked
 	TEST_WITHOUT_SHORT_PATH=1 cargo test --locked --test e2e -- $(PROXY_TESTS)
 
-# With the real nginx, Caddy, Traefik, Redis, Prometheus, Gitea, browsers and clients, on loopback.
+# With the real nginx, Apache, Caddy, Traefik, Redis, Prometheus, Gitea, browsers and clients, on loopback.
 test-interop: interop-tools
 	cargo test --locked --test interop
 
@@ -35,6 +35,7 @@ interop-tools: tools
 	@scripts/need nginx=nginx-light caddy=caddy redis-server=redis-server prometheus=prometheus \
 		h2load=nghttp2-client fail2ban-regex=fail2ban curl=curl git=git wget=wget scrapy=python3-scrapy \
 		chromium=chromium chromedriver=chromium-driver firefox-esr=firefox-esr faketime=faketime haproxy=haproxy pebble=pebble openssl=openssl \
+		apache2=apache2-bin /usr/lib/nginx/modules/ngx_http_lua_module.so=libnginx-mod-http-lua \
 		/usr/share/doc/python3-venv=python3-venv
 	@for program in traefik gitea geckodriver; do \
 		if ! command -v $$program >/dev/null && command -v micromamba >/dev/null; then \
@@ -52,9 +53,16 @@ clippy: tools
 	cargo clippy --locked --test '*' -- -D warnings
 
 # The fuzz targets are a crate of their own, which no other command compiles.
-check-fuzz: tools
-	cp Cargo.lock fuzz/
+check-fuzz: tools fuzz-crate
 	cargo check --manifest-path fuzz/Cargo.toml --target-dir target
+
+# With a second Cargo.toml in the repository, `cargo install --git` would ask which package is meant.
+fuzz-crate:
+	cp fuzz/manifest.toml fuzz/Cargo.toml
+	cp Cargo.lock fuzz/
+
+check-lua:
+	scripts/check-lua
 
 check-rust-version: tools
 	scripts/check-rust-version
@@ -103,7 +111,7 @@ soak: tools
 	cargo test --locked --release --test soak -- --test-threads 1
 
 FUZZ_SECONDS ?= 300
-fuzz: tools
+fuzz: tools fuzz-crate
 	@command -v cargo-fuzz >/dev/null || cargo install --locked --root target/tools cargo-fuzz
 	scripts/fuzz $(FUZZ_SECONDS)
 

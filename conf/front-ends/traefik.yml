@@ -1,6 +1,6 @@
 # robotgate as Traefik's judge: a file for the file provider.
 #
-# 1. Give robotgate a forward-auth listener on 127.0.0.1:8081, with 127.0.0.1 in trusted_proxies.
+# 1. Give robotgate a forward-auth listener on 127.0.0.1:8081. If you set trusted_proxies, list 127.0.0.1.
 # 2. forwardAuth fails when its address does, so it asks Traefik itself, which falls back on its own
 #    ping. Add these to the static configuration:
 #
@@ -41,6 +41,8 @@ http:
     robotgate:
       entryPoints: [robotgate]
       rule: PathPrefix(`/`)
+      # A router that names no entry point listens on this one too, and must not get the questions.
+      priority: 2000000000
       service: robotgate-or-pass
 
   services:

@@ -10,7 +10,6 @@ use crate::client::Class;
 use crate::config::{Classes, ListenMode, Problem};
 use crate::diagnostic::{Code, Mistake, Severity};
 use crate::gate::{Gate, MAX_FORWARD_AUTH_HOLD, Via};
-use crate::handlers::MAX_NGINX_MESSAGE_BYTES;
 use crate::message::Request;
 use crate::site::{Site, Snapshot};
 use crate::time::{Micros, Monotonic, Time};
@@ -32,12 +31,6 @@ pub fn check_limits(gate: &Gate, snapshot: &Snapshot, site: &Site, file: &Path) 
     if snapshot.config.listens_as(ListenMode::ForwardAuth) {
         // Where the proxy serves the site too, the listener may be for other sites.
         let severity = if Via::of(snapshot, Some(site)) == Via::FrontEnd { Severity::Warning } else { Severity::Note };
-        if site.policy.browser_check.is_some() {
-            let cause =
-                "behind nginx, people get a bare 403 in place of the check in a `location` that has `error_page` lines";
-            let mistake = Mistake::new(cause, "add `error_page 403 = @robotgate_403;` to each such location");
-            problems.push(Problem { severity: Severity::Note, ..warning(Code::NeedsProxy, mistake) });
-        }
         if !site.config.robots_add.is_empty() {
             let cause =
                 "through forward-auth, crawlers see the additions only if the front end asks robotgate for robots.txt";
@@ -91,11 +84,6 @@ fn needs_the_proxy(site: &Site) -> Vec<Mistake> {
             format!("through forward-auth, rate_wait holds a request for {most} ms at most"),
             remedy,
         ));
-    }
-    // Placeholders take some room too.
-    if site.refusal_page.as_ref().is_some_and(|page| page.size() + 512 > MAX_NGINX_MESSAGE_BYTES) {
-        let cause = "the refusal page may be too large for nginx's snippet, which then gives the plain text";
-        mistakes.push(Mistake::new(cause, format!("keep it below {} bytes", MAX_NGINX_MESSAGE_BYTES - 512)));
     }
     mistakes
 }

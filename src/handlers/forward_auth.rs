@@ -2,20 +2,39 @@
 
 use http::header::{CONTENT_TYPE, LOCATION};
 use http::{HeaderValue, StatusCode};
+use jiff::SignedDuration;
 
 use super::app::App;
 use super::carry_out::{Answer, carry_out};
 use super::reply::Reply;
+use crate::config::ListenMode;
 use crate::gate::{ClientLeft, Via};
 use crate::logging::Throttle;
 use crate::message::names::USER_AGENT;
-use crate::message::{AuthRequest, FrontEnd, KEPT_HOPS, Peer, Request, RequestHead};
+use crate::message::{AuthRequest, FrontEnd, IdentityHeaders, KEPT_HOPS, LoopMark, Peer, Request, RequestHead};
 use crate::policy::Reason;
 use crate::runtime::now;
+use crate::site::{Site, Snapshot};
 use crate::stats::Rejection;
 
-/// nginx takes an answer whose header is over its buffer for a failure, and lets the request pass.
-pub const MAX_NGINX_MESSAGE_BYTES: usize = 14 << 10;
+/// With `auth_request`, nginx takes an answer whose header is over its buffer for a failure, and lets the request pass.
+const MAX_NGINX_MESSAGE_BYTES: usize = 14 << 10;
+
+/// Tells nginx's handler what to do. It takes an answer without this header for a failure.
+const VERDICT: &str = "robotgate-verdict";
+
+/// A site with an upstream may be the proxy's, and only quiet, so it gets this long for its first request.
+const TIME_FOR_A_FIRST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
+
+enum Verdict {
+    Pass(IdentityHeaders),
+    /// No site has this host, or the question does not say what is asked for.
+    NotJudged,
+    /// It has passed this process on its way to the front end.
+    JudgedBefore,
+    /// What the client gets in place of the page.
+    Reply(Reply),
+}
 
 pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Reply {
     let front_end = match head.path() {
@@ -26,21 +45,28 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
             return pass().with(KEPT_HOPS, HeaderValue::try_from(hops).unwrap_or(HeaderValue::from_static("")));
         }
         "/traefik" => FrontEnd::Traefik,
-        "/nginx" => FrontEnd::Nginx,
+        "/nginx/lua" => FrontEnd::NginxLua,
+        "/nginx" => FrontEnd::NginxAuthRequest,
         _ => FrontEnd::Other,
     };
     let asked = AuthRequest { head, front_end };
     match decide(app, &asked, peer, client_left).await {
-        Err(reply) if front_end == FrontEnd::Nginx => for_nginx(reply, max_body_bytes(&asked)),
-        Err(reply) if reply.status.is_redirection() => with_whole_location(reply, &asked),
+        verdict if front_end == FrontEnd::NginxLua => for_nginx_lua(verdict, &app.gate.loop_mark),
+        Verdict::Pass(mut identity) => {
+            // All three are always there, so that a front end that copies them overwrites a client's own.
+            identity.crawler.get_or_insert_with(|| "-".into());
+            pass_with(identity.headers())
+        }
+        Verdict::NotJudged | Verdict::JudgedBefore => pass(),
+        Verdict::Reply(reply) if front_end == FrontEnd::NginxAuthRequest => for_auth_request(reply),
+        Verdict::Reply(reply) if reply.status.is_redirection() => with_whole_location(reply, &asked),
         // Any 2xx would let the request through, so a trap's page goes out as a refusal.
-        Err(reply) if reply.status.is_success() => Reply { status: StatusCode::FORBIDDEN, ..reply },
-        Ok(reply) | Err(reply) => reply,
+        Verdict::Reply(reply) if reply.status.is_success() => Reply { status: StatusCode::FORBIDDEN, ..reply },
+        Verdict::Reply(reply) => reply,
     }
 }
 
-/// `Ok` lets the request through; `Err` is what its client should get.
-async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Result<Reply, Reply> {
+async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Verdict {
     static NO_URI: Throttle = Throttle::every(60);
     if !asked.has_uri() {
         if NO_URI.allows(now()) {
@@ -48,36 +74,61 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
                 "a forward-auth request has no X-Forwarded-Uri, so it passes unjudged; make the front end send that header"
             );
         }
-        return Ok(pass());
+        return Verdict::NotJudged;
     }
     if asked.has_forged_headers() {
         app.counts.reject(Rejection::Malformed);
-        return Err(Reply::text(400, "A client may not send a header whose name starts with Robotgate.\n"));
+        return Verdict::Reply(Reply::text(400, "A client may not send a header whose name starts with Robotgate.\n"));
+    }
+    // Only this front end keeps a client's own marks out of the question.
+    if asked.front_end == FrontEnd::NginxLua && app.gate.loop_mark.passes(asked.head.headers) > 0 {
+        return Verdict::JudgedBefore;
     }
     let snapshot = app.gate.current.load_full();
     let is_named = |host: &str| snapshot.site_name(host) != snapshot.site_name("");
-    let Some(url) = asked.url(is_named) else { return Err(app.reject_malformed()) };
+    let Some(url) = asked.url(is_named) else { return Verdict::Reply(app.reject_malformed()) };
     let client = asked.client(peer.address, snapshot.config.client_address_header.0.as_str(), &snapshot.trusted);
     let request = Request {
         scheme: asked.scheme(),
         is_behind_a_proxy: true,
         ..Request::with_headers(now(), asked.method(), &url, asked.head.headers, client)
     };
+    let mut max_page_bytes = usize::MAX;
+    if asked.front_end == FrontEnd::NginxAuthRequest {
+        max_page_bytes = MAX_NGINX_MESSAGE_BYTES;
+        warn_of_auth_request(&snapshot, &request);
+    }
 
     let snapshot = app.gate.snapshot_for(snapshot, Via::FrontEnd, &request).await;
     let action = app.gate.decide_live(&snapshot, Via::FrontEnd, &request, client_left).await;
 
-    match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_body_bytes(asked)) {
-        Answer::Own(reply) => Err(reply),
-        Answer::NotOurs => Ok(pass()),
-        Answer::Pass(decided, _) => {
-            // All three are always there, so that a front end that copies them overwrites a client's own.
-            let mut identity = decided.decision.identity_headers();
-            identity.crawler.get_or_insert_with(|| "-".into());
-            let headers = identity.headers().filter_map(|(name, value)| Some((name, value.try_into().ok()?)));
-            Ok(headers.fold(pass(), |reply, (name, value)| reply.with(name, value)))
-        }
+    match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_page_bytes) {
+        Answer::Own(reply) => Verdict::Reply(reply),
+        Answer::NotOurs => Verdict::NotJudged,
+        Answer::Pass(decided, _) => Verdict::Pass(decided.decision.identity_headers()),
     }
+}
+
+/// The harm is the same for a host that no site has, so then every site shows the warning.
+fn warn_of_auth_request(snapshot: &Snapshot, request: &Request) {
+    let warn = |site: &Site| site.stats.proxy_warnings.note_auth_request(request.time.wall);
+    match snapshot.route(request.host) {
+        Some(site) => warn(site),
+        None => snapshot.loaded().for_each(|site| warn(site)),
+    }
+}
+
+/// For the status page. A front end that does not ask lets everything pass, and nothing else would show it.
+pub(super) fn unasked_problem(snapshot: &Snapshot, site: &str, uptime: SignedDuration) -> Option<String> {
+    let site = snapshot.loaded().find(|loaded| *loaded.name == *site)?;
+    let awaits_questions = Via::of(snapshot, Some(site)) == Via::FrontEnd
+        || snapshot.config.listens_as(ListenMode::ForwardAuth) && uptime > TIME_FOR_A_FIRST_REQUEST;
+    (awaits_questions && !site.stats.proxy_warnings.has_had_a_request()).then(|| {
+        "no front end has asked about this site since robotgate started, so its requests are not judged; \
+         for nginx, install libnginx-mod-http-lua, copy /usr/share/robotgate/front-ends/nginx-http.conf to \
+         /etc/nginx/conf.d/robotgate.conf, and reload nginx"
+            .into()
+    })
 }
 
 /// For a front end that proxies `/robots.txt` here, so that crawlers can read the additions.
@@ -99,13 +150,6 @@ async fn served_robots_txt(app: &App, head: RequestHead<'_>) -> Reply {
     }
 }
 
-fn max_body_bytes(asked: &AuthRequest) -> usize {
-    match asked.front_end {
-        FrontEnd::Nginx => MAX_NGINX_MESSAGE_BYTES,
-        FrontEnd::Traefik | FrontEnd::Other => usize::MAX,
-    }
-}
-
 /// Traefik would resolve a path against robotgate's own address.
 fn with_whole_location(reply: Reply, asked: &AuthRequest) -> Reply {
     let Some((origin, path)) = asked.public_origin().zip(reply.header(&LOCATION)) else { return reply };
@@ -117,15 +161,30 @@ fn pass() -> Reply {
     Reply::text(200, "")
 }
 
-/// nginx takes only the status from an answer, so the real one goes in headers that the snippet reads.
-fn for_nginx(mut reply: Reply, max_message_bytes: usize) -> Reply {
+fn pass_with<'a>(headers: impl Iterator<Item = (&'static str, &'a str)>) -> Reply {
+    let headers = headers.filter_map(|(name, value)| Some((name, value.try_into().ok()?)));
+    headers.fold(pass(), |reply, (name, value)| reply.with(name, value))
+}
+
+fn for_nginx_lua(verdict: Verdict, loop_mark: &LoopMark) -> Reply {
+    let (name, reply) = match verdict {
+        Verdict::Pass(identity) => ("pass", pass_with(identity.headers().chain([loop_mark.as_header()]))),
+        Verdict::NotJudged => ("not-judged", pass()),
+        Verdict::JudgedBefore => ("judged-before", pass()),
+        Verdict::Reply(reply) => ("reply", reply),
+    };
+    reply.with(VERDICT, HeaderValue::from_static(name))
+}
+
+/// `auth_request` takes only the status from an answer, so the real one goes in headers.
+fn for_auth_request(mut reply: Reply) -> Reply {
     let is_a_check = reply.status.is_redirection() || reply.has_reason(Reason::BrowserCheck);
     if is_a_check {
         reply = reply.with("Robotgate-Check", HeaderValue::from_static("1"));
     }
     let status = std::mem::replace(&mut reply.status, StatusCode::FORBIDDEN);
     let body = std::mem::take(&mut reply.body);
-    let message = body[..body.len().min(max_message_bytes)].trim_ascii();
+    let message = body[..body.len().min(MAX_NGINX_MESSAGE_BYTES)].trim_ascii();
     let one_line: Vec<u8> = message.iter().map(|byte| if byte.is_ascii_control() { b' ' } else { *byte }).collect();
     let message = HeaderValue::try_from(one_line).unwrap_or(HeaderValue::from_static(""));
     let kind = reply.remove(&CONTENT_TYPE).unwrap_or(HeaderValue::from_static(""));

@@ -19,7 +19,6 @@ pub use ban_commands::{BanCommand, ControlAnswer, ControlRequest, run_ban_comman
 pub use dispatch::{Role, handle};
 pub use exchange::Exchange;
 pub use failure::Failure;
-pub use forward_auth::MAX_NGINX_MESSAGE_BYTES;
 pub use proxy::Step;
 pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};

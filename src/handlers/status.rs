@@ -6,6 +6,7 @@ use http::header::CONTENT_SECURITY_POLICY;
 use jiff::Timestamp;
 
 use super::app::App;
+use super::forward_auth::unasked_problem;
 use super::reply::{HTML, Reply};
 use crate::config::Span;
 use crate::history::Search;
@@ -85,6 +86,8 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
     let mut report = Report::new(&input, traffic);
     report.problems.extend(history.problems().into_iter().chain(app.listener_problem.lock().clone()));
     report.sites.iter_mut().for_each(|site| site.problems.extend(app.gate.acme.failure(&site.name)));
+    let uptime = now.duration_since(app.started);
+    report.sites.iter_mut().for_each(|site| site.problems.extend(unasked_problem(snapshot, &site.name, uptime)));
     report.found = found.map(|found| found.count);
     failure.map_or(Ok(report), Err)
 }

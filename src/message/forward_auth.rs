@@ -22,8 +22,10 @@ pub const KEPT_HOPS: &str = "robotgate-forwarded-for";
 /// sets could be the client's own.
 #[derive(Clone, Copy, PartialEq)]
 pub enum FrontEnd {
+    /// Asks about the requests of all its sites, and sends any reply as it is.
+    NginxLua,
     /// Turns every answer but 2xx, 401 and 403 into 500, and drops the body.
-    Nginx,
+    NginxAuthRequest,
     /// Asks twice, and through an entry point of its own.
     Traefik,
     Other,
@@ -39,9 +41,10 @@ impl<'a> AuthRequest<'a> {
         self.head.headers.contains(FORWARDED_URI)
     }
 
-    /// nginx cannot remove them, and its snippet sees only the first line of the three best known.
+    /// With `auth_request` nginx cannot remove them, and sees only the first line of the three best known.
     pub fn has_forged_headers(&self) -> bool {
-        self.front_end == FrontEnd::Nginx && self.head.headers.names().any(|name| has_prefix(name, "robotgate"))
+        self.front_end == FrontEnd::NginxAuthRequest
+            && self.head.headers.names().any(|name| has_prefix(name, "robotgate"))
     }
 
     /// A front end knows its own scheme, which need not be that of a client behind a CDN.
@@ -80,12 +83,14 @@ impl<'a> AuthRequest<'a> {
     fn host(&self, is_named: impl Fn(&str) -> bool) -> Option<Cow<'a, str>> {
         let hosts = self.head.headers.get(FORWARDED_HOST).or(self.head.headers.get(HOST)).unwrap_or_default();
         let sent = normal_host(hosts.split(|byte| *byte == b',').next()?.trim_ascii());
-        if self.front_end != FrontEnd::Nginx || sent.as_deref().is_some_and(&is_named) {
+        let is_nginx = matches!(self.front_end, FrontEnd::NginxLua | FrontEnd::NginxAuthRequest);
+        if !is_nginx || sent.as_deref().is_some_and(&is_named) {
             return sent;
         }
         match self.text(FORWARDED_SERVER) {
             Some(server) if is_named(server) => Some(server.into()),
-            _ => sent,
+            // A name that only nginx accepts must not be refused on a site that robotgate does not guard.
+            _ => Some(sent.unwrap_or_default()),
         }
     }
 

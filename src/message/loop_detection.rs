@@ -20,8 +20,17 @@ impl LoopMark {
     }
 
     pub fn is_looping(&self, headers: Headers) -> bool {
-        headers.contains(CDN_LOOP)
-            && list_items(headers.get_all(CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count() >= MAX_PASSES
+        self.passes(headers) >= MAX_PASSES
+    }
+
+    /// How often this process has passed the request on.
+    pub fn passes(&self, headers: Headers) -> usize {
+        list_items(headers.get_all(CDN_LOOP)).filter(|entry| *entry == self.0.as_bytes()).count()
+    }
+
+    /// For a front end, which adds it to a request that has passed.
+    pub fn as_header(&self) -> (&'static str, &str) {
+        (CDN_LOOP, &self.0)
     }
 
     pub(super) fn append<'a>(&'a self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {

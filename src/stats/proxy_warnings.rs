@@ -1,23 +1,29 @@
-//! Notices traffic that looks as if a CDN's edge were being taken for the client.
+//! Notices traffic that shows a mistake in a proxy, a CDN or a front end before robotgate.
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use enum_map::{Enum, EnumMap};
+use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use strum::IntoStaticStr;
 
 use crate::client::Class;
 use crate::message::Request;
 use crate::policy::Decision;
+use crate::time::AtomicTimestamp;
 
-/// So many requests are looked at each hour; the rest cost one load.
+/// So many requests are looked at each hour; the rest cost next to nothing.
 const SAMPLE: usize = 100;
+
+/// nginx counts as mended when a request comes another way so long after its last `auth_request`.
+const AUTH_REQUEST_REMEMBERED: SignedDuration = SignedDuration::from_mins(10);
 
 #[derive(Clone, Copy, Enum, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
 pub enum ProxyWarning {
     ForwardedUnread,
     OneUserAgent,
+    NginxAuthRequest,
 }
 
 impl ProxyWarning {
@@ -29,6 +35,9 @@ impl ProxyWarning {
             Self::OneUserAgent => {
                 "nearly all requests have the same User-Agent, so crawlers cannot be told from people; if a CDN is in front, make it pass that header on"
             }
+            Self::NginxAuthRequest => {
+                "nginx asks through auth_request, which can switch off the site's own passwords and address rules; remove any copy of robotgate's nginx.conf, install libnginx-mod-http-lua, copy /usr/share/robotgate/front-ends/nginx-http.conf to /etc/nginx/conf.d/robotgate.conf, and reload nginx"
+            }
         }
     }
 }
@@ -38,6 +47,8 @@ pub struct ProxyWarnings {
     seen: AtomicUsize,
     sample: Mutex<Sample>,
     shown: EnumMap<ProxyWarning, AtomicBool>,
+    has_had_a_request: AtomicBool,
+    last_auth_request: AtomicTimestamp,
 }
 
 #[derive(Default)]
@@ -49,13 +60,29 @@ struct Sample {
 
 impl ProxyWarnings {
     pub fn new(site: &str) -> Self {
-        Self { site: site.into(), seen: AtomicUsize::new(0), sample: Mutex::default(), shown: Default::default() }
+        Self {
+            site: site.into(),
+            seen: AtomicUsize::new(0),
+            sample: Mutex::default(),
+            shown: Default::default(),
+            has_had_a_request: AtomicBool::new(false),
+            last_auth_request: AtomicTimestamp::default(),
+        }
     }
 
     pub fn watch(&self, request: &Request, decision: &Decision) {
+        if self
+            .last_auth_request
+            .load()
+            .is_some_and(|last| request.time.wall.duration_since(last) > AUTH_REQUEST_REMEMBERED)
+        {
+            self.last_auth_request.take();
+            self.show(ProxyWarning::NginxAuthRequest, false);
+        }
         if self.seen.load(Relaxed) >= SAMPLE {
             return;
         }
+        self.has_had_a_request.store(true, Relaxed);
         let mut sample = self.sample.lock();
         // One page's assets, a crawl and a health check all repeat a header for honest reasons.
         let identity = &decision.identity;
@@ -69,6 +96,15 @@ impl ProxyWarnings {
         let Sample { unread, repeated, .. } = std::mem::take(&mut *sample);
         self.show(ProxyWarning::ForwardedUnread, unread > SAMPLE / 2);
         self.show(ProxyWarning::OneUserAgent, repeated >= SAMPLE * 9 / 10);
+    }
+
+    pub fn note_auth_request(&self, now: Timestamp) {
+        self.last_auth_request.store(now);
+        self.show(ProxyWarning::NginxAuthRequest, true);
+    }
+
+    pub fn has_had_a_request(&self) -> bool {
+        self.has_had_a_request.load(Relaxed)
     }
 
     fn show(&self, warning: ProxyWarning, holds: bool) {

@@ -1,7 +1,9 @@
 //! The forward-auth snippets. What must hold behind every front end is here.
 
+mod behind_the_proxy;
 mod caddy;
 mod nginx;
+mod nginx_site_rules;
 mod traefik;
 
 use std::net::SocketAddr;
@@ -12,31 +14,31 @@ use crate::programs::shipped;
 use crate::support::*;
 use crate::webdriver::{Browser, Engine, Settings};
 
-/// The snippets as they are now, and as users have copied them from the first release.
-const CURRENT: &str = "front-ends";
-const RELEASED: &str = "../tests/interop/front_ends/released";
-
 const CDN: &str = "127.0.0.2";
 const STRANGER: &str = "127.0.0.3";
 
 /// `staff:secret`
 const PASSWORD: &str = "Authorization: Basic c3RhZmY6c2VjcmV0\r\n";
 
-/// A site with no upstream behind a forward-auth listener, whose snippet is written to `snippets`.
+/// A site with no upstream behind a forward-auth listener, whose snippets are written to `snippets`.
 struct Judge {
     setup: Setup,
     port: u16,
 }
 
 impl Judge {
-    fn new(folder: &str, snippet: &str) -> Self {
+    fn new() -> Self {
         let rules = format!(
             "User-agent: *\nDisallow: /private\nDisallow: /trap\nUser-agent: GPTBot\nRequest-rate: 1/1h\nUser-agent: CCBot\nVisit-time: {}",
             closed_hours()
         );
         let judge = Self { setup: Setup::new(&rules), port: free_port() };
-        let ports = [(8081, judge.port), (8082, free_port())];
-        judge.setup.write(&format!("snippets/{snippet}"), shipped(&format!("{folder}/{snippet}"), &ports));
+        let ports = [(8082, free_port())];
+        for name in ["Caddyfile", "nginx.conf", "nginx-http.conf", "nginx.lua", "traefik.yml"] {
+            judge
+                .setup
+                .write(&format!("snippets/{name}"), judge.localize(&shipped(&format!("front-ends/{name}"), &ports)));
+        }
         judge.set_hosts("'example.org'");
         judge.set_address_header("X-Forwarded-For");
         judge
@@ -78,6 +80,12 @@ impl Judge {
 /// What a browser gets, and what a crawler that may not have `/private` gets.
 fn statuses(front: SocketAddr, path: &str, extra: &str) -> [u16; 2] {
     [FIREFOX, GOOGLEBOT].map(|who| get(front, who, path, extra).status)
+}
+
+/// What a stranger, a stranger with the password, and the CDN's address get.
+fn access(front: SocketAddr, path: &str) -> [u16; 3] {
+    [(STRANGER, ""), (STRANGER, PASSWORD), (CDN, "")]
+        .map(|(source, extra)| Client::connect_from(source, front).get(FIREFOX, path, extra).status)
 }
 
 fn many_headers() -> String {

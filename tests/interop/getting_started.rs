@@ -43,7 +43,11 @@ fn ends_with_a_crawler_refused_and_a_browser_served() {
     let local = |text: &str| changes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
     let [site, listener, enforce] = page("toml").try_into().unwrap();
     let [observing, enforcing] = page("console").try_into().unwrap();
-    setup.write("share/front-ends/nginx.conf", local(&shipped("front-ends/nginx.conf", &[])));
+    for file in ["front-ends/nginx-http.conf", "front-ends/nginx.lua"] {
+        setup.write(&format!("share/{file}"), local(&shipped(file, &[])));
+    }
+    let commands = page("sh").concat();
+    let copied = commands.split("sudo cp ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
     setup.write("www/index.html", "home");
     setup.write("www/robots.txt", &page("robots")[0]);
 
@@ -53,7 +57,7 @@ fn ends_with_a_crawler_refused_and_a_browser_served() {
     setup.write("robotgate.toml", local(&(shipped("robotgate.toml", &[]) + &listener)));
     setup.command(&["check"]).success();
     let _gate = setup.start();
-    let _nginx = programs::nginx_with(&setup, public, &local(&page("nginx")[0]));
+    let _nginx = programs::nginx_with(&setup, public, &local(&format!("include {copied}; {}", page("nginx")[0])));
     shows(&local(&observing));
 
     setup.write("sites.d/example.toml", replace_line(&site, "mode", &enforce));
@@ -66,6 +70,7 @@ fn the_manuals_nginx_behind_robotgate_routes_by_path() {
     setup.write("www/folder/index.html", "from disk");
     let server = programs::blocks("limits.md", "What the proxy does not do", "nginx").remove(0);
     let server = server.replace(":8000", &format!(":{port}")).replace("/var/www/html", &setup.arg("www"));
+    let server = server.replace("/usr/share/robotgate", repository().join("conf").to_str().unwrap());
     let _nginx = programs::nginx_with(&setup, port, &server.replace("http://127.0.0.1:3000", &setup.origin.url()));
     setup.write_site("example", &format!("upstream = 'http://127.0.0.1:{port}'"));
     let gate = setup.start();
@@ -74,4 +79,22 @@ fn the_manuals_nginx_behind_robotgate_routes_by_path() {
     assert_eq!([gate.status(GPTBOT, "/api/a"), gate.status(FIREFOX, "/api/a")], [403, 200]);
     assert_eq!(setup.origin.last().headers.get("host"), Some("example.org"));
     eventually("nginx logs the client's address", || setup.read("nginx.log").contains("192.0.2.1 - -"));
+}
+
+/// cargo looks at every manifest in a repository, and gives up if two packages have binaries.
+#[test]
+fn cargo_install_from_git_needs_no_package_name() {
+    let setup = Setup::new("");
+    let commit = format!(
+        "mkdir source no-crates && git -C '{0}' ls-files | tar -C '{0}' -c --ignore-failed-read -T - | tar -C source -x
+        cd source && git init -q && git add -A && git -c user.name=test -c user.email=test@example.org commit -qm all",
+        repository().display()
+    );
+    programs::shell(&setup, &commit).success();
+    // Without any crates, cargo stops after it has chosen the package.
+    setup.write("cargo/config.toml", "source.crates-io.replace-with = 'none'\nsource.none.directory = 'no-crates'");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["install", "--git", &format!("file://{}", setup.arg("source"))]);
+    let said = run(cargo.env("CARGO_HOME", setup.path("cargo")).current_dir(setup.path("")), b"").stderr;
+    assert!(said.contains("Installing robotgate v"), "{said}");
 }

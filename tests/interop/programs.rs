@@ -1,6 +1,8 @@
 //! Starts the other programs, on loopback and with all of their files in the test's folder.
 
+use std::fs::Permissions;
 use std::net::SocketAddr;
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use crate::support::*;
@@ -40,10 +42,27 @@ pub fn nginx_with(setup: &Setup, port: u16, http: &str) -> Server {
     start(setup, "nginx", port, &mut nginx_command(setup, http))
 }
 
+/// Loads the Lua module if `http` has a directive of that module, or includes robotgate's handler.
 pub fn nginx_command(setup: &Setup, http: &str) -> Command {
     let mut command = Command::new("nginx");
+    if http.contains("_by_lua") || http.contains("nginx-http.conf") {
+        let modules = ["ndk_http_module", "ngx_http_lua_module"];
+        command.args(["-g", &modules.map(|name| format!("load_module /usr/lib/nginx/modules/{name}.so;")).concat()]);
+    }
     command.args(nginx_arguments(setup, "nginx", &format!("access_log {}; {http}", setup.arg("nginx.log"))));
     command
+}
+
+/// `settings` is the rest of its file. It serves `www`, which the user that it changes to must be able to reach.
+pub fn apache(setup: &Setup, settings: &str) -> Server {
+    let port = free_port();
+    let modules = ["mpm_event", "authz_core", "authz_host", "remoteip"]
+        .map(|name| format!("LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n"));
+    let own =
+        format!("ServerName example.org\nListen 127.0.0.1:{port}\nPidFile apache-{port}.pid\nErrorLog apache.log");
+    setup.write("apache.conf", format!("{}{own}\nDocumentRoot www\n{settings}\n", modules.concat()));
+    std::fs::set_permissions(setup.path(""), Permissions::from_mode(0o755)).unwrap();
+    start(setup, "apache", port, Command::new("apache2").args(["-X", "-d", &setup.arg(""), "-f", "apache.conf"]))
 }
 
 /// `site` is the inside of its one site block. It logs to `caddy.log`.

@@ -3,43 +3,37 @@ use crate::programs::{self, Server, blocks};
 
 const PROXY: &str = "reverse_proxy 127.0.0.1:3000";
 
-fn judge() -> Judge {
-    Judge::new(CURRENT, "Caddyfile")
-}
-
 fn start(judge: &Judge, site: &str) -> Server {
     programs::caddy(&judge.setup, "import snippets/Caddyfile", &judge.localize(&format!("import robotgate\n{site}")))
 }
 
 #[test]
 fn relays_refusals() {
-    for folder in [CURRENT, RELEASED] {
-        let judge = Judge::new(folder, "Caddyfile");
-        let gate = judge.setup.start();
-        let caddy = start(&judge, PROXY);
-        sees_every_status(caddy.address, &gate);
-        applies_the_sites_own_settings(caddy.address, &judge.setup, &gate);
-        let post = "POST / HTTP/1.1\r\nHost: example.org\r\nContent-Length: 2\r\n\r\nhi";
-        assert_eq!(Client::connect(caddy.address).send(post).response().text(), "origin got 2 bytes\n");
-        gate.process.freeze();
-        assert_eq!(Client::connect(caddy.address).send(post).response().text(), "origin got 2 bytes\n");
-        lets_traffic_through_while_stopped(caddy.address, &judge.setup, gate);
-    }
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let caddy = start(&judge, PROXY);
+    sees_every_status(caddy.address, &gate);
+    applies_the_sites_own_settings(caddy.address, &judge.setup, &gate);
+    let post = "POST / HTTP/1.1\r\nHost: example.org\r\nContent-Length: 2\r\n\r\nhi";
+    assert_eq!(Client::connect(caddy.address).send(post).response().text(), "origin got 2 bytes\n");
+    gate.process.freeze();
+    assert_eq!(Client::connect(caddy.address).send(post).response().text(), "origin got 2 bytes\n");
+    lets_traffic_through_while_stopped(caddy.address, &judge.setup, gate);
 }
 
 #[test]
 fn the_manuals_example_refuses_a_crawler() {
-    let (judge, port) = (judge(), free_port());
+    let (judge, port) = (Judge::new(), free_port());
     let _gate = judge.setup.start();
-    let example =
-        blocks("deploying.md", "Caddy", "caddyfile")[0].replace("example.org", &format!("http://example.org:{port}"));
+    let example = blocks("forward-auth.md", "Caddy", "caddyfile")[0]
+        .replace("example.org", &format!("http://example.org:{port}"));
     let caddy = programs::caddy_with(&judge.setup, port, &judge.localize(&example));
     assert_eq!(statuses(caddy.address, "/private", ""), [200, 403]);
 }
 
 #[test]
 fn odd_requests_stop_robots_and_not_people() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let caddy = start(&judge, PROXY);
     no_odd_request_gets_a_robot_through(caddy.address);
@@ -50,7 +44,7 @@ fn odd_requests_stop_robots_and_not_people() {
 
 #[test]
 fn the_path_is_judged_as_the_client_sent_it() {
-    let judge = judge();
+    let judge = Judge::new();
     judge.setup.write("www/index.html", "home");
     let _gate = judge.setup.start();
     for site in [
@@ -71,7 +65,7 @@ fn the_path_is_judged_as_the_client_sent_it() {
 
 #[test]
 fn the_sites_password_and_redirects_stay() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let hash = run(std::process::Command::new("caddy").args(["hash-password", "--plaintext", "secret"]), b"").success();
     let caddy = start(&judge, &format!("basicauth /private {{\nstaff {hash}}}\nredir /old /new\n{PROXY}"));
@@ -81,8 +75,27 @@ fn the_sites_password_and_redirects_stay() {
 }
 
 #[test]
+fn the_sites_address_rules_sign_on_and_error_pages_stay_with_and_without_robotgate() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    judge.setup.origin.serve("/sign-on", 401, "", "sign on");
+    let site = format!(
+        "@outside {{\npath /office\nnot remote_ip {CDN}\n}}\nerror @outside 403\nhandle_errors {{\nrespond ours 403\n}}\n\
+         @anonymous not header Authorization *\nforward_auth @anonymous 127.0.0.1:3000 {{\nuri /sign-on\n}}\n{PROXY}"
+    );
+    let seen = |front| (access(front, "/"), access(front, "/office"), get(front, FIREFOX, "/office", PASSWORD).text());
+    let alone = seen(programs::caddy(&judge.setup, "", &judge.localize(&site)).address);
+    assert_eq!(alone, ([401, 200, 401], [401, 403, 401], "ours".into()));
+
+    let caddy = start(&judge, &site);
+    assert_eq!((seen(caddy.address), statuses(caddy.address, "/private", PASSWORD)), (alone.clone(), [200, 403]));
+    drop(gate);
+    assert_eq!(seen(caddy.address), alone);
+}
+
+#[test]
 fn a_client_cannot_forge_findings() {
-    let judge = judge();
+    let judge = Judge::new();
     let gate = judge.setup.start();
     let caddy = start(&judge, &format!("handle {{\n{PROXY}\n}}"));
     no_forged_finding_reaches_the_origin(caddy.address, &judge.setup.origin);
@@ -92,7 +105,7 @@ fn a_client_cannot_forge_findings() {
 
 #[test]
 fn the_client_behind_a_cdn_is_seen() {
-    let judge = judge();
+    let judge = Judge::new();
     let snippet = judge.setup.read("snippets/Caddyfile");
     judge.setup.write("snippets/Caddyfile", snippet.replace("lb_policy", &format!("trusted_proxies {CDN}\nlb_policy")));
     let caddy = start(&judge, PROXY);
@@ -100,20 +113,16 @@ fn the_client_behind_a_cdn_is_seen() {
 }
 
 #[test]
-fn the_browser_check_works_with_the_new_snippet_and_the_old() {
-    for folder in [CURRENT, RELEASED] {
-        let judge = Judge::new(folder, "Caddyfile");
-        let (gate, caddy) = (judge.setup.start(), start(&judge, PROXY));
-        carries_the_browser_check(caddy.address, &judge.setup, &gate);
-        if folder == CURRENT {
-            hides_the_pass(caddy.address, &judge.setup);
-        }
-    }
+fn the_browser_check_works() {
+    let judge = Judge::new();
+    let (gate, caddy) = (judge.setup.start(), start(&judge, PROXY));
+    carries_the_browser_check(caddy.address, &judge.setup, &gate);
+    hides_the_pass(caddy.address, &judge.setup);
 }
 
 #[test]
 fn signatures_and_additions_work() {
-    let (judge, lines) = (judge(), blocks("policies.md", "With forward-auth", "caddyfile").remove(0));
+    let (judge, lines) = (Judge::new(), blocks("policies.md", "With forward-auth", "caddyfile").remove(0));
     let (_gate, caddy) = (judge.setup.start(), start(&judge, &format!("{lines}\n{PROXY}")));
     verifies_signatures(caddy.address, &judge);
     serves_the_additions(caddy.address, &judge);

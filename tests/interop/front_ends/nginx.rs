@@ -1,80 +1,77 @@
+//! nginx's Lua handler, and what becomes of a site that was set up for `auth_request`.
+
 use super::*;
 use crate::programs::{self, Server, blocks};
 
-const INCLUDE: &str = "include /usr/share/robotgate/front-ends/nginx.conf;";
-const PROXY: &str = "proxy_pass http://127.0.0.1:3000;";
+pub const HANDLER: &str = "include /usr/share/robotgate/front-ends/nginx-http.conf;";
+pub const PROXY: &str = "proxy_pass http://127.0.0.1:3000;";
 const WEBSOCKETS: &str =
     "proxy_http_version 1.1; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection $http_connection;";
 
-/// Lets in the CDN's address, and anyone else who has the password.
-const ADDRESS_OR_PASSWORD: &str =
-    "satisfy any; allow 127.0.0.2; deny all; auth_basic staff; auth_basic_user_file /var/www/html/users;";
-const OWN_CHECK: &str = "auth_request /login;";
-const LOGIN: &str = "location = /login { if ($http_authorization) { return 204; } return 401; }";
-
-fn judge() -> Judge {
-    let judge = Judge::new(CURRENT, "nginx.conf");
-    judge.setup.write("www/users", "staff:{PLAIN}secret\n");
-    judge
-}
-
-/// `http` is written as in the manual, with its public server on port 80.
-fn start(judge: &Judge, http: &str) -> Server {
+/// `http` is written as in the manual, with its public server on port 80 and any private one on port 8000.
+pub fn start_plain(judge: &Judge, http: &str) -> Server {
     let port = free_port();
-    let http = http.replace("listen 80;", &format!("listen 127.0.0.1:{port};"));
+    let http = http.replace("listen 80", &format!("listen 127.0.0.1:{port}"));
     programs::nginx_with(&judge.setup, port, &judge.localize(&http.replace(":8000", &format!(":{}", free_port()))))
 }
 
-/// A server with the snippet, which proxies whatever `more` does not take.
-fn site(more: &str) -> String {
-    format!("server {{ listen 80; server_name example.org; {INCLUDE} {more} location / {{ {PROXY} }} }}")
+fn start(judge: &Judge, http: &str) -> Server {
+    start_plain(judge, &format!("{HANDLER} {http}"))
 }
 
-/// What a stranger, a stranger with the password, and the allowed address get.
-fn access(front: SocketAddr, path: &str) -> [u16; 3] {
-    [(STRANGER, ""), (STRANGER, PASSWORD), (CDN, "")]
-        .map(|(source, extra)| Client::connect_from(source, front).get(FIREFOX, path, extra).status)
+/// A server that proxies whatever `more` does not take.
+fn site(more: &str) -> String {
+    format!("server {{ listen 80; server_name example.org; {more} location / {{ {PROXY} }} }}")
+}
+
+fn nameless_site(more: &str) -> String {
+    site(more).replace("server_name example.org", "server_name _")
+}
+
+fn problems(gate: &Robotgate) -> String {
+    gate.report("")["sites"][0]["problems"].to_string()
 }
 
 #[test]
 fn asks_once_for_each_request() {
-    for folder in [CURRENT, RELEASED] {
-        let judge = Judge::new(folder, "nginx.conf");
-        judge.setup.write("www/index.html", "home");
-        let gate = judge.setup.start();
-        // Both `/` and `/private` reach the page through an internal redirect.
-        let site = "location / { try_files $uri $uri/ /index.html; } location /staff { deny all; }";
-        let nginx = programs::nginx(&judge.setup, &judge.localize(&format!("{INCLUDE} {site}")));
-        sees_every_status(nginx.address, &gate);
-        if folder == CURRENT {
-            applies_the_sites_own_settings(nginx.address, &judge.setup, &gate);
-        }
-        assert_eq!(get(nginx.address, FIREFOX, "/staff", "").status, 403);
-        let from = |path: &str| get(nginx.address, FIREFOX, path, "X-Forwarded-For: 192.0.2.1\r\n");
-        let trap = from("/trap");
-        assert_eq!(
-            (trap.status, trap.header("content-type"), from(&trap_link(&trap)).status),
-            (200, Some("text/html; charset=utf-8"), 403)
-        );
-        assert!(folder == RELEASED || !nginx.process.log().contains("[warn]"), "{}", nginx.process.log());
+    let judge = Judge::new();
+    judge.setup.write("www/index.html", "home");
+    let gate = judge.setup.start();
+    // Each path reaches the page through an internal redirect, and after a subrequest.
+    let rules = "root /var/www/html; auth_request /yes; location = /yes { return 204; }";
+    let nginx = start(&judge, &nameless_site(rules).replace(PROXY, "try_files $uri $uri/ /index.html;"));
+    sees_every_status(nginx.address, &gate);
+    applies_the_sites_own_settings(nginx.address, &judge.setup, &gate);
+    let from = |path: &str| get(nginx.address, FIREFOX, path, "X-Forwarded-For: 192.0.2.1\r\n");
+    let trap = from("/trap");
+    assert_eq!(
+        (trap.status, trap.header("content-type"), from(&trap_link(&trap)).status),
+        (200, Some("text/html; charset=utf-8"), 403)
+    );
+    assert!(!nginx.process.log().contains("[warn]"), "{}", nginx.process.log());
 
-        gate.process.freeze();
-        assert_eq!(get(nginx.address, GOOGLEBOT, "/private", "").status, 200);
-        lets_traffic_through_while_stopped(nginx.address, &judge.setup, gate);
-    }
+    gate.process.freeze();
+    assert_eq!(get(nginx.address, GOOGLEBOT, "/private", "").status, 200);
+    lets_traffic_through_while_stopped(nginx.address, &judge.setup, gate);
 }
 
 #[test]
-fn the_manuals_example_refuses_a_crawler() {
-    let judge = judge();
-    let _gate = judge.setup.start();
-    let nginx = start(&judge, &blocks("deploying.md", "nginx", "nginx")[0]);
-    assert_eq!(statuses(nginx.address, "/private", ""), [200, 403]);
+fn a_request_that_comes_back_to_nginx_is_judged_once() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let outer = site("").replace(PROXY, "proxy_pass http://127.0.0.1:8000; proxy_set_header Host $host;");
+    let nginx = start(&judge, &(outer + &site("").replace("listen 80", "listen 127.0.0.1:8000")));
+    assert_eq!([(); 2].map(|()| get(nginx.address, GPTBOT, "/", "").status), [200, 429]);
+    let at_the_origin = judge.setup.origin.last().headers;
+    assert_eq!((at_the_origin.all("robotgate-crawler"), gate.metric("requests_total", &[])), (vec!["GPTBot"], 2.0));
+
+    let stolen_mark = format!("CDN-Loop: {}\r\n", at_the_origin.get("cdn-loop").unwrap());
+    assert_eq!(Client::connect_from(STRANGER, nginx.address).get(GOOGLEBOT, "/private", &stolen_mark).status, 403);
 }
 
 #[test]
 fn odd_requests_stop_robots_and_not_people() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let nginx = start(&judge, &format!("large_client_header_buffers 4 256k; {WEBSOCKETS} {}", site("")));
     no_odd_request_gets_a_robot_through(nginx.address);
@@ -82,24 +79,74 @@ fn odd_requests_stop_robots_and_not_people() {
     for unreadable in [cookies(100), many_headers(), "Cookie: a=\x01\r\n".into()] {
         assert_eq!(statuses(nginx.address, "/private", &unreadable), [200, 403]);
     }
+    let late_agent = format!("GET /private HTTP/1.0\r\n{}User-Agent: {GOOGLEBOT}\r\n\r\n", many_headers());
+    assert_eq!(Client::connect(nginx.address).send(late_agent).head().status, 403);
+    assert_eq!(statuses(nginx.address, &format!("/{}/../private", "a".repeat(70 << 10)), ""), [200, 403]);
     assert_eq!(statuses(nginx.address, "http://example.org?query", ""), [200, 200]);
+    assert!(!nginx.process.log().contains("the request passes"), "{}", nginx.process.log());
 }
 
 #[test]
-fn a_long_rule_still_refuses() {
-    let judge = judge();
-    let path = format!("/{}", "a".repeat(6000));
-    judge.setup.write("robots.txt", format!("User-agent: *\nDisallow: {path}"));
+fn a_refusal_leaves_the_connection_in_step() {
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let nginx = start(&judge, &site(""));
-    assert_eq!(statuses(nginx.address, &path, ""), [200, 403]);
+    let mut client = Client::connect(nginx.address);
+    let head = |method| format!("{method} /private HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {GOOGLEBOT}\r\n");
+    assert_eq!(client.send(head("POST") + "Content-Length: 5\r\n\r\nhello").response().status, 403);
+    assert_eq!(client.send(head("HEAD") + "\r\n").head().status, 403);
+    assert_eq!(client.get(FIREFOX, "/private", "").status, 200);
+}
+
+#[test]
+fn http2_is_judged() {
+    let judge = Judge::new();
+    let _gate = judge.setup.start();
+    let nginx = start(&judge, &site("").replace("listen 80", "listen 80 http2"));
+    let status = |agent| {
+        let flags = "-s -o /dev/null -w '%{http_code}' --http2-prior-knowledge -H 'Host: example.org' -d a=1";
+        programs::shell(&judge.setup, &format!("curl {flags} -A '{agent}' http://{}/private", nginx.address)).stdout
+    };
+    assert_eq!([FIREFOX, GOOGLEBOT].map(status), ["200", "403"]);
+}
+
+#[test]
+fn a_wrong_address_or_a_missing_handler_lets_requests_pass_and_is_logged() {
+    let judge = Judge::new();
+    judge.setup.origin.serve("/nginx/lua", 404, "", "some other server");
+    let (snippet, address) = (judge.setup.read("snippets/nginx-http.conf"), format!("127.0.0.1:{}", judge.port));
+    for (broken, cause) in [
+        (snippet.clone(), "could not be asked: connection refused"),
+        (snippet.replace(&address, &judge.setup.origin.address.to_string()), "the answer is no verdict: HTTP/1.1 404"),
+        (snippet.replace("nginx.lua", "missing.lua"), "handler failed: cannot open"),
+    ] {
+        judge.setup.write("snippets/nginx-http.conf", broken);
+        let nginx = start(&judge, &site(""));
+        assert_eq!(statuses(nginx.address, "/private", ""), [200, 200]);
+        nginx.process.wait_for_log(cause);
+    }
+}
+
+#[test]
+fn asks_on_a_unix_socket_with_no_proxy_named() {
+    let judge = Judge::new();
+    let (setup, socket) = (&judge.setup, format!("unix:{}", judge.setup.arg("judge.sock")));
+    let listeners = format!("[{{ address = '{socket}', mode = 'forward-auth' }}]\nadmin.address = '127.0.0.1:0'");
+    setup.write("robotgate.toml", format!("listen = {listeners}\nlog.file = 'decisions.jsonl'"));
+    let snippet = setup.read("snippets/nginx-http.conf").replace(&format!("127.0.0.1:{}", judge.port), &socket);
+    setup.write("snippets/nginx-http.conf", snippet);
+    let (_gate, nginx) = (setup.start(), start(&judge, &site("")));
+    assert_eq!(Client::connect_from(STRANGER, nginx.address).get(GOOGLEBOT, "/private", "").status, 403);
+    assert_eq!(judge.logged_address("/private"), STRANGER);
 }
 
 #[test]
 fn a_request_is_judged_for_the_server_that_answers_it() {
-    let judge = judge();
+    let judge = Judge::new();
     let gate = judge.setup.start();
-    let nginx = start(&judge, &(site("") + &site("").replace("example.org", "other.org")));
+    let left_out = site(&blocks("forward-auth.md", "Blocks that should not ask", "nginx")[0]);
+    let others = site("").replace("example.org", "other.org") + &left_out.replace("example.org", "left.out");
+    let nginx = start(&judge, &(site("") + &others));
     for host in ["x", "127.0.0.1", "other.org,x", "a!b"] {
         assert_eq!(statuses(nginx.address, "/private", &format!("Host: {host}\r\n")), [200, 403], "{host}");
     }
@@ -111,134 +158,71 @@ fn a_request_is_judged_for_the_server_that_answers_it() {
 
     judge.setup.write("open.txt", "");
     judge.setup.write_site("rest", "hosts = '*'\nrobots = '../open.txt'");
-    eventually("the other site is there", || gate.on("x", FIREFOX, "/") == 200);
+    judge.set_hosts("'example.org', 'left.out'");
+    eventually("the sites are there", || gate.on("x", FIREFOX, "/") == 200 && gate.on("left.out", FIREFOX, "/") == 421);
     assert_eq!(statuses(nginx.address, "/private", "Host: x\r\n"), [200, 403]);
+    assert_eq!(statuses(nginx.address, "/private", "Host: left.out\r\n"), [200, 200]);
 }
 
 #[test]
 fn a_server_without_a_name_needs_a_star() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
-    let nginx = start(&judge, &site("").replace("example.org", "_"));
+    let nginx = start(&judge, &nameless_site(""));
+    assert_eq!(statuses(nginx.address, "/private", "Host: a!b\r\n"), [200, 200]);
     a_star_in_hosts_binds_any_name(nginx.address, &judge);
 }
 
 #[test]
-fn the_sites_rewrites_and_locations_do_not_catch_the_question() {
-    let judge = judge();
+fn no_rewrite_return_or_error_page_lets_a_robot_in() {
+    let judge = Judge::new();
     let _gate = judge.setup.start();
-    for server in [
-        site("rewrite ^/(.*)$ /app/$1 last;"),
-        site("rewrite ^ /index.php;"),
-        site("if (!-e $request_filename) { rewrite ^ /index.php last; }"),
-        site("if ($uri !~ ^/private) { return 404; }"),
-        site(&format!("location ~ \\. {{ deny all; }} location ~ . {{ {PROXY} }}")),
-        site("").replace(INCLUDE, &format!("rewrite ^/(.*)$ /app/$1 last; {INCLUDE}")),
+    for rules in [
+        "rewrite ^/(.*)$ /app/$1 last;",
+        "return 200;",
+        "location /private { return 200; }",
+        "location /private { rewrite_by_lua_block { return } access_by_lua_block { return } content_by_lua_block { ngx.say() } }",
+        "error_page 403 = @open; location @open { return 200; }",
     ] {
-        let nginx = start(&judge, &server);
-        assert_eq!(statuses(nginx.address, "/private", ""), [200, 403], "{server}");
+        let nginx = start(&judge, &site(rules));
+        assert_eq!(statuses(nginx.address, "/private", ""), [200, 403], "{rules}");
     }
 }
 
 #[test]
-fn the_sites_headers_and_plain_access_rules_stay() {
-    let judge = judge();
+fn a_sites_own_handler_is_never_replaced() {
+    let judge = Judge::new();
     let _gate = judge.setup.start();
-    let http = "proxy_set_header X-User nobody; add_header X-Frame-Options DENY always;";
-    let rules = ADDRESS_OR_PASSWORD.replace("satisfy any;", "").replace(CDN, STRANGER);
-    let locations = format!("location /staff {{ {rules} {PROXY} }} location /files {{ internal; {PROXY} }}");
-    let nginx = start(&judge, &format!("{http} {}", site(&locations)));
-    assert_eq!(access(nginx.address, "/staff"), [401, 200, 403]);
-    for (path, status) in [("/", 200), ("/staff", 403), ("/files", 404)] {
-        let response = get(nginx.address, FIREFOX, path, "X-User: admin\r\n");
-        assert_eq!((response.status, response.header("x-frame-options")), (status, Some("DENY")));
-    }
-    assert_eq!(judge.setup.origin.last().headers.all("x-user"), ["nobody"]);
+    let sign_on = "if not ngx.var.http_authorization then ngx.exit(401) end";
+    let own = format!("server_rewrite_by_lua_block {{ {sign_on} }}");
+    assert_eq!(access(start(&judge, &site(&own)).address, "/"), [401, 200, 401]);
+
+    let both_in_http = judge.localize(&format!("{own} {HANDLER}"));
+    let outcome = run(programs::nginx_command(&judge.setup, &both_in_http).arg("-t"), b"");
+    assert!(outcome.stderr.contains("is duplicate"), "{}", outcome.stderr);
+
+    let snippet = judge.setup.read("snippets/nginx-http.conf");
+    let joined = format!("{} {sign_on} }}", snippet.trim_end().strip_suffix('}').unwrap());
+    let nginx = start(&judge, &site(&joined));
+    assert_eq!(access(nginx.address, "/"), [401, 200, 401]);
+    assert_eq!(statuses(nginx.address, "/private", PASSWORD), [200, 403]);
 }
 
 #[test]
-fn error_pages_serve_people_and_do_not_let_robots_in() {
-    let judge = judge();
-    judge.setup.write("www/403.html", "ours");
-    judge.setup.write("www/404.html", "ours");
-    let _gate = judge.setup.start();
-    let nginx = start(&judge, &blocks("deploying.md", "Error pages", "nginx")[0]);
-    for (path, status) in [("/", 403), ("/private", 404)] {
-        let response = get(nginx.address, FIREFOX, path, "");
-        assert_eq!((response.status, response.text()), (status, "ours".into()));
-    }
-    assert_eq!(get(nginx.address, GOOGLEBOT, "/private", "").status, 403);
-
-    let fallback = format!("location /private {{ error_page 403 404 = @app; }} location @app {{ {PROXY} }}");
-    let repeated = "location /a { error_page 404 /404.html; error_page 403 = @robotgate_403; }";
-    let nginx = start(&judge, &site(&format!("{fallback} {repeated}")));
-    assert_eq!(statuses(nginx.address, "/private", ""), [200, 403]);
-    assert_eq!(get(nginx.address, "CCBot/2.0", "/a", "").status, 503);
-}
-
-#[test]
-fn nginx_rejects_the_snippet_beside_rules_that_it_would_cancel() {
-    let judge = judge();
-    for rules in [ADDRESS_OR_PASSWORD, OWN_CHECK] {
-        let server = site(rules).replace("listen 80", &format!("listen 127.0.0.1:{}", free_port()));
-        let outcome = run(programs::nginx_command(&judge.setup, &judge.localize(&server)).arg("-t"), b"");
-        assert!(outcome.stderr.contains("is duplicate"), "{}", outcome.stderr);
-    }
-    let _gate = judge.setup.start();
-    let nginx = start(&judge, &format!("{ADDRESS_OR_PASSWORD} {}", site("")));
-    assert_eq!(access(nginx.address, "/"), [403, 403, 401]);
-}
-
-#[test]
-fn a_location_can_keep_its_own_rules() {
-    let judge = judge();
-    let _gate = judge.setup.start();
-    let staff = format!("location /staff {{ {ADDRESS_OR_PASSWORD} auth_request off; {PROXY} }}");
-    let nginx = start(&judge, &site(&format!("{staff} location /members {{ {OWN_CHECK} {PROXY} }} {LOGIN}")));
-    assert_eq!(access(nginx.address, "/staff"), [401, 200, 200]);
-    assert_eq!(access(nginx.address, "/members"), [401, 200, 401]);
-    assert_eq!(statuses(nginx.address, "/private", ""), [200, 403]);
-}
-
-#[test]
-fn two_servers_keep_every_rule_of_the_site() {
-    let judge = judge();
-    let _gate = judge.setup.start();
-    let recipe = &blocks("deploying.md", "Sites with access rules of their own", "nginx")[0];
-    let with = |http: &str, server: &str, location: &str| {
-        let rest = format!("{server} {LOGIN} location / {{ {location} {WEBSOCKETS} {PROXY} }}");
-        start(&judge, &format!("{http} {}", recipe.replace("# The rest of the site's block stays as it was.", &rest)))
-    };
-    for (rules, expected) in [(ADDRESS_OR_PASSWORD, [401, 200, 200]), (OWN_CHECK, [401, 200, 401])] {
-        for [http, server, location] in [[rules, "", ""], ["", rules, ""], ["", "", rules]] {
-            let nginx = with(http, server, location);
-            assert_eq!(access(nginx.address, "/"), expected, "{http} | {server} | {location}");
-            assert_eq!(get(nginx.address, FIREFOX, "/", &format!("X-Real-IP: {CDN}\r\n")).status, 401);
-            assert_eq!(statuses(nginx.address, "/private", PASSWORD), [200, 403]);
-            assert_eq!(get(nginx.address, "CCBot/2.0", "/", PASSWORD).status, 503);
-        }
-    }
-    let nginx = with("add_header X-Frame-Options DENY;", "rewrite ^/old$ /new redirect;", "");
-    people_notice_nothing(nginx.address, &judge.setup.origin);
-    let moved = get(nginx.address, FIREFOX, "/old", "");
-    assert_eq!((moved.header("location"), moved.headers.all("x-frame-options")), (Some("/new"), vec!["DENY"]));
-}
-
-#[test]
-fn a_client_cannot_forge_findings() {
-    let judge = judge();
-    let gate = judge.setup.start();
-    let server = site("").replace(PROXY, &format!("proxy_set_header Host $host; {PROXY}"));
-    let nginx = start(&judge, &format!("underscores_in_headers on; {server}"));
-    no_forged_finding_reaches_the_origin(nginx.address, &judge.setup.origin);
-    assert_eq!(get(nginx.address, FIREFOX, "/", "Robotgate-Class:\r\nRobotgate-Class: forged\r\n").status, 400);
+fn the_origin_gets_robotgates_findings_and_not_the_clients() {
+    let judge = Judge::new();
+    let (gate, origin) = (judge.setup.start(), &judge.setup.origin);
+    let nginx = start(&judge, &format!("underscores_in_headers on; {}", site("")));
+    no_forged_finding_reaches_the_origin(nginx.address, origin);
+    get(nginx.address, GOOGLEBOT, "/", &format!("Robotgate-Class:\r\n{}Robotgate-Class: forged\r\n", many_headers()));
+    assert_eq!(origin.last().headers.all("robotgate-class"), ["search"]);
     drop(gate);
-    no_forged_finding_reaches_the_origin(nginx.address, &judge.setup.origin);
+    no_forged_finding_reaches_the_origin(nginx.address, origin);
 }
 
 #[test]
 fn the_client_behind_a_cdn_is_seen() {
-    let judge = judge();
+    let judge = Judge::new();
     let nginx = start(&judge, &site(""));
     believes_only_the_cdn(nginx.address, &judge);
 
@@ -247,51 +231,56 @@ fn the_client_behind_a_cdn_is_seen() {
     let extra = format!("X-Our-Own: 203.0.113.7\r\nX-Forwarded-For: 203.0.113.7\r\n{}", many_headers());
     Client::connect_from(CDN, nginx.address).get(GOOGLEBOT, "/brief", &extra);
     assert_eq!(judge.logged_address("/brief"), "203.0.113.7");
+
+    let nginx = start(&judge, &site(&format!("set_real_ip_from {STRANGER};")));
+    Client::connect_from(STRANGER, nginx.address).get(GOOGLEBOT, "/real", "X-Real-IP: 203.0.113.8\r\n");
+    assert_eq!(judge.logged_address("/real"), "203.0.113.8");
 }
 
 #[test]
-fn the_browser_check_works_beside_a_rule_against_dot_files() {
-    let judge = judge();
+fn the_browser_check_works_beside_error_pages_and_a_rule_against_dot_files() {
+    let judge = Judge::new();
     let gate = judge.setup.start();
-    let site = format!(
-        r"{INCLUDE} location ~ /\. {{ deny all; }} location / {{ {PROXY} proxy_set_header Cookie $robotgate_other_cookies; }}"
-    );
-    let (map, port) = (blocks("browser-check.md", "Front ends and CDNs", "nginx").remove(0), free_port());
-    let nginx = programs::nginx_with(
-        &judge.setup,
-        port,
-        &format!("{map} server {{ listen 127.0.0.1:{port}; {} }}", judge.localize(&site)),
-    );
+    let rules = r"error_page 403 /403.html; if ($request_method = POST) { return 405; } location ~ /\. { deny all; }";
+    let nginx = start(&judge, &site(rules).replace(PROXY, &format!("error_page 404 /404.html; {PROXY}")));
     carries_the_browser_check(nginx.address, &judge.setup, &gate);
     hides_the_pass(nginx.address, &judge.setup);
     CheckPage::of(&get(nginx.address, FIREFOX, "/private", &(many_headers() + NAVIGATION)));
 }
 
 #[test]
-fn the_browser_check_works_beside_the_sites_own_error_pages_and_rewrites() {
-    for site in [
-        format!("error_page 403 /403.html; {INCLUDE} location / {{ {PROXY} }}"),
-        format!("{INCLUDE} location / {{ {PROXY} error_page 502 /50x.html; error_page 403 = @robotgate_403; }}"),
-        format!(
-            "{INCLUDE} rewrite ^(.*[^/])$ $1/ permanent; if ($request_method = POST) {{ return 405; }} location / {{ {PROXY} }}"
-        ),
-    ] {
-        let judge = judge();
-        let gate = judge.setup.start();
-        let nginx = programs::nginx(&judge.setup, &judge.localize(&site));
-        with_browser_check(&judge.setup, &gate);
-        let open = |path: &str, extra: &str| get(nginx.address, FIREFOX, path, &format!("{NAVIGATION}{extra}"));
-        assert_eq!(open("/private/", &take_pass(nginx.address, "/private/", "")).status, 200, "{site}");
-        let ticket = location_of(&press_button(nginx.address, &CheckPage::of(&open("/private/", "")), ""));
-        assert_eq!(open(&location_of(&open(&ticket, "")), "").status, 200, "{site}");
-        assert!(!nginx.process.log().contains("uninitialized"), "{}", nginx.process.log());
-    }
-}
-
-#[test]
 fn signatures_and_additions_work() {
-    let (judge, lines) = (judge(), blocks("policies.md", "With forward-auth", "nginx").remove(0));
+    let (judge, lines) = (Judge::new(), blocks("policies.md", "With forward-auth", "nginx").remove(0));
     let (_gate, nginx) = (judge.setup.start(), start(&judge, &site(&lines)));
     verifies_signatures(nginx.address, &judge);
     serves_the_additions(nginx.address, &judge);
+}
+
+#[test]
+fn a_question_through_auth_request_is_answered_and_reported() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let nginx = start_plain(&judge, &nameless_site(include_str!("nginx-auth-request.conf")));
+    sees_every_status(nginx.address, &gate);
+    with_browser_check(&judge.setup, &gate);
+    assert_eq!(get(nginx.address, FIREFOX, "/private", &take_pass(nginx.address, "/private", "")).status, 200);
+    assert!(problems(&gate).contains("asks through auth_request") && problems(&gate).contains("nginx-http.conf"));
+    assert_eq!(gate.metric("site_warning", &[("kind", "nginx-auth-request")]), 1.0);
+}
+
+#[test]
+fn a_site_that_includes_nginx_conf_starts_and_is_reported_until_it_asks() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let rules = "include /usr/share/robotgate/front-ends/nginx.conf;
+        location /staff { error_page 404 /404.html; error_page 403 = @robotgate_403; deny all; }";
+    let http = |more: &str| format!("log_format own $robotgate_reason; {}", site(&format!("{rules} {more}")));
+    for own in ["", "server_rewrite_by_lua_block { return }"] {
+        let nginx = start_plain(&judge, &http(own));
+        assert_eq!(["/private", "/staff"].map(|path| statuses(nginx.address, path, "")), [[200, 200], [403, 403]]);
+    }
+    assert!(problems(&gate).contains("are not judged") && problems(&gate).contains("nginx-http.conf"));
+
+    assert_eq!(statuses(start(&judge, &http("")).address, "/private", ""), [200, 403]);
+    assert_eq!(problems(&gate), "[]");
 }

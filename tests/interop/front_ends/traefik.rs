@@ -1,12 +1,8 @@
 use super::*;
 use crate::programs::{self, Server, blocks};
 
-fn judge() -> Judge {
-    Judge::new(CURRENT, "traefik.yml")
-}
-
 fn example() -> String {
-    blocks("deploying.md", "Traefik", "yaml").remove(0)
+    blocks("forward-auth.md", "Traefik", "yaml").remove(0)
 }
 
 fn for_any_host() -> String {
@@ -28,29 +24,27 @@ fn start(judge: &Judge, site: &str, more_flags: &[&str]) -> Option<Server> {
 
 #[test]
 fn relays_refusals() {
-    for folder in [CURRENT, RELEASED] {
-        let judge = Judge::new(folder, "traefik.yml");
-        let setup = &judge.setup;
-        let gate = setup.start();
-        let Some(Server { address, process: _traefik }) = start(&judge, &for_any_host(), &[]) else { return };
-        sees_every_status(address, &gate);
-        eventually("Traefik has logged it", || {
-            let replayed = setup.command(&["replay", "--json", &setup.arg("traefik.log")]).json();
-            replayed["refused"] == serde_json::json!({"403": 1, "429": 1, "503": 1})
-        });
-        applies_the_sites_own_settings(address, setup, &gate);
+    let judge = Judge::new();
+    let setup = &judge.setup;
+    let gate = setup.start();
+    let Some(Server { address, process: _traefik }) = start(&judge, &for_any_host(), &[]) else { return };
+    sees_every_status(address, &gate);
+    eventually("Traefik has logged it", || {
+        let replayed = setup.command(&["replay", "--json", &setup.arg("traefik.log")]).json();
+        replayed["refused"] == serde_json::json!({"403": 1, "429": 1, "503": 1})
+    });
+    applies_the_sites_own_settings(address, setup, &gate);
 
-        // Traefik needs its health check to notice, as the snippet says.
-        drop(gate);
-        eventually("traffic passes", || get(address, GOOGLEBOT, "/private", "").status == 200);
-        let _gate = setup.start();
-        eventually("it judges again", || get(address, GOOGLEBOT, "/private", "").status == 403);
-    }
+    // Traefik needs its health check to notice, as the snippet says.
+    drop(gate);
+    eventually("traffic passes", || get(address, GOOGLEBOT, "/private", "").status == 200);
+    let _gate = setup.start();
+    eventually("it judges again", || get(address, GOOGLEBOT, "/private", "").status == 403);
 }
 
 #[test]
 fn the_manuals_example_refuses_a_crawler() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let Some(traefik) = start(&judge, &example(), &[]) else { return };
     assert_eq!(statuses(traefik.address, "/private", ""), [200, 403]);
@@ -58,7 +52,7 @@ fn the_manuals_example_refuses_a_crawler() {
 
 #[test]
 fn odd_requests_stop_robots_and_not_people() {
-    let judge = judge();
+    let judge = Judge::new();
     let _gate = judge.setup.start();
     let Some(traefik) = start(&judge, &for_any_host(), &[]) else { return };
     no_odd_request_gets_a_robot_through(traefik.address);
@@ -70,7 +64,7 @@ fn odd_requests_stop_robots_and_not_people() {
 fn the_path_is_judged_before_it_is_stripped() {
     let on_entry_point = ["--entryPoints.web.http.middlewares=robotgate@file"];
     for (middlewares, flags) in [("[robotgate@file, strip]", &[][..]), ("[strip]", &on_entry_point)] {
-        let judge = judge();
+        let judge = Judge::new();
         let _gate = judge.setup.start();
         let strip = "  middlewares: {strip: {stripPrefix: {prefixes: [/private]}}}";
         let site = example().replace("[robotgate@file]", middlewares) + strip;
@@ -81,8 +75,27 @@ fn the_path_is_judged_before_it_is_stripped() {
 }
 
 #[test]
+fn a_router_on_every_entry_point_keeps_its_password_and_gets_no_question() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let staff = "    staff:
+      rule: PathPrefix(`/`) && !PathPrefix(`/private/`)
+      middlewares: [robotgate@file, password]
+      service: example
+  middlewares:
+    password: {basicAuth: {users: ['staff:{SHA}5en6G6MezRroT3XKqkdPOmY/BfQ=']}}
+  services:";
+    let Some(traefik) = start(&judge, &for_any_host().replace("  services:", staff), &[]) else { return };
+    assert_eq!(access(traefik.address, "/"), [401, 200, 401]);
+    assert_eq!(statuses(traefik.address, "/private", PASSWORD), [200, 403]);
+    drop(gate);
+    eventually("traffic passes", || get(traefik.address, GOOGLEBOT, "/private", PASSWORD).status == 200);
+    assert_eq!(access(traefik.address, "/"), [401, 200, 401]);
+}
+
+#[test]
 fn the_origin_gets_robotgates_findings_and_not_the_clients() {
-    let judge = judge();
+    let judge = Judge::new();
     let (gate, origin) = (judge.setup.start(), &judge.setup.origin);
     let Some(traefik) = start(&judge, &example(), &[]) else { return };
     no_forged_finding_reaches_the_origin(traefik.address, origin);
@@ -97,25 +110,23 @@ fn the_origin_gets_robotgates_findings_and_not_the_clients() {
 
 #[test]
 fn the_client_behind_a_cdn_is_seen() {
-    let judge = judge();
+    let judge = Judge::new();
     let trust = format!("--entryPoints.web.forwardedHeaders.trustedIPs={CDN}");
     let Some(traefik) = start(&judge, &example(), &[&trust]) else { return };
     believes_only_the_cdn(traefik.address, &judge);
 }
 
 #[test]
-fn the_browser_check_works_with_the_new_snippet_and_the_old() {
-    for folder in [CURRENT, RELEASED] {
-        let judge = Judge::new(folder, "traefik.yml");
-        let gate = judge.setup.start();
-        let Some(traefik) = start(&judge, &for_any_host(), &[]) else { return };
-        carries_the_browser_check(traefik.address, &judge.setup, &gate);
-    }
+fn the_browser_check_works() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let Some(traefik) = start(&judge, &for_any_host(), &[]) else { return };
+    carries_the_browser_check(traefik.address, &judge.setup, &gate);
 }
 
 #[test]
 fn signatures_and_additions_work() {
-    let (judge, lines) = (judge(), blocks("policies.md", "With forward-auth", "yaml").remove(0));
+    let (judge, lines) = (Judge::new(), blocks("policies.md", "With forward-auth", "yaml").remove(0));
     judge.setup.write("traefik/robots.yml", lines);
     let _gate = judge.setup.start();
     let Some(traefik) = start(&judge, &for_any_host(), &[]) else { return };
