@@ -1,10 +1,13 @@
 //! Reads Web Bot Auth signatures: the profile of RFC 9421 with which crawlers sign their requests.
 
 use http::HeaderName;
-use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, ListEntry, Parser};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, List, ListEntry, Parameters, Parser};
+use url::form_urlencoded;
 
 use super::forwarding::{FORWARDED_HOST, FORWARDED_PROTO};
 use super::headers::Headers;
+use super::names::COOKIE;
 use super::request::{Request, Scheme};
 use crate::client::SignatureCheck;
 
@@ -18,6 +21,9 @@ const FORWARDED_AUTHORITY: &str = "x-forwarded-authority";
 const MAX_HEADER_BYTES: usize = 4096;
 const MAX_SIGNATURES: usize = 2;
 const MAX_COMPONENTS: usize = 32;
+
+/// What forms escape, and with it RFC 9421 section 2.2.8.
+const ESCAPED_IN_PARAMETER: &AsciiSet = &NON_ALPHANUMERIC.remove(b'*').remove(b'-').remove(b'.').remove(b'_');
 
 /// One signature, not yet checked.
 pub struct Signature {
@@ -120,15 +126,43 @@ fn whole_agent(value: &[u8]) -> Option<BareItem> {
 
 fn component_value(component: &Item, request: &Request, authority: &[u8]) -> Option<Vec<u8>> {
     let name = text(Some(&component.bare_item))?;
-    if name.starts_with('@') {
-        return derived_value(name, request, authority).filter(|_| component.params.is_empty());
+    let parameters = &component.params;
+    match name {
+        "@query-param" if parameters.len() == 1 => query_parameter(request.target, text(parameters.get("name"))?),
+        _ if name.starts_with('@') => derived_value(name, request, authority).filter(|_| parameters.is_empty()),
+        _ => field_value(request.headers?, HeaderName::from_lowercase(name.as_bytes()).ok()?.as_str(), parameters),
     }
-    let (headers, name) = (request.headers?, HeaderName::from_lowercase(name.as_bytes()).ok()?);
-    match (component.params.len(), text(component.params.get("key"))) {
-        (0, _) => joined_value(headers, name.as_str()),
-        (1, Some(key)) => Some(vec![dictionary(headers, name.as_str())?.swap_remove(key)?].serialize()?.into()),
+}
+
+/// RFC 9421 section 2.1. `req` is for responses, and `tr` for trailers, which come after a request is judged.
+fn field_value(headers: Headers, name: &str, parameters: &Parameters) -> Option<Vec<u8>> {
+    let is_set = |flag| parameters.get(flag).and_then(BareItem::as_boolean) == Some(true);
+    let serialised = match (parameters.len(), text(parameters.get("key"))) {
+        (0, _) => return joined_value(headers, name),
+        (count, Some(key)) if count == 1 || count == 2 && is_set("sf") => {
+            vec![dictionary(headers, name)?.swap_remove(key)?].serialize()
+        }
+        // The field's type is not known here. But what parses as more than one type is written alike as each.
+        (1, _) if is_set("sf") => match Parser::new(&short_value(headers, name)?).parse::<List>() {
+            Ok(list) => list.serialize(),
+            Err(_) => dictionary(headers, name)?.serialize(),
+        },
+        (1, _) if is_set("bs") => {
+            let lines = headers.get_all(name).map(|line| Item::new(line.trim_ascii().to_vec()));
+            lines.map(ListEntry::Item).collect::<List>().serialize()
+        }
         _ => None,
-    }
+    };
+    serialised.map(String::into_bytes)
+}
+
+/// `None` unless the query has it exactly once.
+fn query_parameter(target: &[u8], escaped_name: &str) -> Option<Vec<u8>> {
+    let (query, name) =
+        (&target[memchr::memchr(b'?', target)? + 1..], percent_decode_str(escaped_name).decode_utf8().ok()?);
+    let mut values = form_urlencoded::parse(query).filter(|(other, _)| *other == name).map(|(_, value)| value);
+    let value = values.next().filter(|_| values.next().is_none())?;
+    Some(utf8_percent_encode(&value, ESCAPED_IN_PARAMETER).to_string().into())
 }
 
 fn derived_value(name: &str, request: &Request, authority: &[u8]) -> Option<Vec<u8>> {
@@ -151,7 +185,9 @@ fn derived_value(name: &str, request: &Request, authority: &[u8]) -> Option<Vec<
 
 fn joined_value(headers: Headers, name: &str) -> Option<Vec<u8>> {
     let lines: Vec<&[u8]> = headers.get_all(name).map(<[u8]>::trim_ascii).collect();
-    (!lines.is_empty()).then(|| lines.join(&b", "[..]))
+    // HTTP/2 may have split the one line that was signed.
+    let separator: &[u8] = if name == COOKIE { b"; " } else { b", " };
+    (!lines.is_empty()).then(|| lines.join(separator))
 }
 
 fn short_value(headers: Headers, name: &str) -> Option<Vec<u8>> {

@@ -12,13 +12,15 @@ pub const MAX_KEY_SET_BYTES: u64 = 256 << 10;
 const MAX_KEYS: usize = 100;
 
 /// The key of RFC 9421's examples, whose private half anyone can read.
-const EXAMPLE_KEY_ID: &str = "poqkLGiymh_W0uP6PZFw-dvez3QJT5SolqXBCW38r0U";
+const EXAMPLE_THUMBPRINT: &str = "poqkLGiymh_W0uP6PZFw-dvez3QJT5SolqXBCW38r0U";
 
 pub struct KeySet(Vec<Key>);
 
 pub struct Key {
-    /// Its thumbprint (RFC 7638). The set's own `kid` is not believed.
-    id: String,
+    /// As in RFC 7638.
+    thumbprint: String,
+    /// What its own set calls it. That means nothing in any other set.
+    kid: Option<String>,
     public: Vec<u8>,
     not_before: Option<f64>,
     expires: Option<f64>,
@@ -31,6 +33,7 @@ struct WrittenSet {
 
 #[derive(Deserialize)]
 struct WrittenKey {
+    kid: Option<serde_json::Value>,
     crv: Option<String>,
     x: Option<String>,
     nbf: Option<f64>,
@@ -51,9 +54,10 @@ impl KeySet {
         keys.collect::<Option<_>>().map(Self).ok_or_else(damaged)
     }
 
-    /// `now` is in seconds since 1970.
+    /// `id` is a thumbprint, as Web Bot Auth asks, or else a `kid`. `now` is in seconds since 1970.
     pub fn find(&self, id: &str, now: i64) -> Option<&Key> {
-        self.0.iter().find(|key| key.id == id && key.is_valid_at(now as f64))
+        let valid = || self.0.iter().filter(|key| key.is_valid_at(now as f64));
+        valid().find(|key| key.thumbprint == id).or_else(|| valid().find(|key| key.kid.as_deref() == Some(id)))
     }
 }
 
@@ -63,12 +67,19 @@ impl Key {
         let x = x.trim_end_matches('=');
         let public = BASE64URL_NOPAD.decode(x.as_bytes()).ok().filter(|public| public.len() == 32)?;
         let canonical = format!(r#"{{"crv":"Ed25519","kty":"OKP","x":"{x}"}}"#);
-        let id = BASE64URL_NOPAD.encode(digest(&SHA256, canonical.as_bytes()).as_ref());
-        Some(Self { id, public, not_before: written.nbf.map(in_seconds), expires: written.exp.map(in_seconds) })
+        let thumbprint = BASE64URL_NOPAD.encode(digest(&SHA256, canonical.as_bytes()).as_ref());
+        let kid = written.kid.and_then(|kid| Some(kid.as_str()?.into()));
+        Some(Self {
+            thumbprint,
+            kid,
+            public,
+            not_before: written.nbf.map(in_seconds),
+            expires: written.exp.map(in_seconds),
+        })
     }
 
     pub fn is_public_example(&self) -> bool {
-        self.id == EXAMPLE_KEY_ID
+        self.thumbprint == EXAMPLE_THUMBPRINT
     }
 
     pub fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {

@@ -24,6 +24,45 @@ fn counts(gate: &Robotgate, headers: &str) -> bool {
     get(gate.proxy, FIREFOX, "/private?a=1", headers).status == 403
 }
 
+#[test]
+fn a_key_may_be_named_by_the_kid_in_its_own_directory() {
+    let (key, stranger) = (AgentKey::new(1), AgentKey::new(2));
+    let setup = with_key_file(AGENT, &key);
+    setup.write("keys.json", key.directory().replace("\"crv\"", "\"kid\":\"a1B2c3\",\"crv\""));
+    let (gate, signing) = (setup.start(), Signing::new("example.org", AGENT));
+    let tries = [(&key, "a1B2c3"), (&key, &*key.id()), (&key, "a1b2c3"), (&stranger, "a1B2c3")];
+    assert_eq!(tries.map(|(key, id)| counts(&gate, &key.sign_as(id, &signing))), [true, true, false, false]);
+}
+
+#[test]
+fn a_signature_may_cover_a_parameter_of_the_query_and_each_form_of_a_header() {
+    let key = AgentKey::new(1);
+    let setup = with_key_file(AGENT, &key);
+    let gate = setup.start();
+    let target = "/private?q=green+tea%2a~&fa%c3%a7ade%22=&twice=1&twice=1";
+    let headers = "X-Map: a=1,   b=(c  d);e\r\nX-List: 1.50\r\nX-List: ?1\r\nCookie: a=1\r\nCookie: b=2\r\n";
+    for (component, value, is_verified) in [
+        (r#""@query-param";name="q""#, "green%20tea*%7E", true),
+        (r#""@query-param";name="fa%C3%A7ade%22""#, "", true),
+        (r#""@query-param";name="q""#, "black%20tea*%7E", false),
+        (r#""@query-param";name="twice""#, "1", false),
+        (r#""@query-param";name="absent""#, "", false),
+        (r#""x-map";sf"#, "a=1, b=(c d);e", true),
+        (r#""x-list";sf"#, "1.5, ?1", true),
+        (r#""x-map";sf;key="b""#, "(c d);e", true),
+        (r#""x-list";bs"#, ":MS41MA==:, :PzE=:", true),
+        (r#""x-list";bs;sf"#, ":MS41MA==:, :PzE=:", false),
+        (r#""x-absent";bs"#, "", false),
+        (r#""x-list";tr"#, "1.50, ?1", false),
+        (r#""cookie""#, "a=1; b=2", true),
+    ] {
+        let mut signing = Signing::new("example.org", AGENT);
+        signing.components.push((component.into(), value.into()));
+        let status = get(gate.proxy, FIREFOX, target, &(key.sign(&signing) + headers)).status;
+        assert_eq!(status == 403, is_verified, "{component}: {value}");
+    }
+}
+
 /// The Ed25519 examples of draft-meunier-webbotauth-httpsig-protocol-02, with the key of RFC 9421 B.1.4.
 #[test]
 fn the_drafts_vectors_verify_until_they_expire() {
