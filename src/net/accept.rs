@@ -21,6 +21,12 @@ use crate::stats::Rejection;
 /// Apart from the clients' cap, so that a flood does not blind the monitoring.
 const MAX_ADMIN_CONNECTIONS: usize = 64;
 
+/// So many connections may be open beyond the cap, while others are being closed to make room for them.
+const MAX_OVER_CAP: usize = 64;
+
+/// Closing a connection waits for nothing, so this only guards against a worker that hangs.
+const CUT_OFF_PATIENCE: Duration = Duration::from_secs(2);
+
 pub struct Acceptor {
     pub app: Arc<App>,
     pub workers: Vec<Arc<Worker>>,
@@ -53,10 +59,19 @@ impl Acceptor {
         }
     }
 
+    /// Closes the connections that a stop has not waited out, and returns when their requests are recorded.
+    pub async fn close_connections(&self) {
+        self.workers.iter().for_each(|worker| worker.cut_off.send_replace(()));
+        for worker in &self.workers {
+            _ = tokio::time::timeout(CUT_OFF_PATIENCE, worker.cut_off.closed()).await;
+        }
+    }
+
     fn admit(self: &Arc<Self>, stream: Socket, peer: Option<IpAddr>, listener: &Arc<Listener>) {
         static FULL: Throttle = Throttle::every(60);
         let (open, cap) = self.open_and_cap(listener.role);
-        if open.load(Relaxed) >= cap {
+        let needs_room = open.load(Relaxed) >= cap;
+        if needs_room && !self.can_make_room(peer, listener) {
             self.app.counts.reject(Rejection::ConnectionLimit);
             if FULL.allows(now()) {
                 tracing::warn!(
@@ -77,6 +92,7 @@ impl Acceptor {
         let accepted = Box::new(Accepted {
             socket: stream,
             peer,
+            needs_room,
             listener: Arc::clone(listener),
             app: Arc::clone(&self.app),
             worker: Arc::clone(worker),
@@ -87,6 +103,13 @@ impl Acceptor {
             serve_connection(accepted).await;
             drop(permit);
         });
+    }
+
+    fn can_make_room(&self, peer: Option<IpAddr>, listener: &Listener) -> bool {
+        let (open, cap) = self.open_and_cap(listener.role);
+        // With the PROXY protocol, the client's address is known only when its header has been read.
+        let client = peer.filter(|_| !listener.proxy_protocol);
+        listener.role != Role::Admin && open.load(Relaxed) < cap + MAX_OVER_CAP && self.by_address.can_make_room(client)
     }
 
     fn open_and_cap(&self, role: Role) -> (&AtomicUsize, usize) {

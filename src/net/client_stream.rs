@@ -29,6 +29,8 @@ pub struct ClientStream {
     pub unread: BytesMut,
     /// Present while a chunked request body is being read.
     pub chunk_check: Option<ChunkSizeCheck>,
+    /// The origin's `Date` lines. In the header that is written next, they replace the one that pingora always sets.
+    pub origin_date: Option<Vec<u8>>,
     is_http2: bool,
     /// Something has been written and not flushed.
     unsent: bool,
@@ -47,6 +49,7 @@ impl ClientStream {
             stream: Buffered::new(WriteWatch { stream, deadlines }),
             unread: BytesMut::new(),
             chunk_check: None,
+            origin_date: None,
             is_http2,
             unsent: false,
             yield_once: YieldOnce::default(),
@@ -120,6 +123,12 @@ impl AsyncRead for ClientStream {
 
 impl AsyncWrite for ClientStream {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        if let Some(date_lines) = self.origin_date.take()
+            && let Some(header) = with_date(bytes, &date_lines)
+        {
+            self.queue(header);
+            return Poll::Ready(Ok(bytes.len()));
+        }
         if !std::mem::replace(&mut self.unsent, true) && self.is_http2 {
             context.waker().wake_by_ref();
         }
@@ -139,6 +148,12 @@ impl AsyncWrite for ClientStream {
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.stream).poll_shutdown(context)
     }
+}
+
+fn with_date(header: &[u8], date_lines: &[u8]) -> Option<Vec<u8>> {
+    let start = memchr::memmem::find(header, b"\nDate: ")? + 1;
+    let end = start + memchr::memchr(b'\n', &header[start..])? + 1;
+    Some([&header[..start], date_lines, &header[end..]].concat())
 }
 
 impl WriteWatch {

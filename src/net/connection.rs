@@ -1,11 +1,11 @@
 //! What the requests of one client connection share.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use pingora::server::ShutdownWatch;
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
 use super::deadlines::Deadlines;
 use super::worker::Worker;
@@ -31,6 +31,10 @@ pub struct Connection {
 pub struct Activity {
     pub deadlines: Arc<Deadlines>,
     pub requests: AtomicUsize,
+    /// No two connections have the same, and a later one has a greater.
+    pub serial: u64,
+    /// Told when the connection must make room for another client's.
+    pub displaced: Notify,
 }
 
 /// Marks a request as under way, until it is dropped.
@@ -40,6 +44,17 @@ pub struct ActiveRequest<'a>(&'a Activity);
 pub struct Streaming<'a>(&'a Connection);
 
 impl Activity {
+    pub fn new(deadlines: Deadlines) -> Self {
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let serial = SERIALS.fetch_add(1, Relaxed);
+        Self { deadlines: Arc::new(deadlines), requests: AtomicUsize::new(0), serial, displaced: Notify::new() }
+    }
+
+    /// Whether the connection has nothing more to get.
+    pub fn is_quiet(&self) -> bool {
+        self.requests.load(Relaxed) == 0 && !self.deadlines.is_write_blocked()
+    }
+
     /// Call when a request's header has arrived.
     pub fn start_request(&self) -> ActiveRequest<'_> {
         self.deadlines.header_arrived();
@@ -50,12 +65,11 @@ impl Activity {
     /// Ends when the process is stopping and this connection has nothing more to get.
     pub async fn quiet_at_stop(&self, app: &App, mut shutdown: ShutdownWatch) {
         _ = shutdown.wait_for(|stopping| *stopping).await;
-        let is_quiet = || self.requests.load(Relaxed) == 0 && !self.deadlines.is_write_blocked();
         loop {
             // Twice, since HTTP/2 sends the end of an answer after its request is over.
-            let was_quiet = is_quiet();
+            let was_quiet = self.is_quiet();
             Box::pin(tokio::time::sleep(QUIET_AT_STOP)).await;
-            if was_quiet && is_quiet() && app.is_stopping.load(Relaxed) {
+            if was_quiet && self.is_quiet() && app.is_stopping.load(Relaxed) {
                 return;
             }
         }

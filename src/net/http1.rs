@@ -12,13 +12,14 @@ use super::chunk_sizes::ChunkSizeCheck;
 use super::client_stream::ClientStream;
 use super::connection::Connection;
 use super::downstream::Downstream;
+use super::recording::Recording;
 use super::relay::Progress;
-use super::request::{Ending, answer_request, forward};
+use super::request::{answer_request, forward};
 use super::request_head::{NoHead, read_head};
-use super::respond::write_reply;
+use super::respond::{Ending, write_reply};
 use super::shared_stream::SharedStream;
 use super::short_path::{Outcome, ShortPath};
-use crate::handlers::{Exchange, Reply};
+use crate::handlers::Reply;
 
 /// Closing on unread bytes resets the connection, which can cost the client our answer. So a client
 /// that is still sending is read from until it pauses, or for the longer time at most.
@@ -81,7 +82,7 @@ async fn serve_in_session(
     connection: &Connection,
     client: &SharedStream<ClientStream>,
     head: BytesMut,
-    passed: Option<Box<(Exchange, Progress)>>,
+    passed: Option<Box<(Recording, Progress)>>,
 ) -> Next {
     let mut session = ServerSession::new_http1(Box::new(client.clone()));
     // The connection's own deadlines and the relay do all timing.
@@ -93,12 +94,11 @@ async fn serve_in_session(
     }
     client.lock().chunk_check = session.get_header(TRANSFER_ENCODING).map(|_| ChunkSizeCheck::default());
 
-    let mut downstream = Downstream { session, http1_stream: Some(client) };
+    let mut downstream = Downstream::Http1(&mut session, client);
     let ending = match passed.map(|passed| *passed) {
-        Some((exchange, progress)) => forward(connection, &mut downstream, exchange, progress).await,
+        Some((recording, progress)) => forward(connection, &mut downstream, recording, progress).await,
         None => answer_request(connection, &mut downstream).await,
     };
-    let mut session = downstream.session;
     let close = match session.is_body_done() && client.lock().unread.is_empty() {
         true => Next::Close,
         false => Next::LingerAndClose,

@@ -12,11 +12,13 @@ pub struct OriginStream {
     stream: Stream,
     /// The next reader gets these first.
     pub unread: Bytes,
+    /// Something has been read since the connection left the pool.
+    pub has_answered: bool,
 }
 
 impl OriginStream {
     pub fn new(stream: Stream) -> Self {
-        Self { stream, unread: Bytes::new() }
+        Self { stream, unread: Bytes::new(), has_answered: false }
     }
 
     /// False once the origin has closed it, or has sent what nobody asked for.
@@ -34,7 +36,10 @@ impl AsyncRead for OriginStream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.unread.is_empty() {
-            return Pin::new(&mut self.stream).poll_read(context, buffer);
+            let room = buffer.remaining();
+            let read = Pin::new(&mut self.stream).poll_read(context, buffer);
+            self.has_answered |= buffer.remaining() < room;
+            return read;
         }
         let length = self.unread.len().min(buffer.remaining());
         buffer.put_slice(&self.unread[..length]);

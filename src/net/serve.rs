@@ -3,7 +3,6 @@
 //! A future has room for its largest step. So here and in `http1`, what an idle connection does not need is boxed.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
@@ -14,7 +13,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio::sync::Semaphore;
 
-use super::address_cap::OpenConnections;
+use super::address_cap::{AddressCap, AddressPermit, OpenConnections};
 use super::client_stream::{BoxedStream, ClientStream};
 use super::connection::{Activity, Connection};
 use super::deadlines::{Deadlines, Expiry};
@@ -38,6 +37,8 @@ const LINGER: Duration = Duration::from_millis(10);
 pub struct Accepted {
     pub socket: Socket,
     pub peer: Option<IpAddr>,
+    /// All connections were taken, so it may stay only if another gives way.
+    pub needs_room: bool,
     pub listener: Arc<Listener>,
     pub app: Arc<App>,
     pub worker: Arc<Worker>,
@@ -47,8 +48,8 @@ pub struct Accepted {
 
 pub async fn serve_connection(accepted: Box<Accepted>) {
     let (app, shutdown) = (Arc::clone(&accepted.app), accepted.shutdown.clone());
-    let deadlines = Arc::new(Deadlines::new(&app.limits));
-    let activity = Arc::new(Activity { deadlines: Arc::clone(&deadlines), requests: AtomicUsize::new(0) });
+    let activity = Arc::new(Activity::new(Deadlines::new(&app.limits)));
+    let mut cut_off = accepted.worker.cut_off.subscribe();
     // Moving out of a named box would leave it allocated for as long as the connection lasts.
     let accepted = *std::convert::identity(accepted);
     // A task of its own, so that the deadlines are not polled each time that a byte moves.
@@ -56,8 +57,10 @@ pub async fn serve_connection(accepted: Box<Accepted>) {
     let rejection = tokio::select! {
         biased;
         outcome = &mut requests => outcome.ok().and_then(Result::err).flatten(),
-        expiry = deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
+        expiry = activity.deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
         () = activity.quiet_at_stop(&app, shutdown) => None,
+        () = activity.displaced.notified() => Some(Rejection::AddressLimit),
+        _ = cut_off.changed() => None,
     };
     if let Some(rejection) = rejection {
         app.counts.reject(rejection);
@@ -70,11 +73,19 @@ pub async fn serve_connection(accepted: Box<Accepted>) {
 }
 
 async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
-    let Accepted { socket, peer, listener, app, worker, by_address, shutdown } = accepted;
+    let Accepted { socket, peer, needs_room, listener, app, worker, by_address, mut shutdown } = accepted;
     let (mut stream, source) = Box::pin(open(&app, &listener, socket, peer)).await?;
-    let _permit = match source.zip(cap_for(&app, &listener, source)) {
-        Some((address, cap)) => match by_address.admit(address, cap) {
-            None => return Err(Box::pin(turn_away(&mut stream, &listener, address)).await),
+    let cap = AddressCap::new(app.limits.connections_per_address, app.max_connections);
+    if needs_room && !make_room(&by_address, source, cap) {
+        turn_away(&mut stream, &listener, Duration::ZERO).await;
+        return Err(Some(Rejection::ConnectionLimit));
+    }
+    let _permit = match source.filter(|address| is_capped(&app, &listener, *address, cap)) {
+        Some(address) => match admit(&by_address, address, cap, &activity) {
+            None => {
+                turn_away(&mut stream, &listener, LINGER).await;
+                return Err(Some(Rejection::AddressLimit));
+            }
             permit => permit,
         },
         None => None,
@@ -91,8 +102,8 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         streams: AtomicUsize::new(0),
     };
     match is_http2 {
-        true => Box::pin(http2::serve(connection, stream, &shutdown)).await,
-        false => http1::serve(&connection, SharedStream::http1(stream)).await,
+        true => Box::pin(http2::serve(connection, stream, &mut shutdown)).await,
+        false => http1::serve(&connection, SharedStream::new(stream)).await,
     }
     Ok(())
 }
@@ -130,25 +141,50 @@ async fn open(
 }
 
 /// A proxy's connections are those of many clients, so they have no cap.
-fn cap_for(app: &App, listener: &Listener, source: Option<IpAddr>) -> Option<NonZeroUsize> {
-    let cap = app.limits.connections_per_address.filter(|_| listener.role == Role::Proxy)?;
+fn is_capped(app: &App, listener: &Listener, address: IpAddr, cap: AddressCap) -> bool {
     let snapshot = app.gate.current.load();
-    (snapshot.proxy_lists_loaded && !snapshot.trusted.contains(source?)).then_some(cap)
+    let applies = match cap {
+        // Until the lists are read, it could shut out a proxy that is on them.
+        AddressCap::Fixed(_) => listener.role == Role::Proxy && snapshot.proxy_lists_loaded,
+        AddressCap::Share(_) => listener.role != Role::Admin,
+    };
+    applies && !snapshot.trusted.contains(address)
 }
 
-async fn turn_away(stream: &mut BoxedStream, listener: &Listener, address: IpAddr) -> Option<Rejection> {
+fn make_room(by_address: &OpenConnections, newcomer: Option<IpAddr>, cap: AddressCap) -> bool {
+    static DISPLACED: Throttle = Throttle::every(60);
+    let Some(network) = by_address.make_room(newcomer, cap) else { return false };
+    if DISPLACED.allows(now()) {
+        tracing::warn!(
+            "all connections are taken, and {network} has most, so some of its own are closed for other clients; \
+             if it is your proxy, add it to trusted_proxies"
+        );
+    }
+    true
+}
+
+fn admit<'a>(
+    by_address: &'a OpenConnections,
+    address: IpAddr,
+    cap: AddressCap,
+    activity: &Arc<Activity>,
+) -> Option<AddressPermit<'a>> {
     static CAPPED: Throttle = Throttle::every(60);
-    if CAPPED.allows(now()) {
+    let permit = by_address.admit(address, cap, activity);
+    if permit.is_none() && CAPPED.allows(now()) {
         tracing::warn!(
             "{address} has all the connections that `connections_per_address` allows; if it is your proxy, add it to trusted_proxies"
         );
     }
+    permit
+}
+
+async fn turn_away(stream: &mut BoxedStream, listener: &Listener, linger: Duration) {
     if listener.tls.is_none() {
         _ = stream.write_all(TOO_MANY_CONNECTIONS).await;
         // Closing on unread bytes resets the connection, which can cost the client our answer.
-        _ = tokio::time::timeout(LINGER, stream.read(&mut [0; 4096])).await;
+        _ = Box::pin(tokio::time::timeout(linger, stream.read(&mut vec![0; 4096]))).await;
     }
-    Some(Rejection::AddressLimit)
 }
 
 /// Gives the stream that HTTP runs over, and whether HTTP/2 was agreed.

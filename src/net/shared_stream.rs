@@ -12,23 +12,18 @@ use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
 use pingora::protocols::raw_connect::ProxyDigest;
 use pingora::protocols::{
-    ALPN, GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, TimingDigest, UniqueID,
+    GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, TimingDigest, UniqueID,
 };
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 /// All handles stay in one task, so the lock is never waited for.
 pub struct SharedStream<S> {
     stream: Arc<Mutex<S>>,
-    is_http2: bool,
 }
 
 impl<S> SharedStream<S> {
-    pub fn http1(stream: S) -> Self {
-        Self { stream: Arc::new(Mutex::new(stream)), is_http2: false }
-    }
-
-    pub fn http2(stream: S) -> Self {
-        Self { is_http2: true, ..Self::http1(stream) }
+    pub fn new(stream: S) -> Self {
+        Self { stream: Arc::new(Mutex::new(stream)) }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, S> {
@@ -43,7 +38,7 @@ impl<S> SharedStream<S> {
 
 impl<S> Clone for SharedStream<S> {
     fn clone(&self) -> Self {
-        Self { stream: Arc::clone(&self.stream), is_http2: self.is_http2 }
+        Self { stream: Arc::clone(&self.stream) }
     }
 }
 
@@ -74,13 +69,9 @@ impl<S: AsyncWrite + Unpin + Send> Shutdown for SharedStream<S> {
     }
 }
 
-impl<S> Ssl for SharedStream<S> {
-    fn selected_alpn_proto(&self) -> Option<ALPN> {
-        self.is_http2.then_some(ALPN::H2)
-    }
-}
-
 // pingora asks the rest of every stream. robotgate keeps these facts elsewhere.
+
+impl<S> Ssl for SharedStream<S> {}
 
 impl<S: Send> Peek for SharedStream<S> {}
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use pingora::prelude::fast_timeout::set_fast_timeout_to_tokio_threshold;
 use tokio::runtime::Handle;
+use tokio::sync::watch;
 
 use super::batching::EVENT_INTERVAL;
 use super::origin_pool::OriginPool;
@@ -18,6 +19,8 @@ pub struct Worker {
     pub runtime: Handle,
     pub(super) origin_pool: OriginPool,
     pub(super) connections: AtomicUsize,
+    /// Changes at the end of a stop. Each task that may have a request holds a receiver until it has recorded that.
+    pub(super) cut_off: watch::Sender<()>,
 }
 
 impl Worker {
@@ -27,8 +30,12 @@ impl Worker {
         let runtime =
             tokio::runtime::Builder::new_current_thread().event_interval(EVENT_INTERVAL).enable_all().build()?;
         let origin_pool = OriginPool::new(idle_origin_connections);
-        let worker =
-            Arc::new(Self { runtime: runtime.handle().clone(), origin_pool, connections: AtomicUsize::new(0) });
+        let worker = Arc::new(Self {
+            runtime: runtime.handle().clone(),
+            origin_pool,
+            connections: AtomicUsize::new(0),
+            cut_off: watch::Sender::new(()),
+        });
         let own = Arc::clone(&worker);
         std::thread::Builder::new()
             .name("worker".into())

@@ -11,6 +11,9 @@ use crate::support::*;
 
 const CASES: u64 = 1000;
 
+/// Keeps the requests around each case off the short path, so that its metric counts generated ones only.
+const NOT_PLAIN: &str = "Content-Length: 0\r\n";
+
 // The first of each list is the usual one.
 const METHODS: &[&str] = &["GET", "HEAD", "POST", "get", "OPTIONS", "GET "];
 const TARGETS: &[&str] = &[
@@ -223,8 +226,8 @@ fn serve(stream: TcpStream, seen: &Mutex<Vec<String>>) -> io::Result<()> {
             |_: &str, headers: &Headers| headers.get("content-length").or(headers.get("transfer-encoding")).is_some();
         let (line, headers, body) = read_message(&mut reader, is_framed)?;
         let Some(case) = headers.get("x-case").and_then(|case| case.parse().ok()) else {
-            seen.lock().unwrap().extend((!line.starts_with("GET /plain ")).then(|| format!("smuggled: {line}")));
-            reader.get_mut().write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nplain")?;
+            seen.lock().unwrap().extend((!line.starts_with("GET /probe ")).then(|| format!("smuggled: {line}")));
+            reader.get_mut().write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nprobe")?;
             continue;
         };
         seen.lock().unwrap().push(format!("{line} {:?} {body:?}", headers.0));
@@ -239,13 +242,14 @@ fn serve(stream: TcpStream, seen: &Mutex<Vec<String>>) -> io::Result<()> {
     }
 }
 
-struct Path {
+/// A robotgate with one of the two paths, and the origin behind it.
+struct Proxy {
     gate: Robotgate,
     seen: Arc<Mutex<Vec<String>>>,
     _setup: Setup,
 }
 
-impl Path {
+impl Proxy {
     fn start(short_path: bool, trusted_proxies: &str) -> Self {
         let (listener, seen) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<String>>>::default());
         let site = format!(
@@ -266,17 +270,20 @@ impl Path {
     }
 
     /// What the origin and the client get. A second request follows at once, to show where the first has ended.
-    fn try_case(&self, case: u64) -> (Vec<String>, Vec<String>) {
+    fn try_case(&self, case: u64) -> (Option<String>, Vec<String>) {
         // This leaves a connection in the pool, which the short path needs.
-        assert_eq!(self.gate.get(FIREFOX, "/plain").text(), "plain", "before case {case}");
+        assert_eq!(get(self.gate.proxy, FIREFOX, "/probe", NOT_PLAIN).text(), "probe", "before case {case}");
         let first = request(case);
-        let both = first.clone() + "GET /plain HTTP/1.1\r\nHost: example.org\r\nConnection: close\r\n\r\n";
+        let both = first.clone()
+            + &format!("GET /probe HTTP/1.1\r\nHost: example.org\r\n{NOT_PLAIN}Connection: close\r\n\r\n");
         let got = exchange(self.gate.proxy, &both, first.starts_with("HEAD"), &mut Rng::with_seed(case));
         let mut seen = std::mem::take(&mut *self.seen.lock().unwrap());
-        // A request is sent again on each pooled connection that closes, and the pools may differ in size.
-        seen.dedup();
-        assert!(seen.len() <= 1 && !seen.concat().starts_with("smuggled"), "case {case}: {seen:?}");
-        (seen, got)
+        // An origin that closes without a byte may have closed before the request came, so that gets one more try.
+        let is_repeatable = ["GET ", "HEAD ", "OPTIONS "].iter().any(|method| first.starts_with(method));
+        let sendings = if is_repeatable && response(case, false).0.is_empty() { 2 } else { 1 };
+        assert!(seen.is_empty() || seen.len() == sendings, "case {case} should be sent {sendings} times: {seen:?}");
+        assert!(seen.iter().all(|request| *request == seen[0] && !request.starts_with("smuggled")), "{case}: {seen:?}");
+        (seen.pop(), got)
     }
 }
 
@@ -313,9 +320,9 @@ fn the_origin_and_a_trusted_proxy_get_the_same_on_both_paths() {
 }
 
 fn compare_paths(trusted_proxies: &str, first_case: u64) {
-    let (short, general) = (Path::start(true, trusted_proxies), Path::start(false, trusted_proxies));
+    let (short, general) = (Proxy::start(true, trusted_proxies), Proxy::start(false, trusted_proxies));
     let cases = std::env::var("BOTH_PATHS_CASES").map_or(CASES, |cases| cases.parse().unwrap());
-    let mut forwarded = 0;
+    let (mut forwarded, mut dated) = (0, 0);
     for case in first_case..first_case + cases {
         let (ours, theirs) = (short.try_case(case), general.try_case(case));
         assert_eq!(
@@ -325,12 +332,14 @@ fn compare_paths(trusted_proxies: &str, first_case: u64) {
             request(case),
             response(case, false).0.chars().take(300).collect::<String>()
         );
-        forwarded += ours.0.len() as u64;
+        forwarded += u64::from(ours.0.is_some());
+        if let Some(answer) = ours.1.iter().find(|answer| answer.contains("Jan 2026")) {
+            assert_eq!(answer.matches("\"Date\"").count(), answer.matches("Jan 2026").count(), "case {case}");
+            dated += 1;
+        }
     }
-    let [on_short_path, elsewhere] =
-        [short, general].map(|path| path.gate.metric("short_path_requests_total", &[]) as u64);
-    assert!(
-        forwarded > cases / 2 && on_short_path > cases && elsewhere == 0,
-        "{forwarded} {on_short_path} {elsewhere}"
-    );
+    let [with_short_path, without] =
+        [short, general].map(|proxy| proxy.gate.metric("short_path_requests_total", &[]) as u64);
+    assert!(with_short_path > cases / 10 && without == 0, "answers on the short path: {with_short_path} and {without}");
+    assert!(forwarded > cases / 2 && dated > 0, "{forwarded} reached the origin, and {dated} kept its Date");
 }

@@ -78,6 +78,49 @@ fn a_client_that_stops_sending_or_reading_is_dropped() {
 }
 
 #[test]
+fn one_address_may_use_all_room_but_gives_way_when_there_is_none() {
+    let setup = Setup::new("").main("", "[limits]\nconnections = 4");
+    let gate = setup.start();
+    let mut office: Vec<Client> = (0..4).map(|_| Client::connect_from("127.0.0.2", gate.proxy)).collect();
+    assert!(office.iter_mut().all(|client| client.get(FIREFOX, "/", "").status == 200));
+    assert_eq!(Client::connect_from("127.0.0.2", gate.proxy).response().status, 503);
+    for busy in [0, 1, 3] {
+        office[busy].send("GET /hold HTTP/1.1\r\nHost: example.org\r\n\r\n");
+    }
+    eventually("three are busy", || setup.origin.times_asked("/hold") == 3);
+
+    // The idle connection goes first, and then the newest. A trusted proxy is let in like anyone else.
+    let mut visitors = Vec::new();
+    for (source, closed) in [("127.0.0.3", 2), ("127.0.0.1", 3)] {
+        let mut visitor = Client::connect_from(source, gate.proxy);
+        assert_eq!((visitor.get(FIREFOX, "/", "").status, &*office[closed].rest()), (200, ""));
+        visitors.push(visitor);
+    }
+    setup.origin.release();
+    assert_eq!([0, 1].map(|kept| office[kept].response().status), [200, 200]);
+    gate.wait_for_metric("rejected_total", &[("reason", "address-limit")], 2.0);
+    gate.process.wait_for_log("127.0.0.2/32 has most");
+}
+
+#[test]
+fn behind_the_proxy_protocol_a_clients_network_gives_way_unless_a_cap_is_set() {
+    for (cap, for_others) in [("", 200), ("connections_per_address = 4", 503)] {
+        let tables =
+            format!("[[listen]]\naddress = '127.0.0.1:0'\nproxy_protocol = true\n[limits]\nconnections = 4\n{cap}");
+        let setup = Setup::new("").main("", &tables);
+        let gate = setup.start();
+        let open = |source: &str| {
+            let mut client = Client::connect(gate.listeners[1]);
+            client.send(format!("PROXY TCP6 {source} ::1 1 2\r\nGET / HTTP/1.1\r\nHost: example.org\r\n\r\n"));
+            (client.response().status, client)
+        };
+        let greedy = [1, 2, 3, 4, 5].map(|host| open(&format!("2001:db8::{host}")));
+        assert_eq!(greedy.each_ref().map(|(status, _)| *status), [200, 200, 200, 200, 503]);
+        assert_eq!(open("2001:db8:0:1::1").0, for_others);
+    }
+}
+
+#[test]
 fn past_the_cap_a_connection_gets_503_and_monitoring_goes_on() {
     let setup = Setup::new("").main("", "[limits]\nconnections = 5");
     let gate = setup.start();

@@ -4,6 +4,8 @@ use tungstenite::Message;
 
 use crate::support::*;
 
+mod endings;
+
 fn websocket(gate: &Robotgate) -> tungstenite::WebSocket<std::net::TcpStream> {
     tungstenite::client("ws://example.org/socket", Client::socket(gate.proxy)).unwrap().0
 }
@@ -73,6 +75,34 @@ fn ranges_and_repeated_headers_pass_and_hop_headers_do_not() {
     assert_eq!((part.headers.all("set-cookie"), part.header("keep-alive")), (vec!["a=1", "b=2"], None));
     let told = setup.origin.last().headers;
     assert_eq!((told.get("range"), told.get("signature-agent")), (Some("bytes=2-4"), Some("\"x\"")));
+}
+
+#[test]
+fn the_origins_date_reaches_every_client_and_a_missing_one_is_added() {
+    const DATE: &str = "Mon, 05 Jan 2026 10:00:00 GMT";
+    let (setup, authority) = crate::tls::secure("", "");
+    setup.origin.serve("/small", 200, &format!("date: {DATE}\r\n"), "page");
+    setup.origin.serve("/large", 200, &format!("Date: {DATE}\r\n"), &"page".repeat(50_000));
+    let gate = setup.start();
+    let (mut http1, h2) = (Client::connect(gate.proxy), authority.http2(gate.listeners[1]));
+    for path in ["/undated", "/small", "/large", "/undated"] {
+        let old = format!("GET {path} HTTP/1.0\r\nHost: example.org\r\n\r\n");
+        let over_http_1_0 = Client::connect(gate.proxy).send(old).response();
+        for response in [over_http_1_0, http1.get(FIREFOX, path, ""), h2.request("GET", path, &[], &[]).unwrap()] {
+            let [date] = response.headers.all("date")[..] else { panic!("{path}: {:?}", response.headers) };
+            assert_eq!((date == DATE, date.len()), (path != "/undated", DATE.len()), "{path}");
+        }
+    }
+}
+
+#[test]
+fn an_http2_request_that_names_two_hosts_gets_400_and_its_connection_goes_on() {
+    let (setup, authority) = crate::tls::secure("", "");
+    let gate = setup.start();
+    let h2 = authority.http2(gate.listeners[1]);
+    let status = |host| h2.request("GET", "/", &[("host", host)], &[]).unwrap().status;
+    assert_eq!(["other.org", "a@example.org", "example.org"].map(status), [400, 400, 200]);
+    assert_eq!(setup.origin.times_asked("/"), 1);
 }
 
 #[test]

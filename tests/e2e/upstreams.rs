@@ -2,6 +2,8 @@ use crate::support::*;
 
 const POST: &str = "HTTP/1.1\r\nHost: example.org\r\nContent-Length: 2\r\n\r\nhi";
 
+mod connections;
+
 #[test]
 fn down_is_502_and_slow_is_504() {
     let setup = Setup::new("").site("[origin]\ntimeout = '200ms'");

@@ -1,7 +1,7 @@
 //! Finds a server that takes the request, and sends it the header.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use http::Version;
 use pingora::http::RequestHeader;
@@ -12,7 +12,7 @@ use tokio::sync::SemaphorePermit;
 use super::context::{Relay, spelt};
 use super::errors::{connect_failure, header_write_failure};
 use super::place_watch::PlaceWatch;
-use super::transfer::Transfer;
+use super::transfer::{Reuse, Transfer};
 use super::upload::Upload;
 use crate::handlers::Failure;
 use crate::message::names::HOST;
@@ -22,8 +22,8 @@ use crate::net::origin_stream::OriginStream;
 use crate::net::shared_stream::SharedStream;
 use crate::upstream::Origin;
 
-/// One attempt for each of several servers, and one for a pooled connection that had closed.
-const MAX_ATTEMPTS: usize = 8;
+/// So many servers are tried at most, while none can be reached.
+const MAX_SERVERS_TRIED: usize = 8;
 
 /// How far the short path has taken a request.
 #[derive(Default)]
@@ -42,46 +42,67 @@ pub struct SentRequest {
     pub at: Instant,
 }
 
+/// A connection to a server, for one sending of the request.
+struct Attempt {
+    server: Arc<HttpPeer>,
+    stream: SharedStream<OriginStream>,
+    was_pooled: bool,
+    /// If the short path has sent the request already.
+    sent_at: Option<Instant>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pooled {
+    Allowed,
+    Avoided,
+}
+
+impl Attempt {
+    fn new(server: Arc<HttpPeer>, stream: OriginStream, was_pooled: bool) -> Self {
+        Self { server, stream: SharedStream::new(stream), was_pooled, sent_at: None }
+    }
+}
+
 impl<'a> Relay<'a, '_> {
-    pub async fn run(&mut self, origin: &Origin, mut progress: Progress) -> Result<(), Failure> {
+    /// Sends the request twice at most, however many servers and pooled connections there are (RFC 9110 section 9.2.2).
+    pub async fn run(&mut self, origin: &Origin, progress: Progress) -> Result<(), Failure> {
         let _permit = self.origin_permit().await?;
-        let is_idempotent = self.downstream.session.req_header().method.is_idempotent();
-        if is_idempotent {
-            self.downstream.session.enable_retry_buffering();
-        }
-        let mut unreachable = Vec::new();
-        let mut failure = Failure::NoAddress;
-        for _ in 0..MAX_ATTEMPTS {
-            let (server, sent) = match std::mem::take(&mut progress) {
-                Progress::None => (origin.choose(&unreachable).await, None),
-                Progress::Chosen(server) => (Some(server), None),
-                Progress::Sent(SentRequest { server, stream, at }) => (Some(server), Some((stream, at))),
-            };
-            let (Some(server), (stream, sent_at)) = (server, sent.unzip()) else { break };
-            let (stream, was_pooled) = match self.connect(&server, stream).await {
-                Ok(connected) => connected,
-                // Nothing has been sent, so even a POST can go to the next server.
-                Err(error) => {
-                    unreachable.push(server._address.clone());
-                    failure = connect_failure(&server, &error);
-                    continue;
+        let pool = &self.connection.worker.origin_pool;
+        let mut attempt = match progress {
+            Progress::Sent(SentRequest { server, stream, at }) => {
+                Attempt { sent_at: Some(at), ..Attempt::new(server, stream, true) }
+            }
+            Progress::Chosen(server) => self.connect(origin, Some(server), Pooled::Allowed).await?,
+            Progress::None => match self.login_owner().and_then(|owner| pool.take_login(&owner)) {
+                Some((server, stream)) => Attempt::new(server, stream, true),
+                None => self.connect(origin, None, Pooled::Allowed).await?,
+            },
+        };
+        loop {
+            let failure = match self.send(&attempt).await {
+                Ok(reuse) => {
+                    self.put_away(attempt, reuse);
+                    return Ok(());
                 }
-            };
-            failure = match self.attempt(stream, &server, sent_at).await {
-                Ok(()) => return Ok(()),
                 Err(failure) => failure,
             };
+            // Only a pooled connection can have died before the request came, so the second attempt is the last.
             let had_closed = matches!(failure, Failure::Broken { had_closed: true, .. });
-            if !(was_pooled && had_closed && is_idempotent && self.can_resend()) {
-                break;
+            if !attempt.was_pooled || !had_closed || attempt.stream.lock().has_answered {
+                return Err(failure);
             }
+            pool.close_all_to(&attempt.server);
+            if self.kept_body.is_none() {
+                return Err(failure);
+            }
+            drop(attempt.stream);
+            attempt = self.connect(origin, Some(attempt.server), Pooled::Avoided).await?;
         }
-        Err(failure)
     }
 
     /// An HTTP/2 connection's further requests share a stock of descriptors, and wait when it is used up.
     async fn origin_permit(&mut self) -> Result<Option<SemaphorePermit<'a>>, Failure> {
-        if self.downstream.http1_stream.is_some() {
+        if self.downstream.http1_stream().is_some() {
             return Ok(None);
         }
         let (own, shared) = (&self.connection.own_origin_permit, &self.connection.app.extra_streams);
@@ -96,51 +117,67 @@ impl<'a> Relay<'a, '_> {
         }
     }
 
-    /// Also says whether the connection comes from the pool.
-    async fn connect(&self, server: &HttpPeer, taken: Option<OriginStream>) -> pingora::Result<(OriginStream, bool)> {
-        let pool = &self.connection.worker.origin_pool;
-        match taken.or_else(|| pool.take(server, Instant::now())) {
-            Some(stream) => Ok((stream, true)),
-            None => Ok((pool.connect(server).await?, false)),
-        }
-    }
-
-    fn can_resend(&self) -> bool {
-        let session = &self.downstream.session;
-        session.response_written().is_none() && !session.retry_buffer_truncated()
-    }
-
-    async fn attempt(
+    /// Starts with `chosen`. Nothing is sent here, so even a POST can go on to the next server.
+    async fn connect(
         &mut self,
-        stream: OriginStream,
-        server: &HttpPeer,
-        sent_at: Option<Instant>,
-    ) -> Result<(), Failure> {
-        let stream = SharedStream::http1(stream);
-        let mut origin = HttpSession::new(Box::new(stream.clone()));
-        if sent_at.is_none() {
+        origin: &Origin,
+        mut chosen: Option<Arc<HttpPeer>>,
+        pooled: Pooled,
+    ) -> Result<Attempt, Failure> {
+        let pool = &self.connection.worker.origin_pool;
+        let (mut unreachable, mut failure) = (Vec::new(), Failure::NoAddress);
+        while unreachable.len() < MAX_SERVERS_TRIED {
+            if chosen.is_none() {
+                chosen = origin.choose(&unreachable).await;
+            }
+            let Some(server) = chosen.take() else { break };
+            if pooled == Pooled::Allowed
+                && let Some(stream) = pool.take(&server, Instant::now())
+            {
+                return Ok(Attempt::new(server, stream, true));
+            }
+            match pool.connect(&server).await {
+                Ok(stream) => return Ok(Attempt::new(server, stream, false)),
+                Err(error) => {
+                    unreachable.push(server._address.clone());
+                    failure = connect_failure(&server, &error);
+                }
+            }
+        }
+        Err(failure)
+    }
+
+    async fn send(&mut self, attempt: &Attempt) -> Result<Reuse, Failure> {
+        let mut origin = HttpSession::new(Box::new(attempt.stream.clone()));
+        if attempt.sent_at.is_none() {
             origin.write_timeout = Some(self.exchange.site.config.origin.timeout.0);
             let request = self.outgoing_header().map_err(|_| Failure::BadRequest)?;
             YieldOnce::default().wait().await;
             origin.write_request_header(Box::new(request)).await.map_err(header_write_failure)?;
         }
-
-        let waited = sent_at.map_or(Duration::ZERO, |at| at.elapsed());
-        let upload = Upload::new(stream.clone(), self.framing, &mut self.downstream.session);
-        if !Transfer::new(self, upload, &PlaceWatch::default(), waited).run(&mut origin).await? {
-            return Ok(());
+        let (read, is_all) = (self.kept_body.as_deref().unwrap_or_default(), self.downstream.is_body_done());
+        let upload = Upload::new(attempt.stream.clone(), self.framing, read, is_all);
+        let reuse = Transfer::new(self, upload, &PlaceWatch::default(), attempt.sent_at).run(&mut origin).await?;
+        if reuse == Reuse::Never {
+            return Ok(reuse);
         }
         origin.respect_keepalive();
-        let is_reusable = origin.reuse().await.is_some();
-        if is_reusable && let Some(stream) = stream.into_inner() {
-            self.connection.worker.origin_pool.put(server, stream, Instant::now());
+        Ok(origin.reuse().await.map_or(Reuse::Never, |_| reuse))
+    }
+
+    fn put_away(&self, attempt: Attempt, reuse: Reuse) {
+        let (pool, now) = (&self.connection.worker.origin_pool, Instant::now());
+        let Some(stream) = attempt.stream.into_inner() else { return };
+        match (reuse, self.login_owner()) {
+            (Reuse::ForAnyone, _) => pool.put(&attempt.server, stream, now),
+            (Reuse::ForNextLoginStep, Some(owner)) => pool.put_login(owner, attempt.server, stream, now),
+            _ => {}
         }
-        Ok(())
     }
 
     /// The origin gets HTTP/1.1 with a plain path and a Host, whichever form the client used.
     fn outgoing_header(&self) -> pingora::Result<RequestHeader> {
-        let incoming = self.downstream.session.req_header();
+        let incoming = self.downstream.request();
         let mut outgoing = incoming.clone();
         outgoing.set_version(Version::HTTP_11);
         let mut authority = incoming.uri.authority().map(|authority| authority.as_str().as_bytes());

@@ -1,6 +1,7 @@
 //! What all attempts to relay one request have in common.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -11,7 +12,13 @@ use crate::handlers::Exchange;
 use crate::message::{Framing, Headers, asks_for_websocket, lines_of};
 use crate::net::connection::Connection;
 use crate::net::downstream::Downstream;
+use crate::net::login::logs_in_connection;
+use crate::net::origin_pool::LoginOwner;
+use crate::net::recording::Tally;
 use crate::upstream::Place;
+
+/// A request with a larger body is not sent again.
+const MAX_KEPT_BODY_BYTES: usize = 64 << 10;
 
 pub struct Relay<'a, 'c> {
     pub(super) connection: &'a Connection,
@@ -20,10 +27,11 @@ pub struct Relay<'a, 'c> {
     pub(super) place: Option<Place>,
     pub(super) framing: Framing,
     pub(super) is_websocket: bool,
-    /// Bytes of the response's body that went through a tunnel, where the session does not count them.
-    pub tunnelled_bytes: u64,
-    /// From sending the request until the response's header came, or until the wait for it ended.
-    pub origin_time: Option<Duration>,
+    /// The request has a login that an origin remembers for the whole connection.
+    pub(super) logs_in: bool,
+    /// What has been read of the request's body. `None` if the request cannot be sent again.
+    pub(super) kept_body: Option<Vec<u8>>,
+    pub(super) tally: &'a mut Tally,
 }
 
 impl<'a, 'c> Relay<'a, 'c> {
@@ -31,22 +39,35 @@ impl<'a, 'c> Relay<'a, 'c> {
         connection: &'a Connection,
         downstream: &'a mut Downstream<'c>,
         exchange: &'a Exchange,
+        tally: &'a mut Tally,
         place: Option<Place>,
     ) -> Self {
         let stated = exchange.framing;
-        let has_body = !downstream.session.is_body_empty();
-        let request = downstream.session.req_header();
+        let has_body = downstream.has_body();
+        let request = downstream.request();
         // HTTP/2 needs no length, but an HTTP/1 origin needs to be told that a body follows.
         let framing = if stated == Framing::Unstated && has_body { Framing::Chunked } else { stated };
-        let is_websocket = request.version == Version::HTTP_11
-            && !has_body
-            && asks_for_websocket(Headers(&lines_of(&request.headers)));
-        Self { connection, downstream, exchange, place, framing, is_websocket, tunnelled_bytes: 0, origin_time: None }
+        let lines = lines_of(&request.headers);
+        let is_websocket = request.version == Version::HTTP_11 && !has_body && asks_for_websocket(Headers(&lines));
+        let (logs_in, kept_body) = (logs_in_connection(Headers(&lines)), request.method.is_idempotent().then(Vec::new));
+        Self { connection, downstream, exchange, place, framing, is_websocket, logs_in, kept_body, tally }
+    }
+
+    pub(super) fn keep_for_resending(&mut self, part: &[u8]) {
+        match &mut self.kept_body {
+            Some(kept) if kept.len() + part.len() <= MAX_KEPT_BODY_BYTES => kept.extend_from_slice(part),
+            _ => self.kept_body = None,
+        }
+    }
+
+    pub(super) fn login_owner(&self) -> Option<LoginOwner> {
+        let (connection, client) = (self.connection.activity.serial, self.exchange.forwarding.client);
+        self.logs_in.then(|| LoginOwner { connection, client, site: Arc::clone(&self.exchange.site.name) })
     }
 
     /// How long the origin may take to start its answer.
     pub(super) fn header_timeout(&self) -> Duration {
-        let accept = self.downstream.session.get_header(ACCEPT);
+        let accept = self.downstream.request().headers.get(ACCEPT);
         // Some origins hold back the header until the first event, and a browser gives up for good on a 504.
         match accept.is_some_and(|accept| accept.as_bytes().starts_with(b"text/event-stream")) {
             true => self.exchange.site.config.origin.stream_timeout.0,

@@ -16,7 +16,7 @@ const BUFFER_BYTES: usize = 16 << 10;
 /// How long the origin has to finish after the client has closed.
 const CLOSING_TIME: Duration = Duration::from_secs(2);
 
-/// Ends when a side closes, or both are silent for `silence`. Gives the bytes that the client got.
+/// Ends when a side closes, or both are silent for `silence`. Adds the bytes that the client gets to `sent_bytes`.
 ///
 /// The origin is read through its session, which may hold bytes that came with the handshake.
 pub async fn run(
@@ -24,13 +24,14 @@ pub async fn run(
     origin: &mut HttpSession,
     mut to_origin: SharedStream<OriginStream>,
     silence: Duration,
-) -> u64 {
-    let (traffic, mut to_client, mut received) = (Notify::new(), client.clone(), 0);
+    sent_bytes: &mut u64,
+) {
+    let (traffic, mut to_client) = (Notify::new(), client.clone());
     let down = async {
         while let Ok(Some(bytes)) = origin.read_body_ref().await
             && send(&mut to_client, bytes).await.is_ok()
         {
-            received += bytes.len() as u64;
+            *sent_bytes += bytes.len() as u64;
             traffic.notify_one();
         }
     };
@@ -51,7 +52,6 @@ pub async fn run(
         () = up => {}
         () = silent => {}
     }
-    received
 }
 
 async fn send(stream: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {

@@ -1,7 +1,6 @@
 //! A request's body on its way to the origin, one part at a time.
 
 use bytes::{Buf, Bytes};
-use pingora::protocols::http::ServerSession;
 use tokio::io::AsyncWriteExt;
 
 use crate::message::Framing;
@@ -28,14 +27,14 @@ pub struct Upload {
 }
 
 impl Upload {
-    pub fn new(origin: SharedStream<OriginStream>, framing: Framing, client: &mut ServerSession) -> Self {
+    /// `read` is what an earlier attempt has taken from the client, and `is_all` says that no more will come.
+    pub fn new(origin: SharedStream<OriginStream>, framing: Framing, read: &[u8], is_all: bool) -> Self {
         let is_chunked = framing == Framing::Chunked;
         let mut upload = Self { origin, state: UploadState::WaitingForClient, is_chunked, unsent: Bytes::new() };
-        // On a second attempt, what the first has taken from the client is sent again.
-        match (client.get_retry_buffer(), client.is_body_done()) {
-            (None, true) if !is_chunked => upload.state = UploadState::Complete,
-            (None, false) => {}
-            (read, is_last) => upload.queue(read.unwrap_or_default(), is_last),
+        match (read, is_all) {
+            ([], true) if !is_chunked => upload.state = UploadState::Complete,
+            ([], false) => {}
+            _ => upload.queue(Bytes::copy_from_slice(read), is_all),
         }
         upload
     }

@@ -14,12 +14,13 @@ use tokio::time::Sleep;
 
 use super::request::PlainRequest;
 use super::response::{PlainResponse, own_answer};
-use crate::handlers::{Exchange, Sent, Step, handle};
+use crate::handlers::{Exchange, Step, handle};
 use crate::net::batching::YieldOnce;
 use crate::net::buffering::{BUFFER_BYTES, poll_append};
 use crate::net::client_stream::ClientStream;
 use crate::net::connection::Connection;
 use crate::net::origin_stream::OriginStream;
+use crate::net::recording::{Recording, Tally};
 use crate::net::relay::{Progress, SentRequest};
 use crate::net::shared_stream::SharedStream;
 
@@ -43,7 +44,7 @@ pub enum Outcome {
     /// It has not been judged.
     NotPlain,
     /// It has passed, and must not be judged again.
-    Unfinished(Box<(Exchange, Progress)>),
+    Unfinished(Box<(Recording, Progress)>),
 }
 
 impl<'a> ShortPath<'a> {
@@ -56,24 +57,26 @@ impl<'a> ShortPath<'a> {
         let Connection { app, role, peer, worker, .. } = self.connection;
         let keeps_alive = || request.keeps_alive && !app.draining.load(Relaxed);
         let step = handle(app, *role, request.as_head(), peer, pin!(self.client.closed())).await;
-        let mut exchange = match step {
-            Step::Forward(exchange) => exchange,
+        let mut recording = match step {
+            Step::Forward(exchange) => Recording::start(exchange),
             Step::Respond(reply) => {
                 let keeps_alive = keeps_alive() && !app.should_close_after(&reply);
                 self.queue(own_answer(&reply, keeps_alive));
                 return Outcome::Answered { keeps_alive };
             }
         };
-        let (mut sent, received) = match self.ask_origin(&request, &exchange).await {
+        let (exchange, tally) = recording.parts();
+        let (mut sent, received) = match self.ask_origin(&request, exchange, tally).await {
             Ok(asked) => asked,
-            Err(progress) => return Outcome::Unfinished(Box::new((exchange, progress))),
+            Err(progress) => return Outcome::Unfinished(Box::new((recording, progress))),
         };
         let Some(response) = PlainResponse::parse(&received) else {
             sent.stream.unread = received.freeze();
-            return Outcome::Unfinished(Box::new((exchange, Progress::Sent(sent))));
+            return Outcome::Unfinished(Box::new((recording, Progress::Sent(sent))));
         };
         let now = Instant::now();
         let latency = now - sent.at;
+        tally.origin_time = Some(latency);
         if response.keeps_alive {
             worker.origin_pool.put(&sent.server, sent.stream, now);
         }
@@ -81,13 +84,13 @@ impl<'a> ShortPath<'a> {
         exchange.place = None;
         exchange.on_response(app, response.status, response.headers(), latency).await;
         let keeps_alive = keeps_alive();
-        let (status, body_bytes) = (response.status, response.body.len() as u64);
+        let body_bytes = response.body.len() as u64;
+        tally.status = Some(response.status);
         self.queue(response.for_client(keeps_alive));
         drop(response);
         drop(received);
         let is_sent = self.client.flush_queued().await;
-        let bytes = Some(if is_sent { body_bytes } else { 0 });
-        exchange.finish(Sent { status: Some(status), bytes, origin_time: Some(latency) });
+        tally.bytes = if is_sent { body_bytes } else { 0 };
         Outcome::Answered { keeps_alive: keeps_alive && is_sent }
     }
 
@@ -96,6 +99,7 @@ impl<'a> ShortPath<'a> {
         &mut self,
         request: &PlainRequest<'_>,
         exchange: &Exchange,
+        tally: &mut Tally,
     ) -> Result<(SentRequest, BytesMut), Progress> {
         let Connection { app, peer, worker, .. } = self.connection;
         let Some(origin) = &exchange.site.origin else { return Err(Progress::None) };
@@ -109,6 +113,7 @@ impl<'a> ShortPath<'a> {
             return Err(Progress::Chosen(server));
         }
         drop(outgoing);
+        tally.asked_at = Some(at);
 
         self.patience.as_mut().reset((at + PATIENCE.min(exchange.site.config.origin.timeout.0)).into());
         let mut received = BytesMut::new();

@@ -10,6 +10,8 @@ use crate::message::{
     Forwarding, Framing, HeaderLine, Headers, LoopMark, OutgoingRequest, Peer, RequestHead, is_one_of, normal_host,
 };
 
+use crate::net::login::logs_in_connection;
+
 const NOT_PLAIN: [&str; 4] = [CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE, EXPECT];
 
 /// Room for the headers that the origin is given.
@@ -38,7 +40,7 @@ impl<'a> PlainRequest<'a> {
         let mut hosts = headers.get_all(HOST);
         let has_one_host =
             hosts.next().and_then(normal_host).is_some_and(|host| !host.is_empty()) && hosts.next().is_none();
-        if !has_one_host || headers.names().any(|name| is_one_of(&NOT_PLAIN, name)) {
+        if !has_one_host || headers.names().any(|name| is_one_of(&NOT_PLAIN, name)) || logs_in_connection(headers) {
             return None;
         }
         Some(Self { target, keeps_alive: keeps_alive(headers)?, lines: request.headers.to_vec(), length: bytes.len() })

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::mem::MaybeUninit;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, DATE, SET_COOKIE};
+use http::header::{CACHE_CONTROL, CONTENT_ENCODING, CONTENT_TYPE, SET_COOKIE};
 use http::{StatusCode, Version};
 
 use super::head::{MAX_HEADERS, keeps_alive, write_headers, write_line};
@@ -47,9 +47,7 @@ impl<'a> PlainResponse<'a> {
         if !is_whole || response.version != Some(1) || headers.contains(TRANSFER_ENCODING) {
             return None;
         }
-        let mut edits = response_edits(status, headers, !body.is_empty(), Version::HTTP_11).ok()?;
-        // pingora puts its own in its place, and both paths must give the same.
-        edits.removed.push(DATE);
+        let edits = response_edits(status, headers, !body.is_empty(), Version::HTTP_11).ok()?;
         let (reason, keeps_alive, length) = (response.reason?, keeps_alive(headers)?, bytes.len());
         Some(Self { status, reason, lines: response.headers.to_vec(), edits, body, length, keeps_alive })
     }
@@ -61,6 +59,9 @@ impl<'a> PlainResponse<'a> {
     pub fn for_client(&self, keeps_alive: bool) -> Vec<u8> {
         let mut out = status_line(self.status, self.reason, self.length);
         write_headers(self.headers(), &self.edits, &mut out);
+        if !self.headers().contains("date") || self.edits.drops("date") {
+            write_line("Date", &date(), &mut out);
+        }
         finish(out, keeps_alive, self.body)
     }
 }
@@ -79,6 +80,7 @@ pub fn own_answer(reply: &Reply, keeps_alive: bool) -> Vec<u8> {
         write_line(name, value.as_bytes(), &mut out);
     }
     write_line("Content-Length", itoa::Buffer::new().format(reply.body.len()).as_bytes(), &mut out);
+    write_line("Date", &date(), &mut out);
     finish(out, keeps_alive, &reply.body)
 }
 
@@ -91,7 +93,6 @@ fn status_line(status: StatusCode, reason: &str, room: usize) -> Vec<u8> {
 }
 
 fn finish(mut out: Vec<u8>, keeps_alive: bool, body: &[u8]) -> Vec<u8> {
-    write_line("Date", &date(), &mut out);
     out.extend_from_slice(if keeps_alive { b"Connection: keep-alive\r\n\r\n" } else { b"Connection: close\r\n\r\n" });
     out.extend_from_slice(body);
     out
