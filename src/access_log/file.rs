@@ -110,6 +110,9 @@ impl LogFile {
                 bail!(lack);
             }
             let Some(line) = &self.first_unreadable else { return Ok(()) };
+            if line == "[" || line == "{" || line.starts_with("[{") {
+                bail!("{name} is JSON, but replay needs one request on each line; `jq -c '.[]'` makes that of a list");
+            }
             bail!(
                 "no line of {name} can be read; replay takes the usual formats of web servers and CDNs, plain or \
                  gzipped, and others with --log-format. It starts: {line}"

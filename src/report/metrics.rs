@@ -9,6 +9,7 @@ use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 
 use super::families::{Families, Family, Labels};
+use super::host_files::lost_files;
 use crate::client::{Class, Verification};
 use crate::diagnostic::{Code, Severity};
 use crate::logging::{DecisionLog, dropped_messages};
@@ -130,13 +131,15 @@ impl Families {
         let rules = site.policy.rules.as_ref();
         self.add(Family::SiteEnforcing, labels, (site.policy.mode == Mode::Enforce).into());
         self.add(Family::Rules, labels, rules.map_or(0, |rules| rules.robots.rule_count() as u64));
-        self.add(Family::RulesOk, labels, (rules.is_some() && health.rules_problem.is_none()).into());
+        let has_problem = health.rules_problem.is_some() || health.host_problems().next().is_some();
+        self.add(Family::RulesOk, labels, (rules.is_some() && !has_problem).into());
         self.add(Family::RulesChangedTimestampSeconds, labels, seconds(health.rules_changed));
         self.add(Family::RulesConfirmedTimestampSeconds, labels, seconds(health.rules_confirmed));
         if !site.config.robots_add.is_empty() {
             self.add(Family::SiteWarning, &[labels[0], ("kind", "robots-add")], (!health.warnings.is_empty()).into());
         }
-        if let Some(missing) = health.missing_rules {
+        let of_another_host = lost_files(health).map(|(_, missing)| missing).next();
+        if let Some(missing) = of_another_host.or(health.missing_rules) {
             self.add(Family::SiteWarning, &[labels[0], ("kind", "robots-lost")], missing.had_rules.into());
         }
         if let Some(certificate) = &site.certificate {

@@ -6,6 +6,7 @@ mod crawlers;
 mod estimate;
 mod families;
 mod harm;
+mod host_files;
 mod html;
 mod metrics;
 mod model;

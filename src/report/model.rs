@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::cost::CostReport;
 use super::harm::awaited;
+use super::host_files::{lost_files, shown_source};
 use super::refused::Refused;
 use super::replayed::Replayed;
 use super::site_detail::SiteDetail;
@@ -17,6 +18,8 @@ use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, Chart, Measure};
 use crate::store::BansBySite;
 use crate::text::counted;
+
+const MAX_LOST_FILES_NAMED: usize = 10;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -76,11 +79,10 @@ impl Report {
             if let Some(site) = &health.site {
                 let (activity, chart) = traffic(site);
                 report.add_totals(&activity);
-                let (bans, policy_changed) = (Vec::from_iter(bans.of(&site.name)), health.rules_changed);
+                let bans = Vec::from_iter(bans.of(&site.name));
                 report.detail = chart.map(|chart| SiteDetail {
-                    rules_changed: health.rules_changed,
-                    awaited: awaited(&site.stats, &activity, policy_changed.unwrap_or_default(), input.to),
-                    ..SiteDetail::new(site, input.snapshot, activity, chart, &bans, input.search)
+                    awaited: awaited(&site.stats, &activity, health.policy_changed.unwrap_or_default(), input.to),
+                    ..SiteDetail::new(site, health, input.snapshot, activity, chart, &bans, input.search)
                 });
             }
             report
@@ -107,7 +109,9 @@ impl SiteReport {
     fn without_traffic(health: &SiteHealth, now: Timestamp) -> Self {
         let mut problems: Vec<String> = health.problems().map(ToString::to_string).collect();
         if let Some(site) = &health.site {
-            problems.extend(health.missing_rules.map(|missing| missing.message(&site.source)));
+            problems.extend(health.missing_rules.map(|missing| missing.message(&shown_source(site))));
+            let lost = lost_files(health).take(MAX_LOST_FILES_NAMED);
+            problems.extend(lost.map(|(host, missing)| missing.message(&shown_source(&host.site))));
             problems.extend(site.stats.origin_health.outage(now).map(|outage| outage.message()));
             let servers = site.origin.as_ref().and_then(|origin| origin.health()).filter(|(_, down)| *down > 0);
             problems.extend(servers.map(|(up, down)| {

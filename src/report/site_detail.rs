@@ -10,14 +10,14 @@ use super::advice::names_to_shut_out;
 use super::cost::Amount;
 use super::crawlers::CrawlerReport;
 use super::harm::Harmed;
+use super::host_files::{HostFile, shown_source};
 use super::refusal::RefusalReport;
 use super::refused::Refused;
 use super::rule_place::RuleFinder;
 use crate::client::Class;
 use crate::history::Search;
-use crate::message::recorded_url;
 use crate::policy::{Ban, Doubt, Reason};
-use crate::site::{Site, Snapshot};
+use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
 use crate::upstream::QueueLoad;
 
@@ -48,6 +48,9 @@ pub struct SiteDetail {
     pub more_names_to_shut_out: usize,
     pub line_count: usize,
     pub lines: Vec<LineReport>,
+    /// The first few of `other_file_count`. `source`, `lines` and `names_to_shut_out` are about the first host's file.
+    pub other_files: Vec<HostFile>,
+    pub other_file_count: usize,
     /// The latest first.
     pub latest_refusals: Vec<RefusalReport>,
     pub ban_count: usize,
@@ -87,6 +90,7 @@ pub struct ClassReport {
 impl SiteDetail {
     pub(super) fn new(
         site: &Site,
+        health: &SiteHealth,
         snapshot: &Snapshot,
         activity: Activity,
         chart: Chart,
@@ -104,12 +108,13 @@ impl SiteDetail {
             observed: Refused::observed(counts),
             shed: counts[Measure::Shed],
         });
+        let (other_files, other_file_count) = HostFile::all(site, &health.other_hosts);
         let refusals = activity.refusals.into_iter().rev();
         let listed_bans = bans.iter().filter(|ban| search.is_none_or(|search| search.finds_ban(ban)));
         Self {
             hosts: site.config.hosts.iter().map(ToString::to_string).collect(),
-            source: recorded_source(&site.source),
-            rules_changed: None,
+            source: shown_source(site),
+            rules_changed: health.rules_changed,
             classes: classes.collect(),
             waiting: WaitingReport::new(site),
             browser_check: CheckReport::new(site),
@@ -123,6 +128,8 @@ impl SiteDetail {
             more_names_to_shut_out,
             line_count: site.line_hits.line_count(),
             lines: site.line_hits.report(MAX_LINES),
+            other_files,
+            other_file_count,
             latest_refusals: refusals.map(|record| RefusalReport::new(record, &site.name, &finder, bans)).collect(),
             ban_count: listed_bans.clone().count(),
             bans: listed_bans.take(MAX_BANS).map(|ban| ban.on_site(&site.name)).collect(),
@@ -142,11 +149,6 @@ impl SiteDetail {
         let note = if more > 0 { format!("# {more} less busy crawlers are left out.\n") } else { String::new() };
         (!names.is_empty()).then(|| format!("{names}Disallow: /\n{note}"))
     }
-}
-
-/// A URL may hold the operator's own token.
-fn recorded_source(source: &str) -> String {
-    if source.contains("://") { recorded_url(source.as_bytes(), usize::MAX).into_owned() } else { source.into() }
 }
 
 impl CheckReport {

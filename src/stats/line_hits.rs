@@ -1,6 +1,7 @@
 //! How often each line of a robots.txt has decided a request.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -45,11 +46,12 @@ impl LineHits {
     }
 
     fn take_counts_of(&self, old: &Self) {
-        if old.pages.iter().all(|page| page.get().is_none()) {
+        let counted: HashMap<_, _> = old.counted().collect();
+        if counted.is_empty() {
             return;
         }
-        let with_counts = old.texts().zip(old.lines()).filter(|(_, (_, counts))| *counts != [0, 0]);
-        let mut earlier: HashMap<_, _> = with_counts.map(|(texts, (_, counts))| (texts, counts)).collect();
+        let with_counts = old.texts().enumerate().filter_map(|(place, texts)| Some((texts, *counted.get(&place)?)));
+        let mut earlier: HashMap<_, _> = with_counts.collect();
         for (place, texts) in self.texts().enumerate() {
             if let Some(counts) = earlier.remove(&texts) {
                 self.counters(place).iter().zip(counts).for_each(|(counter, count)| counter.store(count, Relaxed));
@@ -84,37 +86,40 @@ impl LineHits {
 
     /// Up to `most` lines in the file's order: those that refuse most, then the busiest, then the first.
     pub fn report(&self, most: usize) -> Vec<LineReport> {
-        let Some(rules) = &self.rules else { return Vec::new() };
-        let mut lines: Vec<_> = self
-            .lines()
-            .enumerate()
-            .filter(|(place, (_, counts))| *place < most || *counts != [0, 0])
-            .map(|(_, line)| line)
-            .collect();
-        lines.sort_by_key(|(_, [passed, refused])| std::cmp::Reverse((*refused, *passed)));
-        lines.truncate(most);
-        lines.sort_unstable();
-        lines
-            .into_iter()
-            .map(|(line, [passed, refused])| LineReport {
-                line,
-                text: rules.robots.quote(line).into_owned(),
-                source: rules.sources.of(line).cloned(),
-                passed,
-                refused,
-            })
-            .collect()
+        Self::report_together(&[self], most)
+    }
+
+    /// As [`Self::report`], for hosts that have one file and count apart.
+    pub fn report_together(all: &[&Self], most: usize) -> Vec<LineReport> {
+        let Some(rules) = all.first().and_then(|hits| hits.rules.as_ref()) else { return Vec::new() };
+        let mut sums: HashMap<usize, [u64; 2]> =
+            (0..most.min(all[0].line_count())).map(|place| (place, [0, 0])).collect();
+        for (place, [passed, refused]) in all.iter().flat_map(|hits| hits.counted()) {
+            let sum = sums.entry(place).or_default();
+            *sum = [sum[0] + passed, sum[1] + refused];
+        }
+        let mut shown = Vec::from_iter(sums);
+        shown.sort_unstable_by_key(|(place, [passed, refused])| (Reverse((*refused, *passed)), *place));
+        shown.truncate(most);
+        shown.sort_unstable();
+        let mut lines = rules.robots.lines().enumerate();
+        let report = |(place, [passed, refused]): (usize, [u64; 2])| {
+            let (_, line) = lines.find(|(at, _)| *at == place)?;
+            let (text, source) = (rules.robots.quote(line).into_owned(), rules.sources.of(line).cloned());
+            Some(LineReport { line, text, source, passed, refused })
+        };
+        shown.into_iter().filter_map(report).collect()
     }
 
     pub fn line_count(&self) -> usize {
         self.rules.as_ref().map_or(0, |rules| rules.robots.lines().len())
     }
 
-    fn lines(&self) -> impl Iterator<Item = (u32, [u64; 2])> {
-        let lines = self.rules.iter().flat_map(|rules| rules.robots.lines());
-        lines.enumerate().map(|(place, line)| {
-            let counters = self.pages[place / LINES_PER_PAGE].get().map(|page| &page[place % LINES_PER_PAGE]);
-            (line, counters.map_or([0, 0], |counters| counters.each_ref().map(|count| count.load(Relaxed))))
-        })
+    /// The places of the lines that have hits, with their passes and refusals.
+    fn counted(&self) -> impl Iterator<Item = (usize, [u64; 2])> {
+        let pages = self.pages.iter().enumerate().filter_map(|(number, page)| Some((number, page.get()?)));
+        let lines = pages.flat_map(|(number, page)| (number * LINES_PER_PAGE..).zip(page.iter()));
+        let counts = lines.map(|(place, counters)| (place, counters.each_ref().map(|count| count.load(Relaxed))));
+        counts.filter(|(_, counts)| *counts != [0, 0])
     }
 }

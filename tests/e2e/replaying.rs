@@ -90,6 +90,7 @@ fn a_log_that_is_of_no_use_is_an_error_that_says_why() {
         (&*line(0, "-", "/"), "no User-Agent field, or only empty ones"),
         (traefik, "no User-Agent field"),
         ("hello", "no line of"),
+        ("[\n  {\n", "one request on each line"),
         ("", "no line to read"),
     ] {
         let outcome = replay(&setup, &[], log.as_bytes());

@@ -186,6 +186,8 @@ fn the_all_clear_waits_until_those_who_came_have_met_the_new_rules() {
     assert_says(&gate.admin("/").text(), &["no request has come from a browser or Googlebot."]);
     assert_eq!([GOOGLEBOT, FIREFOX].map(|who| gate.status(who, "/")), [200; 2]);
     assert!(is_clear());
+    setup.write_site("example", "mode = 'observe'\ndeny.addresses = ['192.0.2.0/24']");
+    eventually("an edit of the site's file ends it too", || !is_clear());
 }
 
 #[test]
@@ -215,4 +217,33 @@ fn a_rule_and_its_counts_are_never_found_in_another_group() {
     for other in ["CCBot", "*"] {
         assert_eq!(after_edit(group(other)), json!([[null, null], [null, null], []]));
     }
+}
+
+#[test]
+fn each_hosts_file_is_shown_with_its_own_hits_and_its_loss_is_a_problem() {
+    let setup = Setup::new("").site("#follow\npoll = '50ms'\nhosts = ['example.org', 'a.org', 'b.org', '*.org']");
+    setup.origin.serve("/robots.txt", 200, "", RULES);
+    for host in ["a.org", "b.org"] {
+        setup.origin.serve(&format!("{host}/robots.txt"), 200, "", "User-agent: *\nDisallow: /x\nDisallow: /no\n");
+    }
+    let gate = setup.start();
+    for host in ["a.org", "b.org"] {
+        eventually("the host's file is in force", || gate.on(host, GPTBOT, "/x") == 403);
+        assert_eq!(gate.on(host, GPTBOT, "/no"), 403);
+    }
+    assert_eq!(gate.on("same.org", GPTBOT, "/"), 200);
+    let site = gate.report("")["sites"][0].take();
+    let (file, refusal) = (&site["other_files"][0], &site["latest_refusals"][0]);
+    assert_eq!(
+        json!([site["other_file_count"], file["hosts"], file["lines"][2]["refused"]]),
+        json!([1, ["a.org", "b.org"], 2])
+    );
+    assert_eq!(json!([refusal["host"], refusal["line"]]), json!(["b.org", 3]));
+    assert_says(&gate.admin("/").text(), &["For a.org, b.org</summary>"]);
+
+    setup.origin.serve("a.org/robots.txt", 404, "", "");
+    gate.wait_for_metric("site_warning", &[("kind", "robots-lost")], 1.0);
+    assert_says(&gate.admin("/").text(), &["had rules, but now answers 404"]);
+    setup.origin.serve("b.org/robots.txt", 500, "", "");
+    gate.wait_for_metric("rules_ok", &[], 0.0);
 }

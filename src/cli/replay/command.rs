@@ -1,5 +1,6 @@
 //! From the command's flags to its output.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use crate::access_log::read_all;
 use crate::cli::args::Replay;
 use crate::cli::offline::Offline;
 use crate::cli::output::{say, say_json};
+use crate::client::Registry;
 use crate::config::{Config, Location, Problem, SiteConfig};
 use crate::diagnostic::{Code, Severity};
 use crate::policy::lint;
@@ -71,18 +73,27 @@ fn read(args: &Replay) -> Result<Report> {
     ensure!(has_any, "no request is within --since and --until; the log runs from {first:.0} to {last:.0}");
     run.totals.skipped += shortcomings.skipped;
     (run.totals.skipped_samples, run.totals.warnings) = (shortcomings.samples, shortcomings.warnings);
-    let mut sites = today.snapshot.loaded().chain(proposal.iter().flat_map(|(_, offline)| offline.snapshot.loaded()));
-    if !shortcomings.without_queries.is_empty() && sites.any(|site| has_a_rule_about_queries(site)) {
+    let judges = proposal.iter().map(|(_, offline)| offline).chain([&today]);
+    let sites: Vec<_> = judges.flat_map(one_site_for_each_file).collect();
+    if !shortcomings.without_queries.is_empty() && sites.iter().any(|site| has_a_rule_about_queries(site)) {
         run.totals.warnings.extend(shortcomings.without_queries.iter().map(|name| {
             format!(
                 "{name} has no query in any URL, so no rule with a `?` can match; log `$request_uri` as `request_uri`"
             )
         }));
     }
-    let judges = proposal.iter().map(|(_, offline)| offline).chain([&today]);
-    run.totals.faults_in_rules = judges.flat_map(faults_in_rules).collect();
+    run.totals.faults_in_rules = faults_in_rules(&sites, &today.snapshot.registry);
     run.totals.against = args.against.as_ref().map(|path| path.display().to_string());
     run.report()
+}
+
+/// Each host may have a robots.txt of its own, and many have the same.
+fn one_site_for_each_file(offline: &Offline) -> Vec<Arc<Site>> {
+    let snapshot = offline.gate.current.load();
+    let of_other_hosts = snapshot.sites.iter().flat_map(|health| &health.other_hosts).map(|host| &host.site);
+    let mut seen = HashSet::new();
+    let is_new = |site: &&Arc<Site>| seen.insert(site.policy.rules.as_ref().map(Arc::as_ptr));
+    snapshot.loaded().chain(of_other_hosts).filter(is_new).cloned().collect()
 }
 
 fn has_a_rule_about_queries(site: &Site) -> bool {
@@ -91,11 +102,11 @@ fn has_a_rule_about_queries(site: &Site) -> bool {
 }
 
 /// What `check` says of the files, such as that a line is skipped. Other notes are left out.
-fn faults_in_rules(offline: &Offline) -> Vec<String> {
+fn faults_in_rules(sites: &[Arc<Site>], registry: &Registry) -> Vec<String> {
     let mut faults = Vec::new();
-    for site in offline.snapshot.loaded() {
+    for site in sites {
         let Some(rules) = site.policy.own_rules.as_ref().or(site.policy.rules.as_ref()) else { continue };
-        let notices = lint(&site.policy, rules, &offline.snapshot.registry, true);
+        let notices = lint(&site.policy, rules, registry, true);
         let serious =
             notices.iter().filter(|notice| notice.severity != Severity::Note || notice.code == Code::NotUnderstood);
         faults.extend(serious.map(|notice| Problem::of_robots(notice, &site.source, &rules.robots).to_string()));

@@ -14,7 +14,7 @@ use crate::client::client_address;
 use crate::gate::{SiteDecision, Via};
 use crate::message::{Request, normal_host, split_target};
 use crate::report::{Proposed, Replayed, Report, ReportInput};
-use crate::site::Site;
+use crate::site::{Site, Snapshot};
 use crate::stats::{Cost, Timeline};
 use crate::text::counted;
 
@@ -83,6 +83,7 @@ impl<'a> Run<'a> {
             let harmed = sites.into_iter().filter_map(|site| site.detail).flat_map(|detail| detail.harmed);
             Proposed { refused, cost, harmed: harmed.collect() }
         });
+        self.totals.warnings.extend(sites_without_rules(&self.today.gate.current.load(), &self.timelines));
         if self.totals.no_site > report.requests {
             let left_out = counted(self.totals.no_site, "request");
             self.totals.warnings.push(format!(
@@ -102,6 +103,18 @@ impl<'a> Run<'a> {
     }
 }
 
+/// Those that the log has requests for, and whose own robots.txt has never been read.
+fn sites_without_rules(snapshot: &Snapshot, timelines: &HashMap<&str, Timeline>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for health in snapshot.sites.iter().filter(|health| timelines.contains_key(&*health.name)) {
+        let of_first_host = health.rules_problem.iter().filter(|_| health.rules_confirmed.is_none());
+        let of_others = health.host_problems().filter(|(host, _)| host.rules_confirmed.is_none());
+        let problems = of_first_host.chain(of_others.map(|(_, problem)| problem));
+        warnings.extend(problems.map(|problem| format!("site {} is judged without {problem}", health.name)));
+    }
+    warnings
+}
+
 fn count(decided: &SiteDecision, request: &Request, record: &LogRecord<&[u8]>) {
     let cost = Cost {
         bytes: record.bytes,
@@ -113,7 +126,9 @@ fn count(decided: &SiteDecision, request: &Request, record: &LogRecord<&[u8]>) {
 
 fn report_of(offline: &Offline, (from, to): (Timestamp, Timestamp), timelines: &HashMap<&str, Timeline>) -> Report {
     let bans = offline.gate.bans.active(from);
-    let input = ReportInput { snapshot: &offline.snapshot, bans: &bans, from, to, site: None, search: None };
+    // It has the files of the hosts that the log has named.
+    let snapshot = offline.gate.current.load_full();
+    let input = ReportInput { snapshot: &snapshot, bans: &bans, from, to, site: None, search: None };
     let mut report = Report::new(&input, |site| {
         let mut activity = site.stats.take_activity();
         activity.keep_latest_refusals();

@@ -11,7 +11,8 @@ use super::view::View;
 use crate::policy::Mode;
 use crate::report::model::{Report, SiteReport};
 use crate::report::site_detail::SiteDetail;
-use crate::text::counted;
+use crate::stats::LineReport;
+use crate::text::{counted, grouped};
 
 /// A replay has no `view`.
 pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, harm: Markup) -> Markup {
@@ -93,12 +94,32 @@ fn since(view: Option<&View>) -> Markup {
 }
 
 fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
+    let more = |all: usize, shown: usize| grouped((all - shown) as u64);
     html! {
         h3 { "Active rules" (since(view)) }
-        @if detail.lines.is_empty() { p.dim { "robots.txt has none." } } @else {
+        @if !detail.other_files.is_empty() { p.dim { "For the first host, and those that have the same file:" } }
+        (rule_table(&detail.lines, detail.line_count))
+        @for file in &detail.other_files {
+            details open[file.lines.iter().any(|line| line.refused > 0)] {
+                summary {
+                    "For " (file.hosts.join(", "))
+                    @if file.host_count > file.hosts.len() { " and " (more(file.host_count, file.hosts.len())) " more" }
+                }
+                (rule_table(&file.lines, file.line_count))
+            }
+        }
+        @if detail.other_file_count > detail.other_files.len() {
+            p.dim { "The files of other hosts are left out: " (more(detail.other_file_count, detail.other_files.len())) "." }
+        }
+    }
+}
+
+fn rule_table(lines: &[LineReport], line_count: usize) -> Markup {
+    html! {
+        @if lines.is_empty() { p.dim { "robots.txt has none." } } @else {
             table.rules {
                 tr { th.n { "Line" } th { "Rule" } th.n { "Allowed" } th.n { "Against it" } }
-                @for line in &detail.lines {
+                @for line in lines {
                     tr {
                         td.n.dim { (line.line) }
                         td { code { (line.text) } @if let Some(source) = &line.source { " " span.dim { "from " (source) } } }
@@ -106,8 +127,8 @@ fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
                     }
                 }
             }
-            @if detail.line_count > detail.lines.len() {
-                p.dim { (detail.lines.len()) " of " (counted(detail.line_count as u64, "line")) ": those with hits, then the first." }
+            @if line_count > lines.len() {
+                p.dim { (lines.len()) " of " (counted(line_count as u64, "line")) ": those with hits, then the first." }
             }
         }
     }
