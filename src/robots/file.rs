@@ -57,6 +57,16 @@ impl Robots {
         parse::parse(&self.text, self.case, Strictness::Forgiving).blocks
     }
 
+    /// The Allow and Disallow lines of all groups, in order.
+    pub fn rules(&self) -> impl Iterator<Item = super::rule::Rule> {
+        self.blocks().into_iter().flat_map(|block| block.rules)
+    }
+
+    /// In any case of letters.
+    pub fn group_named(&self, name: &str) -> Option<&Group> {
+        self.groups().find(|group| group.name.eq_ignore_ascii_case(name))
+    }
+
     /// Every signal of every group.
     pub fn signals(&self) -> Vec<Signal> {
         self.blocks().into_iter().flat_map(|block| block.signals).collect()
