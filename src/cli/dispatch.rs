@@ -1,12 +1,13 @@
 //! Runs the command that was asked for, and turns its error into an exit code.
 
-use std::io::{ErrorKind, Write};
+use std::io::Write;
 use std::process::ExitCode;
 
 use clap::Parser;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::args::{Cli, Command};
+use super::output::has_reader_left;
 use super::{bans, check, clients, demo, environment, explain, generate, health, replay, run};
 use crate::config::Problem;
 use crate::logging::{FlushOnExit, Stderr, buffer_stderr};
@@ -36,8 +37,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
 }
 
 fn report(error: &anyhow::Error) -> ExitCode {
-    // The reader, such as `head`, has seen all it wanted.
-    if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+    if has_reader_left(error) {
         return ExitCode::SUCCESS;
     }
     let one_line = || format!("error: {}\n", printable(format!("{error:#}").as_bytes(), 4096));

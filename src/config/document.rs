@@ -1,5 +1,6 @@
 //! One configuration file, and errors that point into it.
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -29,6 +30,23 @@ impl<'a> Document<'a> {
             )
         })?;
         Ok(Self { path, text })
+    }
+
+    /// For a command, which reads the file once.
+    pub fn read(path: &'a Path) -> Result<Self, Problem> {
+        Self::new(path, &Self::bytes_of(path)?)
+    }
+
+    /// Of a configuration file, or of a key or a certificate that one names.
+    pub fn bytes_of(path: &Path) -> Result<Vec<u8>, Problem> {
+        let mut bytes = Vec::new();
+        let read = std::fs::File::open(path).and_then(|file| file.take(MAX_CONFIG_BYTES + 1).read_to_end(&mut bytes));
+        let mistake = match read {
+            Ok(length) if length as u64 <= MAX_CONFIG_BYTES => return Ok(bytes),
+            Ok(_) => Mistake::new(format!("it is over the limit of {} MiB", MAX_CONFIG_BYTES >> 20), "check the path"),
+            Err(error) => Mistake::without_remedy(format!("cannot read it: {error}")),
+        };
+        Err(Problem::error(Code::Unreadable, path.display(), mistake))
     }
 
     /// The built-in registry with this file's entries laid over it.

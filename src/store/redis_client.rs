@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use redis::{Client, ClientTlsConfig, IntoConnectionInfo, TlsCertificates};
 
-use crate::config::StoreConfig;
+use crate::config::{Document, StoreConfig};
 use crate::text::decode;
 use crate::tls::{Certificate, crypto};
 
@@ -38,5 +38,5 @@ fn identity(certificate: &Path, key: &Path) -> Result<ClientTlsConfig> {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map(|bytes| decode(&bytes)).with_context(|| format!("cannot read {}", path.display()))
+    Ok(decode(&Document::bytes_of(path)?))
 }
