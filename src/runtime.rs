@@ -24,6 +24,19 @@ pub fn background_runtime() -> std::io::Result<tokio::runtime::Runtime> {
         .build()
 }
 
+/// For work that may wait for a disk without end, and so must take no thread of a runtime. It starts at once, and
+/// goes on if the future is dropped.
+pub fn on_own_thread<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> impl Future<Output = std::io::Result<T>> {
+    let (sender, receiver) = tokio::sync::oneshot::channel();
+    let started = std::thread::Builder::new().name("disk".into()).spawn(move || _ = sender.send(work()));
+    async move {
+        started?;
+        receiver.await.map_err(|_| std::io::Error::other("a thread has panicked"))
+    }
+}
+
 /// A background task that ends with its owner.
 pub struct Task(tokio::task::JoinHandle<()>);
 

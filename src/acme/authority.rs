@@ -1,6 +1,8 @@
 //! One CA, and our account there.
 
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -11,7 +13,8 @@ use rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio::sync::{Mutex, Semaphore};
 
 use super::http::Http;
-use crate::config::AcmeConfig;
+use crate::config::{AcmeConfig, Document};
+use crate::runtime::on_own_thread;
 use crate::state::AcmeDir;
 use crate::tls::{Certificate, parse_chain};
 use crate::upstream::fetch::Trust;
@@ -19,9 +22,13 @@ use crate::upstream::fetch::Trust;
 /// Sites that talk to the CA at once. One whose validation hangs must not hold up the others.
 const MAX_CONVERSATIONS: usize = 16;
 
+/// Threads that wait for the disk at once.
+const MAX_DISK_THREADS: usize = 8;
+
 pub struct Authority {
     pub config: AcmeConfig,
-    pub dir: AcmeDir,
+    dir: Arc<AcmeDir>,
+    disk_threads: Arc<Semaphore>,
     pub conversations: Semaphore,
     /// Held while the account's key is made, so that all sites get the same account.
     key_lock: Mutex<()>,
@@ -29,16 +36,40 @@ pub struct Authority {
 
 impl Authority {
     pub fn new(config: AcmeConfig, dir: AcmeDir) -> Self {
-        Self { config, dir, conversations: Semaphore::new(MAX_CONVERSATIONS), key_lock: Mutex::default() }
+        Self {
+            config,
+            dir: Arc::new(dir),
+            disk_threads: Arc::new(Semaphore::new(MAX_DISK_THREADS)),
+            conversations: Semaphore::new(MAX_CONVERSATIONS),
+            key_lock: Mutex::default(),
+        }
     }
 
-    pub fn connect(&self) -> Result<Http> {
-        let read = |path: &std::path::PathBuf| -> Result<_> {
-            let pem = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-            Ok(parse_chain(path, &pem)?)
+    pub fn certificate_path(&self, site: &str) -> PathBuf {
+        self.dir.certificate(site)
+    }
+
+    /// The one way to files, so that a stalled disk holds up nothing but certificates.
+    pub async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&AcmeDir) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (turn, dir) = (Arc::clone(&self.disk_threads).acquire_owned().await?, Arc::clone(&self.dir));
+        let in_turn = move || {
+            let _turn = turn;
+            work(&dir)
         };
-        let authority = self.config.ca.as_ref().map(read).transpose()?;
-        Ok(Http::new(Trust::of(authority.as_ref()).client(true))?)
+        on_own_thread(in_turn).await?
+    }
+
+    /// Reads the certificates of a private CA, or those of the system.
+    pub async fn connect(&self) -> Result<Http> {
+        let ca = self.config.ca.clone();
+        let connect = move |_: &AcmeDir| {
+            let authority = ca.map(|path| parse_chain(&path, &Document::bytes_of(&path)?)).transpose()?;
+            Ok(Http::new(Trust::of(authority.as_ref()).client(true))?)
+        };
+        self.on_disk(connect).await
     }
 
     /// The CA gives the same account for the same key, so only the key is saved, and it is saved first.
@@ -57,7 +88,7 @@ impl Authority {
     pub async fn renewal_window(&self, certificate: &Certificate) -> Result<Option<(Range<Timestamp>, Duration)>> {
         let Some(identifier) = identifier_of(certificate) else { return Ok(None) };
         // This question is not signed, so it needs no account's address.
-        let builder = Account::builder_with_http(Box::new(self.connect()?));
+        let builder = Account::builder_with_http(Box::new(self.connect().await?));
         let client = builder.from_parts(String::new(), self.account_key().await?, self.config.directory.0.to_string());
         let (info, ask_again_in) = match client.await?.renewal_info(&identifier).await {
             Err(Error::Unsupported(_)) => return Ok(None),
@@ -69,10 +100,11 @@ impl Authority {
 
     async fn account_key(&self) -> Result<PrivatePkcs8KeyDer<'static>> {
         let _alone = self.key_lock.lock().await;
-        let pem = match self.dir.account_key()? {
-            Some(pem) => pem,
-            None => self.dir.save_account_key(new_key()?.serialize_pem())?,
+        let read_or_make = |dir: &AcmeDir| match dir.account_key()? {
+            Some(pem) => Ok(pem),
+            None => dir.save_account_key(new_key()?.serialize_pem()),
         };
+        let pem = self.on_disk(read_or_make).await?;
         let key = KeyPair::from_pem(&pem).context("the account's key in the state directory is damaged; remove it")?;
         Ok(key.serialize_der().into())
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
@@ -16,9 +17,14 @@ use crate::store::AcmeState;
 pub struct Manager {
     state: Arc<AcmeState>,
     authority: Option<Arc<Authority>>,
-    /// With the names that each is for.
-    renewals: HashMap<Arc<str>, (Vec<String>, Task)>,
+    renewals: HashMap<Arc<str>, Running>,
     reloads: watch::Sender<()>,
+}
+
+struct Running {
+    names: Vec<String>,
+    expiry: watch::Sender<Option<Timestamp>>,
+    _task: Task,
 }
 
 impl Manager {
@@ -35,20 +41,23 @@ impl Manager {
         let authority = self.authority.insert(kept.unwrap_or_else(new));
 
         let sites = snapshot.loaded().filter(|site| site.config.uses_acme());
-        let wanted: HashMap<_, _> = sites.map(|site| (&site.name, site.config.certificate_names())).collect();
-        self.renewals.retain(|site, (names, _)| {
-            let stays = is_same_authority && wanted.get(site) == Some(names);
+        let wanted: HashMap<_, _> = sites.map(|site| (&site.name, (site, site.config.certificate_names()))).collect();
+        self.renewals.retain(|site, running| {
+            let stays = is_same_authority && wanted.get(site).is_some_and(|(_, names)| *names == running.names);
             if !stays {
                 self.state.set_failure(site, None);
             }
             stays
         });
-        for (site, names) in wanted {
-            self.renewals.entry(Arc::clone(site)).or_insert_with(|| {
-                let renewal =
-                    Renewal::new(Arc::clone(site), names.clone(), Arc::clone(authority), Arc::clone(&self.state));
-                (names, Task::spawn(runtime, renewal.run(self.reloads.subscribe())))
+        for (name, (site, names)) in wanted {
+            let expires_at = site.certificate.as_ref().map(|certificate| certificate.valid.end);
+            let running = self.renewals.entry(Arc::clone(name)).or_insert_with(|| {
+                let (expiry, watching) = watch::channel(expires_at);
+                let (authority, state) = (Arc::clone(authority), Arc::clone(&self.state));
+                let renewal = Renewal::new(Arc::clone(name), names.clone(), authority, state, watching);
+                Running { names, expiry, _task: Task::spawn(runtime, renewal.run(self.reloads.subscribe())) }
             });
+            running.expiry.send_replace(expires_at);
         }
     }
 

@@ -12,7 +12,8 @@ use super::failure::describe;
 use super::http::Http;
 use super::order::obtain;
 use super::schedule::{self, later};
-use crate::state::Attempts;
+use crate::config::Document;
+use crate::state::{AcmeDir, Attempts};
 use crate::store::AcmeState;
 use crate::tls::Certificate;
 
@@ -32,6 +33,8 @@ pub struct Renewal {
     state: Arc<AcmeState>,
     attempts: Attempts,
     suggestion: Option<Suggestion>,
+    /// Of the certificate that is being served, which may also come from files.
+    expiry: watch::Receiver<Option<Timestamp>>,
 }
 
 /// What the CA has said about one certificate.
@@ -42,27 +45,27 @@ struct Suggestion {
 }
 
 impl Renewal {
-    pub fn new(site: Arc<str>, names: Vec<String>, authority: Arc<Authority>, state: Arc<AcmeState>) -> Self {
-        // Other names may be just what the operator has mended.
-        let saved = authority.dir.attempts(&site).filter(|attempts| attempts.names == names);
-        let mut attempts = saved.unwrap_or_else(|| Attempts { names, ..Attempts::default() });
-        // So may the settings for reaching the CA, and trying those uses up no limit.
-        if attempts.outages > 0 && attempts.failed_orders == 0 {
-            schedule::note_reload(&mut attempts);
-        }
-        Self { site, authority, state, attempts, suggestion: None }
+    pub fn new(
+        site: Arc<str>,
+        names: Vec<String>,
+        authority: Arc<Authority>,
+        state: Arc<AcmeState>,
+        expiry: watch::Receiver<Option<Timestamp>>,
+    ) -> Self {
+        Self { site, authority, state, attempts: Attempts { names, ..Attempts::default() }, suggestion: None, expiry }
     }
 
     pub async fn run(mut self, mut reloads: watch::Receiver<()>) {
+        self.resume_attempts().await;
         if self.attempts.error.is_some() {
             self.report_failure();
         }
         loop {
-            let current = self.saved_certificate();
+            let current = self.saved_certificate().await;
             let mut wake_at = self.renewal_time(current.as_ref()).await;
             let now = Timestamp::now();
             if wake_at <= now {
-                wake_at = schedule::earliest_attempt(&self.attempts, now);
+                wake_at = self.earliest_attempt(now);
             } else if self.attempts.error.take().is_some() {
                 self.state.set_failure(&self.site, None);
             }
@@ -77,10 +80,40 @@ impl Renewal {
         }
     }
 
-    fn saved_certificate(&self) -> Option<Certificate> {
-        let path = self.authority.dir.certificate(&self.site);
-        let pem = std::fs::read(&path).ok()?;
-        Certificate::parse(&path, &pem, &path, &pem).ok()
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&AcmeDir, &str) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let site = Arc::clone(&self.site);
+        self.authority.on_disk(move |dir| work(dir, &site)).await
+    }
+
+    async fn resume_attempts(&mut self) {
+        let saved = self.on_disk(|dir, site| Ok(dir.attempts(site))).await.ok().flatten();
+        // Other names may be just what the operator has mended.
+        let Some(saved) = saved.filter(|saved| saved.names == self.attempts.names) else { return };
+        self.attempts = saved;
+        // So may the settings for reaching the CA, and trying those uses up no limit.
+        if self.attempts.outages > 0 && self.attempts.failed_orders == 0 {
+            schedule::note_reload(&mut self.attempts);
+        }
+    }
+
+    async fn save_attempts(&self, attempts: Attempts) -> Result<()> {
+        self.on_disk(move |dir, site| dir.save_attempts(site, &attempts)).await
+    }
+
+    fn earliest_attempt(&self, now: Timestamp) -> Timestamp {
+        schedule::earliest_attempt(&self.attempts, now, *self.expiry.borrow())
+    }
+
+    async fn saved_certificate(&self) -> Option<Certificate> {
+        let read = |dir: &AcmeDir, site: &str| {
+            let path = dir.certificate(site);
+            let pem = Document::bytes_of(&path)?;
+            Ok(Certificate::parse(&path, &pem, &path, &pem)?)
+        };
+        self.on_disk(read).await.ok()
     }
 
     async fn renewal_time(&mut self, current: Option<&Certificate>) -> Timestamp {
@@ -118,7 +151,7 @@ impl Renewal {
         let authority = Arc::clone(&self.authority);
         let _turn = authority.conversations.acquire().await;
         let orders_before = self.attempts.failed_orders;
-        let (outcome, retry_after) = match authority.connect() {
+        let (outcome, retry_after) = match authority.connect().await {
             Ok(http) => (self.order(&http, current).await, http.retry_after()),
             Err(error) => (Err(error), None),
         };
@@ -143,32 +176,33 @@ impl Renewal {
             }
         }
         // An order is placed only after such a write has worked, so its failure has been reported or does no harm.
-        _ = authority.dir.save_attempts(&self.site, &self.attempts);
+        _ = self.save_attempts(self.attempts.clone()).await;
     }
 
     async fn order(&mut self, http: &Http, current: Option<&Certificate>) -> Result<Certificate> {
-        let (dir, site) = (&self.authority.dir, &self.site);
         let account = self.authority.sign_in(http).await?;
         let key = new_key()?;
-        dir.save_next_key(site, &key.serialize_pem())?;
+        let key_pem = key.serialize_pem();
+        self.on_disk(move |dir, site| dir.save_next_key(site, &key_pem)).await?;
         let mut attempts = self.attempts.clone();
         schedule::note_order(&mut attempts, Timestamp::now());
-        dir.save_attempts(site, &attempts)?;
+        self.save_attempts(attempts.clone()).await?;
         self.attempts = attempts;
 
-        let names = &self.attempts.names;
+        let (site, names) = (&self.site, &self.attempts.names);
         tracing::info!(
             "site {site}: ordering a certificate for {} from {}",
             names.join(", "),
             self.authority.config.directory.0
         );
         let chain = obtain(&account, names, &key, current.and_then(identifier_of), &self.state).await?;
-        let (pem, path) = (key.serialize_pem() + &chain, dir.certificate(site));
+        let (pem, path) = (key.serialize_pem() + &chain, self.authority.certificate_path(site));
         let certificate = Certificate::parse(&path, pem.as_bytes(), &path, pem.as_bytes());
         let certificate = certificate.context("the CA's certificate cannot be used")?;
         ensure!(names.iter().all(|name| certificate.names.contains(name)), "the CA's certificate lacks a name");
         // Ordering again would use up the CA's limit, so this one is kept until the disk takes it.
-        while let Err(error) = dir.save_certificate(site, &pem) {
+        let save = move |dir: &AcmeDir, site: &str| dir.save_certificate(site, &pem);
+        while let Err(error) = self.on_disk(save.clone()).await {
             tracing::error!("site {site}: {error:#}");
             self.state.set_failure(site, Some(format!("{error:#}")));
             tokio::time::sleep(LONGEST_SLEEP).await;
@@ -177,7 +211,7 @@ impl Renewal {
     }
 
     fn report_failure(&self) {
-        let next = schedule::earliest_attempt(&self.attempts, Timestamp::now());
+        let next = self.earliest_attempt(Timestamp::now());
         let error = self.attempts.error.as_deref().unwrap_or_default();
         let message = format!("cannot get a certificate: {error}. The next attempt is at {next:.0}");
         tracing::error!("site {}: {message}", self.site);

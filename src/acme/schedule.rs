@@ -16,6 +16,9 @@ const MINUTES_AFTER_ORDERS: [i64; 3] = [1, 10, 100];
 /// After failures that have not come as far as an order, and so use up no limit. Then it is an hour.
 const MINUTES_AFTER_OUTAGES: [i64; 3] = [1, 5, 15];
 
+/// Around the expiry of a certificate. It keeps to those five failures in an hour.
+const SHORTEST_HURRIED_WAIT: SignedDuration = SignedDuration::from_mins(15);
+
 /// With a third of its life left, or half for a certificate that lives less than ten days.
 pub fn usual_renewal(valid: &Range<Timestamp>) -> Timestamp {
     let is_short_lived = valid.end.duration_since(valid.start) < SignedDuration::from_hours(240);
@@ -57,9 +60,19 @@ pub fn note_reload(attempts: &mut Attempts) {
     attempts.next = attempts.next.min(later(attempts.last, MINUTE));
 }
 
-pub fn earliest_attempt(attempts: &Attempts, now: Timestamp) -> Timestamp {
+/// `expiry` is that of the certificate in use. No wait after a failure outlasts it.
+pub fn earliest_attempt(attempts: &Attempts, now: Timestamp, expiry: Option<Timestamp>) -> Timestamp {
     // An attempt in the future was made under a wrong clock.
-    if attempts.last > later(now, DAY) { now } else { attempts.next.max(attempts.retry_after) }
+    if attempts.last > later(now, DAY) {
+        return now;
+    }
+    let has_failed = attempts.failed_orders + attempts.outages > 0;
+    let Some(expiry) = expiry.filter(|_| has_failed) else { return attempts.next.max(attempts.retry_after) };
+    // Attempts come closer together as the expiry nears, and further apart again after it.
+    let latest = later(attempts.last, (expiry.duration_since(attempts.last).abs() / 2).max(SHORTEST_HURRIED_WAIT));
+    // A try that the CA refuses does less harm than a certificate that expires for want of one.
+    let would_expire = attempts.last < expiry && expiry <= attempts.retry_after;
+    attempts.next.min(latest).max(if would_expire { latest.min(attempts.retry_after) } else { attempts.retry_after })
 }
 
 pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
@@ -90,10 +103,35 @@ mod tests {
             let times = expected.map(|_| {
                 let now = attempts.next;
                 note(&mut attempts, now);
-                earliest_attempt(&attempts, now)
+                earliest_attempt(&attempts, now, None)
             });
             assert_eq!(times, expected.map(minute));
         }
+    }
+
+    #[test]
+    fn attempts_come_closer_together_around_the_expiry() {
+        let (mut attempts, mut now) = (Attempts { failed_orders: 6, ..Attempts::default() }, minute(0));
+        let expected = [1440, 2400, 2880, 3120, 3240, 3300, 3330, 3345, 3360, 3375, 3390, 3405].map(minute);
+        let times = expected.map(|_| {
+            note_order(&mut attempts, now);
+            now = earliest_attempt(&attempts, now, Some(minute(3360)));
+            now
+        });
+        assert_eq!(times, expected);
+        note_order(&mut attempts, minute(9000));
+        assert_eq!(earliest_attempt(&attempts, minute(9000), Some(minute(3360))), minute(9000 + 1440));
+    }
+
+    #[test]
+    fn only_a_wait_after_a_failure_is_cut_and_the_cas_only_if_the_certificate_would_expire() {
+        let next = |attempts: &Attempts, expiry| earliest_attempt(attempts, minute(0), Some(minute(expiry)));
+        let mut attempts = Attempts::default();
+        note_outage(&mut attempts, minute(0));
+        attempts.retry_after = minute(500);
+        assert_eq!([600, 400, -10].map(|expiry| next(&attempts, expiry)), [500, 200, 500].map(minute));
+        note_success(&mut attempts, minute(0), &(minute(0)..minute(90 * 1440)));
+        assert_eq!(next(&attempts, 10), minute(1440));
     }
 
     #[test]
@@ -101,9 +139,9 @@ mod tests {
         let mut attempts = Attempts { failed_orders: 9, ..Attempts::default() };
         note_order(&mut attempts, minute(0));
         note_reload(&mut attempts);
-        assert_eq!(earliest_attempt(&attempts, minute(0)), minute(1));
+        assert_eq!(earliest_attempt(&attempts, minute(0), None), minute(1));
         attempts.retry_after = minute(500);
         note_reload(&mut attempts);
-        assert_eq!(earliest_attempt(&attempts, minute(0)), minute(500));
+        assert_eq!(earliest_attempt(&attempts, minute(0), None), minute(500));
     }
 }
