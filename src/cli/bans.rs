@@ -14,8 +14,7 @@ use crate::handlers::{BanCommand, ControlAnswer, ControlRequest};
 use crate::state::control_socket;
 
 pub fn bans(args: BansArgs) -> Result<ExitCode> {
-    let bytes = std::fs::read(&args.config).with_context(|| format!("cannot read {}", args.config.display()))?;
-    let socket = control_socket(&Config::parse(&Document::new(&args.config, &bytes)?)?);
+    let socket = control_socket(&Config::parse(&Document::read(&args.config)?)?);
     let socket = socket
         .context("the service has no control socket; set `state_dir`, or `socket` under [admin], and restart it")?;
     let mut stream = UnixStream::connect(&socket).map_err(|error| match error.kind() {
@@ -24,7 +23,7 @@ pub fn bans(args: BansArgs) -> Result<ExitCode> {
         }
         _ => anyhow!("cannot reach robotgate at {}: {error}; is it running?", socket.display()),
     })?;
-    let (command, verb) = match args.action {
+    let (action, verb) = match args.action {
         BanAction::List => (BanCommand::List, ""),
         BanAction::Add { address, length } => {
             (BanCommand::Add { address, seconds: length.0.as_secs().max(1) }, "banned ")
@@ -32,7 +31,8 @@ pub fn bans(args: BansArgs) -> Result<ExitCode> {
         BanAction::Remove { address } => (BanCommand::Remove { address }, "lifted "),
     };
     stream.set_read_timeout(Some(CONTROL_TIMEOUT))?;
-    stream.write_all((serde_json::to_string(&ControlRequest { site: args.site, command })? + "\n").as_bytes())?;
+    let request = serde_json::to_string(&ControlRequest { site: args.site, action })? + "\n";
+    stream.write_all(request.as_bytes()).context("robotgate has not taken the command")?;
     let answer: ControlAnswer =
         serde_json::from_reader(std::io::BufReader::new(stream)).context("robotgate gave no answer")?;
     let bans = answer.map_err(anyhow::Error::msg)?;
@@ -47,7 +47,7 @@ pub fn bans(args: BansArgs) -> Result<ExitCode> {
         say(&format!(
             "{verb}{} on {} until {:.0} ({}{observed}){evidence}\n",
             ban.network,
-            ban.site,
+            ban.sites_in_words(),
             ban.until,
             ban.cause.as_str()
         ))?;

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::upgrade::Successor;
 use crate::handlers::App;
@@ -17,9 +17,6 @@ const LAST_CALL: Duration = Duration::from_millis(500);
 const STREAM_GRACE: Duration = Duration::from_secs(2);
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(10);
-
-/// How long the new process may take to read what it is sent.
-const SEND_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn for_a_stop(app: &App, shutdown: &watch::Sender<bool>) {
     app.draining.store(true, Relaxed);
@@ -52,8 +49,7 @@ pub(super) async fn for_an_upgrade(app: &Arc<App>, shutdown: &watch::Sender<bool
         }
         // By now, busy connections have had their last request here.
         if start.elapsed() > LAST_CALL && !shutdown.send_replace(true) {
-            _ = timeout(SEND_TIMEOUT, successor.send_memory(app)).await;
+            successor.send_changes(app).await;
         }
     }
-    _ = timeout(SEND_TIMEOUT, successor.send_memory(app)).await;
 }

@@ -31,7 +31,7 @@ fn keep_tables(app: &App, saved_state: &SavedState) {
         let (gate, now) = (&app.gate, now());
         gate.bans.expire(now.wall);
         gate.keys.rotate(now.wall);
-        saved_state.save_changes(gate);
+        _ = saved_state.save_changes(gate);
         if second % 3600 == 0 {
             gate.budgets.sweep(now.monotonic);
             gate.current.load_full().loaded().for_each(|site| site.stats.hourly_cleanup(now.wall));
@@ -45,6 +45,8 @@ fn keep_history(app: &App) {
     loop {
         let start = Instant::now();
         app.save_history();
-        thread::sleep((start.elapsed() * SAVE_SHARE).clamp(SAVE_INTERVAL.0, SAVE_INTERVAL.1));
+        let pause = (start.elapsed() * SAVE_SHARE).clamp(SAVE_INTERVAL.0, SAVE_INTERVAL.1);
+        app.history.remove_secrets();
+        thread::sleep(pause);
     }
 }

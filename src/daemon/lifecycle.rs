@@ -4,30 +4,25 @@ use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use anyhow::Result;
 use sd_notify::NotifyState;
 use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
 
 use super::control::ControlSocket;
 use super::drain;
 use super::listeners::Listeners;
 use super::saved_state::SavedState;
-use super::systemd::{feed_watchdog, notify};
+use super::saving::Saving;
+use super::systemd::{Watchdog, notify};
 use super::upgrade::{Offer, Successor};
 use crate::acme::Manager;
 use crate::config::Address;
 use crate::handlers::App;
 use crate::net::Acceptor;
 use crate::reload::Reloader;
-use crate::runtime::Task;
-
-/// A stalled disk or pipe must not hold up a stop or an upgrade.
-const SAVE_PATIENCE: Duration = Duration::from_secs(2);
 
 pub struct Server {
     pub(super) background: Runtime,
@@ -68,9 +63,9 @@ impl Server {
 impl Service {
     async fn run(mut self) {
         let app = Arc::clone(&self.acceptor.app);
-        let watchdog = Task::spawn(&Handle::current(), feed_watchdog(Arc::clone(&self.acceptor)));
-        let successor = self.serve(&app).await;
-        let must_stop = match successor {
+        let watchdog = Watchdog::start(Arc::clone(&self.acceptor));
+        let mut successor = self.serve(&app).await;
+        let must_stop = match &mut successor {
             Some(successor) => {
                 drop(watchdog);
                 self.make_way_for(successor, &app).await
@@ -89,7 +84,10 @@ impl Service {
                 () = self.signals.stop.recv() => {}
             }
         }
-        self.save(&app).await;
+        if let Some(successor) = &mut successor {
+            successor.send_changes(&app).await;
+        }
+        self.saving().at_the_end().await;
     }
 
     /// Ends at a stop, or with the process that has taken over.
@@ -123,19 +121,23 @@ impl Service {
     async fn upgrade(&mut self, app: &Arc<App>) -> Result<Option<Successor>> {
         tracing::info!("upgrading: starting the binary that is now on disk");
         notify(&[NotifyState::Status("upgrading")]);
-        self.save(app).await;
+        self.saving().before_an_upgrade().await;
         let mut sockets = self.listeners.sockets();
         sockets.extend(self.control.as_ref().map(|control| &control.socket));
         let (successor, offer) = (Successor::start(&sockets)?, Offer::new(&sockets, &app.gate));
         let handover = pin!(successor.hand_over(offer, Arc::clone(app), Arc::clone(&self.saved_state)));
         tokio::select! {
             successor = handover => successor.map(Some),
-            () = self.signals.stop.recv() => Ok(None),
+            () = self.signals.stop.recv() => {
+                // The new process is killed, so the last save is this one's after all.
+                self.saved_state.set_paused(false);
+                Ok(None)
+            }
         }
     }
 
     /// Says whether a stop has come before the open connections have ended.
-    async fn make_way_for(&mut self, mut successor: Successor, app: &Arc<App>) -> bool {
+    async fn make_way_for(&mut self, successor: &mut Successor, app: &Arc<App>) -> bool {
         notify(&[NotifyState::Status(""), NotifyState::Watchdog, NotifyState::MainPid(successor.id())]);
         self.listeners.close_all();
         self.control = None;
@@ -143,25 +145,13 @@ impl Service {
         let open = app.counts.connections.load(Relaxed);
         tracing::info!("process {} has taken over; this one finishes its open connections: {open}", successor.id());
         tokio::select! {
-            () = drain::for_an_upgrade(app, &self.shutdown, &mut successor) => false,
+            () = drain::for_an_upgrade(app, &self.shutdown, successor) => false,
             () = self.signals.stop.recv() => true,
         }
     }
 
-    /// Each part has a thread, so that one that stalls does not hold up the others.
-    async fn save(&self, app: &Arc<App>) {
-        let (saved_state, reloader) = (Arc::clone(&self.saved_state), Arc::clone(&self.reloader));
-        let (for_state, for_history, log) = (Arc::clone(app), Arc::clone(app), Arc::clone(&app.decision_log));
-        let saving = [
-            spawn_blocking(move || saved_state.save_changes(&for_state.gate)),
-            spawn_blocking(move || for_history.save_history()),
-            spawn_blocking(move || reloader.finish_saving()),
-            spawn_blocking(move || log.flush()),
-        ];
-        let deadline = tokio::time::Instant::now() + SAVE_PATIENCE;
-        for task in saving {
-            _ = tokio::time::timeout_at(deadline, task).await;
-        }
+    fn saving(&self) -> Saving<'_> {
+        Saving { app: &self.acceptor.app, saved_state: &self.saved_state, reloader: &self.reloader }
     }
 }
 

@@ -7,6 +7,7 @@ mod housekeeping;
 mod lifecycle;
 mod listeners;
 mod saved_state;
+mod saving;
 mod start;
 mod systemd;
 mod upgrade;

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use anyhow::Result;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -32,10 +33,12 @@ impl SavedState {
         self.is_paused.store(is_paused, Relaxed);
     }
 
-    pub fn save_changes(&self, gate: &Gate) {
-        let Some(files) = self.files.as_ref().filter(|_| !self.is_paused.load(Relaxed)) else { return };
+    /// Fails if the bans cannot be saved. Each file also logs its own failure.
+    pub fn save_changes(&self, gate: &Gate) -> Result<()> {
+        let Some(files) = self.files.as_ref().filter(|_| !self.is_paused.load(Relaxed)) else { return Ok(()) };
         let (ban_file, key_file) = &mut *files.lock();
-        ban_file.save_if_changed(gate.bans.revision(), || gate.bans.all());
+        let saved = ban_file.save_if_changed(gate.bans.revision(), || gate.bans.all());
         key_file.save_if_changed(gate.keys.revision(), || gate.keys.secrets());
+        saved
     }
 }

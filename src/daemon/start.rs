@@ -66,7 +66,7 @@ impl Server {
         let app = Arc::new(new_app(&config, gate, &reloader, &descriptors)?);
         start_store(&app)?;
         housekeeping::start(&app, &saved_state)?;
-        let control = ControlSocket::open(&config, &mut sockets, &app);
+        let control = ControlSocket::open(&config, &mut sockets, &app, &saved_state);
         sockets.close_unused();
         sockets.warn_of_unused();
 
@@ -84,9 +84,9 @@ impl Server {
         // Loading leaves garbage, and the allocator returns it only when this thread next allocates much.
         mimalloc::collect(true);
         tracing::info!("robotgate {} is ready", env!("CARGO_PKG_VERSION"));
-        match predecessor {
-            Some(predecessor) => predecessor.dismiss(app)?,
-            None => notify(&[NotifyState::Ready]),
+        let is_announced = predecessor.map_or(Ok(false), |predecessor| predecessor.dismiss(app))?;
+        if !is_announced {
+            notify(&[NotifyState::Ready]);
         }
         let service = Service { signals, acceptor, reloader, listeners, control, shutdown, saved_state };
         Ok(Self { background, service })
@@ -111,6 +111,8 @@ fn new_app(config: &Config, mut gate: Gate, reloader: &Reloader, descriptors: &D
         https_port: Default::default(),
         admin_port: Default::default(),
         listener_problem: Default::default(),
+        status_views: Default::default(),
+        scrapes: Default::default(),
     })
 }
 

@@ -5,15 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use http::header::{ALLOW, CONTENT_ENCODING};
+use http::header::{ALLOW, CONTENT_ENCODING, RETRY_AFTER};
+use http::uri::Authority;
 use http::{HeaderValue, Method};
 use jiff::Timestamp;
 
-use super::app::App;
+use super::app::{App, RenderQueue};
 use super::reply::Reply;
 use super::status::{Format, status};
+use crate::gate::ClientLeft;
 use crate::message::names::{ACCEPT_ENCODING, HOST};
-use crate::message::{RequestHead, normal_host};
+use crate::message::{RequestHead, list_items, normal_host};
 use crate::report::MetricsInput;
 
 /// Nobody can register a name below these.
@@ -22,7 +24,7 @@ const PRIVATE_SUFFIXES: [&str; 5] = [".localhost", ".local", ".internal", ".lan"
 const FOREIGN_HOST: &str = "The status page is not shown under this host name. \
     Ask by IP address, or add the name to admin.hosts in robotgate.toml.\n";
 
-pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
+pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>, client_left: ClientLeft<'_>) -> Reply {
     if !matches!(*head.method, Method::GET | Method::HEAD) {
         return Reply::text(405, "The admin address is read-only.\n")
             .with(ALLOW, HeaderValue::from_static("GET, HEAD"));
@@ -32,7 +34,7 @@ pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
         "/readyz" => return readiness(app),
         "/metrics" => {
             let is_gzipped = accepts_gzip(head);
-            return render(app, move |app| metrics(app, is_gzipped)).await;
+            return render(app, &app.scrapes, client_left, move |app| metrics(app, is_gzipped)).await;
         }
         "/" | "/status.json" if may_be_rebound(app, head) => return Reply::text(403, FOREIGN_HOST),
         "/" => Format::Page,
@@ -40,27 +42,40 @@ pub(super) async fn handle(app: &Arc<App>, head: RequestHead<'_>) -> Reply {
         _ => return Reply::text(404, "Try /, /status.json, /metrics, /healthz or /readyz.\n"),
     };
     let query = head.query().to_owned();
-    render(app, move |app| status(app, &query, format)).await
+    render(app, &app.status_views, client_left, move |app| status(app, &query, format)).await
 }
 
 /// A thousand sites take a while to render, and the worker has clients to serve.
-async fn render(app: &Arc<App>, page: impl FnOnce(&App) -> Reply + Send + 'static) -> Reply {
+async fn render(
+    app: &Arc<App>,
+    queue: &RenderQueue,
+    client_left: ClientLeft<'_>,
+    page: impl FnOnce(&App) -> Reply + Send + 'static,
+) -> Reply {
+    let busy = || {
+        let reply = Reply::text(503, "Other requests for this page are waiting. Try again shortly.\n");
+        reply.with(RETRY_AFTER, HeaderValue::from_static("5"))
+    };
+    let Ok(_place) = queue.places.try_acquire() else { return busy() };
+    let _turn = tokio::select! {
+        biased;
+        turn = queue.turn.acquire() => turn,
+        () = client_left => return busy(),
+    };
     let app = Arc::clone(app);
     tokio::task::spawn_blocking(move || page(&app)).await.unwrap_or_else(|_| Reply::text(500, "The page failed.\n"))
 }
 
 fn accepts_gzip(head: RequestHead) -> bool {
-    let mut codings = head.headers.get_all(ACCEPT_ENCODING).flat_map(|line| line.split(|byte| *byte == b','));
-    codings.any(|coding| coding.trim_ascii() == b"gzip")
+    list_items(head.headers.get_all(ACCEPT_ENCODING)).any(|coding| coding == b"gzip")
 }
 
 /// DNS rebinding: a foreign web page points its own name at this address, and so may read the answer.
 ///
 /// Its requests carry that name and our port. Those that come through a front end carry the front end's port.
 fn may_be_rebound(app: &App, head: RequestHead) -> bool {
-    let Some(authority) = head.headers.get(HOST) else { return false };
-    let port = String::from_utf8_lossy(authority).rsplit_once(':').and_then(|(_, port)| port.parse().ok());
-    if port != Some(app.admin_port.load(Relaxed)) {
+    let Some(authority) = head.headers.get(HOST).filter(|host| !host.is_empty()) else { return false };
+    if Authority::try_from(authority).is_ok_and(|parsed| parsed.port_u16() != Some(app.admin_port.load(Relaxed))) {
         return false;
     }
     let Some(host) = normal_host(authority) else { return true };

@@ -15,6 +15,9 @@ use crate::history::History;
 use crate::logging::DecisionLog;
 use crate::stats::{Rejection, Reloads, ServerCounts};
 
+/// Both queues together leave a quarter of the admin address's connections for health checks.
+const RENDER_PLACES: usize = 24;
+
 pub struct App {
     pub gate: Gate,
     pub limits: LimitsConfig,
@@ -38,6 +41,21 @@ pub struct App {
     pub admin_port: AtomicU16,
     /// Why the listeners are not as the configuration has them.
     pub listener_problem: Mutex<Option<String>>,
+    /// Apart, so that a scrape never waits for the history.
+    pub status_views: RenderQueue,
+    pub scrapes: RenderQueue,
+}
+
+/// Admin pages of one kind are made one at a time.
+pub struct RenderQueue {
+    pub(super) places: Semaphore,
+    pub(super) turn: Semaphore,
+}
+
+impl Default for RenderQueue {
+    fn default() -> Self {
+        Self { places: Semaphore::new(RENDER_PLACES), turn: Semaphore::new(1) }
+    }
 }
 
 impl App {
@@ -45,6 +63,12 @@ impl App {
         let snapshot = self.gate.current.load_full();
         let sites = snapshot.loaded().map(|site| (&site.name, &*site.stats));
         self.history.save(Timestamp::now(), snapshot.config.history.keep_addresses.0, sites);
+    }
+
+    pub fn close_history(&self) {
+        let snapshot = self.gate.current.load_full();
+        let sites = snapshot.loaded().map(|site| (&site.name, &*site.stats));
+        self.history.close(Timestamp::now(), snapshot.config.history.keep_addresses.0, sites);
     }
 
     /// While connections are scarce, a client that is told to come back later does not keep one open.

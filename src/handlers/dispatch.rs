@@ -27,6 +27,6 @@ pub async fn handle(
         Role::Proxy => proxy::handle(app, head, peer, client_left).await,
         // Boxed, so that they do not make the future of every proxied request larger.
         Role::ForwardAuth => Step::Respond(Box::pin(forward_auth::handle(app, head, peer, client_left)).await),
-        Role::Admin => Step::Respond(Box::pin(admin::handle(app, head)).await),
+        Role::Admin => Step::Respond(Box::pin(admin::handle(app, head, client_left)).await),
     }
 }

@@ -38,8 +38,7 @@ pub(super) fn status(app: &App, query: &str, format: Format) -> Reply {
         started: app.started,
         keep_addresses: snapshot.config.history.keep_addresses.0,
     };
-    // Programs that read the JSON expect an empty list of sites for an unknown one.
-    let is_unknown = |name: &&String| format == Format::Page && !snapshot.sites.iter().any(|site| *site.name == **name);
+    let is_unknown = |name: &&String| !snapshot.sites.iter().any(|site| *site.name == **name);
     if let Some(name) = view.site.as_ref().filter(is_unknown) {
         return failure(
             format,
@@ -74,7 +73,7 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
         let found_here = found.as_ref().map(|found| found.of_site(&each.name));
         let is_detailed = match &found_here {
             _ if format == Format::Json => true,
-            Some(refusals) => !refusals.is_empty() || found_bans.iter().any(|ban| ban.site == each.name),
+            Some(refusals) => !refusals.is_empty() || found_bans.iter().any(|ban| ban.applies_to(&each.name)),
             None => site.is_some() || snapshot.sites.len() <= SITES_ON_ONE_PAGE,
         };
         let read = history.activity(&window, &each.name, is_detailed);

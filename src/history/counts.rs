@@ -15,21 +15,47 @@ const MAX_LISTED_NAMES: usize = 500;
 type Key<'a> = (i64, i64, &'a str);
 
 pub fn add(database: &Connection, now: i64, site: &str, activity: &Activity) -> Result<()> {
-    for (step, _) in TIERS {
-        let key = (step, floor(now, step), site);
-        let sql = "SELECT data FROM totals WHERE (step, start, site) = (?1, ?2, ?3)";
-        let mut totals: Totals = read_one(database, sql, key)?.unwrap_or_default();
-        totals.merge(&activity.totals);
-        for kind in [NameKind::Listed, NameKind::Unlisted, NameKind::Unnamed] {
-            totals.names_are_cut |= add_clients(database, key, kind, &activity.clients)?;
-        }
-        database.prepare_cached("REPLACE INTO totals VALUES (?1, ?2, ?3, ?4)")?.execute((
-            key.0,
-            key.1,
-            site,
-            serde_json::to_string(&totals)?,
-        ))?;
+    let keys = TIERS.map(|(step, _)| (step, floor(now, step), site));
+    keys.into_iter().try_for_each(|key| add_to_step(database, key, &activity.totals, &activity.clients))
+}
+
+/// Adds all counts to another database.
+pub fn copy(from: &Connection, to: &Connection) -> Result<()> {
+    let mut select = from.prepare("SELECT step, start, site, data FROM totals")?;
+    for row in select.query_map([], |row| <(i64, i64, String, String)>::try_from(row))? {
+        let (step, start, site, totals) = row?;
+        let key = (step, start, &*site);
+        add_to_step(to, key, &serde_json::from_str(&totals)?, &clients_in_step(from, key)?)?;
     }
+    Ok(())
+}
+
+/// Cuts each list of names that is longer than `most`, in the tiers up to this step. Without a kind, those of all kinds.
+pub fn shorten_lists(database: &Connection, most: i64, up_to: i64, kind: Option<NameKind>) -> Result<()> {
+    let long_lists: Vec<(i64, i64, String, String)> = database
+        .prepare_cached(
+            "SELECT step, start, site, kind FROM clients WHERE step <= ?1 AND (?2 IS NULL OR kind = ?2)
+             GROUP BY step, start, site, kind HAVING count(*) > ?3",
+        )?
+        .query_map((up_to, kind.map(<&str>::from), most), |row| row.try_into())?
+        .collect::<Result<_, _>>()?;
+    for (step, start, site, kind_name) in long_lists {
+        let key = (step, start, &*site);
+        keep_heaviest(database, key, &kind_name, most)?;
+        add_to_step(database, key, &Totals { names_are_cut: true, ..Totals::default() }, &[])?;
+    }
+    Ok(())
+}
+
+fn add_to_step(database: &Connection, key: Key, more: &Totals, clients: &[ClientActivity]) -> Result<()> {
+    let sql = "SELECT data FROM totals WHERE (step, start, site) = (?1, ?2, ?3)";
+    let mut totals: Totals = read_one(database, sql, key)?.unwrap_or_default();
+    totals.merge(more);
+    for kind in [NameKind::Listed, NameKind::Unlisted, NameKind::Unnamed] {
+        totals.names_are_cut |= add_clients(database, key, kind, clients)?;
+    }
+    let row = (key.0, key.1, key.2, serde_json::to_string(&totals)?);
+    database.prepare_cached("REPLACE INTO totals VALUES (?1, ?2, ?3, ?4)")?.execute(row)?;
     Ok(())
 }
 
@@ -80,6 +106,11 @@ fn add_clients(database: &Connection, key: Key, kind: NameKind, clients: &[Clien
             serde_json::to_string(client)?,
         ))?;
     }
+    keep_heaviest(database, key, kind_name, room)
+}
+
+/// Says whether any had to go.
+fn keep_heaviest(database: &Connection, (step, start, site): Key, kind_name: &str, room: i64) -> Result<bool> {
     let mut delete_lightest = database.prepare_cached(
         "DELETE FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4) AND name IN (
              SELECT name FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4) ORDER BY weight DESC LIMIT -1 OFFSET ?5
@@ -108,10 +139,10 @@ pub fn read_totals(database: &Connection, window: &Window, site: &str) -> Result
 /// Also says whether there were more names than it gives.
 pub fn read_clients(database: &Connection, window: &Window, site: &str) -> Result<(Vec<ClientActivity>, bool)> {
     let mut by_name: HashMap<_, ClientActivity> = HashMap::default();
-    let mut select = database.prepare_cached("SELECT data FROM clients WHERE (step, start, site) = (?1, ?2, ?3)")?;
     for &(start, _) in &window.recorded {
-        for data in select.query_map((window.step, start, site), |row| row.get::<_, String>(0))? {
-            let Ok(client) = serde_json::from_str::<ClientActivity>(&data?) else { continue };
+        for mut client in clients_in_step(database, (window.step, start, site))? {
+            // During an upgrade, the old process may still be adding some.
+            client.remove_secrets();
             by_name.entry(client.name.clone()).and_modify(|known| known.merge(&client)).or_insert(client);
         }
     }
@@ -121,6 +152,12 @@ pub fn read_clients(database: &Connection, window: &Window, site: &str) -> Resul
     let is_cut = unlisted.len() > room_for(NameKind::Unlisted);
     clients.extend(unlisted.into_iter().take(room_for(NameKind::Unlisted)));
     Ok((clients, is_cut))
+}
+
+fn clients_in_step(database: &Connection, key: Key) -> Result<Vec<ClientActivity>> {
+    let mut select = database.prepare_cached("SELECT data FROM clients WHERE (step, start, site) = (?1, ?2, ?3)")?;
+    let rows: Vec<String> = select.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?;
+    Ok(rows.iter().filter_map(|data| serde_json::from_str(data).ok()).collect())
 }
 
 /// A row that cannot be understood counts as absent, so that it cannot stop all saving.

@@ -1,4 +1,4 @@
-//! Opens the database, and keeps it within its size.
+//! Opens the database, and tells its size and its errors.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, ErrorCode};
 
-use crate::state::create_privately;
+use crate::state::prepare_database_files;
 
 const FORMAT: u32 = 1;
 
@@ -58,7 +58,7 @@ impl Capacity {
 }
 
 pub fn open_file(path: &Path) -> Result<Connection> {
-    create_privately(path)?;
+    prepare_database_files(path)?;
     prepare(Connection::open(path)?)
 }
 
@@ -79,8 +79,15 @@ fn prepare(database: Connection) -> Result<Connection> {
 }
 
 pub fn is_damage(error: &anyhow::Error) -> bool {
-    let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-    matches!(code, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+    matches!(code_of(error), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+}
+
+pub fn is_read_only(error: &anyhow::Error) -> bool {
+    code_of(error) == Some(ErrorCode::ReadOnly)
+}
+
+fn code_of(error: &anyhow::Error) -> Option<ErrorCode> {
+    error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code)
 }
 
 pub fn used_bytes(database: &Connection) -> Result<i64> {

@@ -1,55 +1,66 @@
 //! Saves what the sites have counted, and reads it back for the status page.
+//!
+//! A save goes in short transactions. So the database is cut back before it has grown far, and neither a reader nor
+//! another process waits for all of it.
 
-use std::path::PathBuf;
+use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use rusqlite::{Connection, TransactionBehavior};
+use parking_lot::{Mutex, MutexGuard};
+use rusqlite::Connection;
 
-use super::counts;
-use super::database::{self, Capacity, is_damage};
+use super::database::{Capacity, used_bytes};
 use super::refusals::{self, FoundRefusals};
 use super::search::Search;
+use super::storage::Storage;
 use super::tiers::{self, Window};
-use crate::state::{StateDir, set_database_aside};
-use crate::stats::{Activity, Chart, SiteStats};
+use super::{counts, cuts, secrets};
+use crate::state::StateDir;
+use crate::stats::{Activity, Chart, Measure, SiteStats};
 
-type SiteActivity = (Arc<str>, Activity);
+/// Clients and refusals in one transaction, unless one site has more.
+const BATCH_ROWS: usize = 1000;
+
+/// After an upgrade, the last save may have to wait for the new process.
+const LAST_SAVE_ATTEMPTS: usize = 5;
 
 pub struct History {
-    storage: Mutex<Storage>,
-    /// Apart from the storage, so that a scrape need not wait for a stalled disk.
+    state: Mutex<State>,
+    /// Held while secrets are removed, so that a stop can wait for that.
+    cleaning: Mutex<()>,
+    /// Apart from the state, so that a scrape need not wait for a stalled disk.
     is_ok: AtomicBool,
+    progress: AtomicU64,
 }
 
-struct Storage {
-    database: Connection,
-    /// `None` in memory.
-    path: Option<PathBuf>,
-    capacity: Capacity,
-    /// Taken from the sites at this time, and not yet saved. Until it is, they go on counting by themselves.
-    unsaved: Option<(Timestamp, Vec<SiteActivity>)>,
-    /// Why the history is in memory though there is a state directory.
-    open_problem: Option<String>,
+struct State {
+    storage: Storage,
+    /// Taken from the sites, and not yet saved. Until it is, they go on counting by themselves.
+    unsaved: VecDeque<Batch>,
     save_problem: Option<String>,
     has_expired_addresses: bool,
 }
 
+struct Batch {
+    time: Timestamp,
+    activities: Vec<(Arc<str>, Activity)>,
+}
+
 impl History {
-    /// Without a state directory that works, the history lasts as long as the process.
+    /// Without a state directory, the history lasts as long as the process.
     pub fn open(dir: Option<&StateDir>) -> Result<Self> {
-        let storage = Storage::open(dir.map(StateDir::history))?;
-        Ok(Self { is_ok: storage.open_problem.is_none().into(), storage: Mutex::new(storage) })
+        Self::with_capacity(dir, Capacity::ON_DISK)
     }
 
-    #[cfg(test)]
-    pub(super) fn with_capacity(self, capacity: Capacity) -> Self {
-        self.storage.lock().capacity = capacity;
-        self
+    pub(super) fn with_capacity(dir: Option<&StateDir>, capacity: Capacity) -> Result<Self> {
+        let storage = Storage::open(dir.map(StateDir::history), capacity)?;
+        let is_ok = storage.open_problem.is_none().into();
+        let state = State { storage, unsaved: VecDeque::new(), save_problem: None, has_expired_addresses: false };
+        Ok(Self { state: Mutex::new(state), cleaning: Mutex::default(), is_ok, progress: AtomicU64::new(0) })
     }
 
     /// Call at least once a minute. A minute without a call is a gap.
@@ -59,14 +70,54 @@ impl History {
         keep_addresses: Duration,
         sites: impl Iterator<Item = (&'a Arc<str>, &'a SiteStats)>,
     ) {
-        let storage = &mut *self.storage.lock();
-        let saved = storage.save_unsaved(keep_addresses).and_then(|()| {
-            let activities = sites.map(|(name, stats)| (Arc::clone(name), stats.take_activity()));
-            storage.unsaved = Some((now, activities.filter(|(_, activity)| !activity.is_empty()).collect()));
-            storage.save_unsaved(keep_addresses)
+        let saved = self.save_unsaved(keep_addresses).and_then(|()| {
+            self.lock().take_activity(now, sites);
+            self.save_unsaved(keep_addresses)
         });
-        storage.note_result(saved);
-        self.is_ok.store(storage.open_problem.is_none() && storage.save_problem.is_none(), Relaxed);
+        self.note_result(saved);
+    }
+
+    /// The last save. Afterwards the one file holds all of the history.
+    pub fn close<'a>(
+        &self,
+        now: Timestamp,
+        keep_addresses: Duration,
+        sites: impl Iterator<Item = (&'a Arc<str>, &'a SiteStats)>,
+    ) {
+        self.lock().take_activity(now, sites);
+        for attempt in 1..=LAST_SAVE_ATTEMPTS {
+            let Err(error) = self.save_unsaved(keep_addresses) else { break };
+            let state = self.lock();
+            let lost = state.unsaved_requests();
+            if lost == 0 {
+                break;
+            }
+            if attempt == LAST_SAVE_ATTEMPTS {
+                let place = state.storage.place();
+                tracing::warn!("cannot save the history in {place}: {error}; requests that it lacks: {lost}");
+            }
+        }
+        self.remove_secrets();
+        _ = self.lock().storage.close();
+    }
+
+    /// Rewrites the paths that another release has saved with their secrets. It looks at each file once.
+    pub fn remove_secrets(&self) {
+        let _alone = self.cleaning.lock();
+        if self.is_ok() && std::mem::take(&mut self.lock().storage.may_hold_secrets) && self.clean_rows().is_err() {
+            // Whatever is in the way also stops the next save, which reports it.
+            self.expect_secrets();
+        }
+    }
+
+    /// For when a process of another release has written to the file.
+    pub fn expect_secrets(&self) {
+        self.lock().storage.may_hold_secrets = true;
+    }
+
+    /// Grows while a save goes on, and stands still while the disk stalls.
+    pub fn progress(&self) -> u64 {
+        self.progress.load(Relaxed)
     }
 
     pub fn is_ok(&self) -> bool {
@@ -74,8 +125,8 @@ impl History {
     }
 
     pub fn problems(&self) -> Vec<String> {
-        let storage = self.storage.lock();
-        storage.open_problem.iter().chain(&storage.save_problem).cloned().collect()
+        let state = self.lock();
+        state.storage.open_problem.iter().chain(&state.save_problem).cloned().collect()
     }
 
     pub fn window(&self, now: Timestamp, period: Duration) -> Result<Window> {
@@ -100,95 +151,109 @@ impl History {
     }
 
     fn read<T>(&self, query: impl Fn(&Connection) -> Result<T>) -> Result<T> {
-        let storage = &mut *self.storage.lock();
-        match query(&storage.database) {
-            Err(error) if is_damage(&error) => storage.start_anew(&error).and_then(|()| query(&storage.database)),
-            read => read,
+        self.lock().storage.run(|database| query(database))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        let state = self.state.lock();
+        self.progress.fetch_add(1, Relaxed);
+        state
+    }
+
+    fn save_unsaved(&self, keep_addresses: Duration) -> Result<()> {
+        self.lock().storage.reopen_if_needed()?;
+        loop {
+            let Some(time) = self.lock().save_next_batch(keep_addresses)? else { return Ok(()) };
+            self.make_room(time)?;
         }
+    }
+
+    /// Starts a batch's worth below the capacity, and frees enough that it is seldom needed.
+    fn make_room(&self, now: Timestamp) -> Result<()> {
+        let capacity = self.lock().storage.capacity();
+        let mut most = capacity.bytes / 16 * 15;
+        for cut in cuts::IN_ORDER {
+            let storage = &mut self.lock().storage;
+            if storage.run(|database| used_bytes(database))? <= most {
+                break;
+            }
+            storage.change(|database| cut.apply(database, now.as_second(), capacity))?;
+            most = capacity.bytes / 8 * 7;
+        }
+        Ok(())
+    }
+
+    fn clean_rows(&self) -> Result<()> {
+        let mut is_changed = self.lock().storage.run(secrets::clean_refusals)?;
+        for step in self.read(tiers::recorded_steps)? {
+            is_changed |= self.lock().storage.run(|database| secrets::clean_clients(database, step))?;
+        }
+        // Until then, the write-ahead log and the file still hold the old rows.
+        if is_changed { self.lock().storage.checkpoint() } else { Ok(()) }
+    }
+
+    fn note_result(&self, saved: Result<()>) {
+        let state = &mut *self.lock();
+        let problem = saved.err().map(|error| {
+            let place = state.storage.place();
+            format!("cannot save the history in {place}: {error}; the status page lacks new requests until that works")
+        });
+        match (&problem, &state.save_problem) {
+            (Some(problem), None) => tracing::warn!("{problem}"),
+            (None, Some(_)) => tracing::info!("the history is being saved again"),
+            _ => {}
+        }
+        self.is_ok.store(state.storage.open_problem.is_none() && problem.is_none(), Relaxed);
+        state.save_problem = problem;
     }
 }
 
-impl Storage {
-    fn open(path: Option<PathBuf>) -> Result<Self> {
-        let mut storage = Self {
-            database: database::open_in_memory()?,
-            path,
-            capacity: Capacity::IN_MEMORY,
-            unsaved: None,
-            open_problem: None,
-            save_problem: None,
-            has_expired_addresses: false,
-        };
-        match storage.open_file() {
-            Err(error) if is_damage(&error) => storage.start_anew(&error)?,
-            opened => storage.stay_in_memory_unless(opened),
+impl State {
+    /// Adds at least one batch, since even an empty one says that robotgate was running.
+    fn take_activity<'a>(&mut self, time: Timestamp, sites: impl Iterator<Item = (&'a Arc<str>, &'a SiteStats)>) {
+        let (mut activities, mut rows) = (Vec::new(), 0);
+        let taken = sites.map(|(name, stats)| (name, stats.take_activity()));
+        for (name, activity) in taken.filter(|(_, activity)| !activity.is_empty()) {
+            let own_rows = 1 + activity.clients.len() + activity.refusals.len();
+            if rows > 0 && rows + own_rows > BATCH_ROWS {
+                self.unsaved.push_back(Batch { time, activities: std::mem::take(&mut activities) });
+                rows = 0;
+            }
+            activities.push((Arc::clone(name), activity));
+            rows += own_rows;
         }
-        Ok(storage)
+        self.unsaved.push_back(Batch { time, activities });
     }
 
-    fn open_file(&mut self) -> Result<()> {
-        if let Some(path) = &self.path {
-            (self.database, self.capacity) = (database::open_file(path)?, Capacity::ON_DISK);
-        }
-        Ok(())
+    fn unsaved_requests(&self) -> u64 {
+        let activities = self.unsaved.iter().flat_map(|batch| &batch.activities);
+        activities.map(|(_, activity)| activity.totals.all()[Measure::Requests]).sum()
     }
 
-    fn start_anew(&mut self, damage: &anyhow::Error) -> Result<()> {
-        (self.database, self.capacity) = (database::open_in_memory()?, Capacity::IN_MEMORY);
-        let Some(path) = self.path.clone() else { return Ok(()) };
-        let opened = set_database_aside(&path).map_err(Into::into).and_then(|aside| {
-            tracing::warn!("{}: {damage}; it is now {}, and the history starts anew", path.display(), aside.display());
-            self.open_file()
-        });
-        self.stay_in_memory_unless(opened);
-        Ok(())
-    }
-
-    fn stay_in_memory_unless(&mut self, opened: Result<()>) {
-        let Some((error, path)) = opened.err().and_then(|error| Some((error, self.path.take()?))) else { return };
-        let problem = format!("cannot open {}: {error}; the history will not outlast a restart", path.display());
-        tracing::warn!("{problem}");
-        self.open_problem = Some(problem);
-    }
-
-    fn note_result(&mut self, saved: Result<()>) {
-        let error = match saved {
-            Err(error) if is_damage(&error) => self.start_anew(&error).err(),
-            saved => saved.err(),
-        };
-        let problem = error.map(|error| {
-            let place = self.path.as_ref().map_or("memory".into(), |path| path.display().to_string());
-            format!("cannot save the history in {place}: {error}; the status page lacks new requests until that works")
-        });
-        if let (Some(problem), None) = (&problem, &self.save_problem) {
-            tracing::warn!("{problem}");
-        }
-        self.save_problem = problem;
-    }
-
-    fn save_unsaved(&mut self, keep_addresses: Duration) -> Result<()> {
-        let Some((time, activities)) = &self.unsaved else { return Ok(()) };
-        let now = time.as_second();
-        let change = self.database.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let is_new_minute = tiers::note_running(&change, now)?;
-        if is_new_minute {
-            tiers::expire(&change, now)?;
-        }
-        for (site, activity) in activities {
-            counts::add(&change, now, site, activity)?;
-            refusals::add(&change, site, &activity.refusals)?;
-        }
-        if activities.iter().any(|(_, activity)| !activity.refusals.is_empty()) {
-            refusals::keep_at_most(&change, self.capacity.refusals)?;
-        }
-        self.has_expired_addresses |= refusals::expire(&change, now - keep_addresses.as_secs() as i64)?;
-        tiers::shrink_to(&change, now, self.capacity.bytes)?;
-        change.commit()?;
-        self.unsaved = None;
+    /// Gives the batch's time, or `None` if all is saved.
+    fn save_next_batch(&mut self, keep_addresses: Duration) -> Result<Option<Timestamp>> {
+        let Some(&Batch { time, ref activities }) = self.unsaved.front() else { return Ok(None) };
+        let (now, capacity) = (time.as_second(), self.storage.capacity());
+        let is_new_minute = self.storage.change(|database| {
+            let is_new_minute = tiers::note_running(database, now)?;
+            if is_new_minute {
+                tiers::expire(database, now)?;
+            }
+            for (site, activity) in activities {
+                counts::add(database, now, site, activity)?;
+                refusals::add(database, site, &activity.refusals)?;
+            }
+            if activities.iter().any(|(_, activity)| !activity.refusals.is_empty()) {
+                refusals::keep_at_most(database, capacity.refusals)?;
+            }
+            self.has_expired_addresses |= refusals::expire(database, now - keep_addresses.as_secs() as i64)?;
+            Ok(is_new_minute)
+        })?;
+        self.unsaved.pop_front();
         // Until then, the write-ahead log and the file still hold the deleted addresses.
         if is_new_minute && std::mem::take(&mut self.has_expired_addresses) {
-            self.database.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+            self.storage.checkpoint()?;
         }
-        Ok(())
+        Ok(Some(time))
     }
 }

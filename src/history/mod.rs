@@ -4,10 +4,13 @@
 //! crash loses a few seconds at most.
 
 mod counts;
+mod cuts;
 mod database;
 mod keeper;
 mod refusals;
 mod search;
+mod secrets;
+mod storage;
 #[cfg(test)]
 mod tests;
 mod tiers;

@@ -58,6 +58,23 @@ pub fn keep_at_most(database: &Connection, most: i64) -> Result<()> {
     Ok(())
 }
 
+/// As [`keep_at_most`], by the size of their text.
+pub fn keep_within(database: &Connection, most_bytes: i64) -> Result<()> {
+    let sql = "SELECT count(*), ifnull(sum(octet_length(data)), 0) FROM refusals";
+    let (count, bytes): (i64, i64) = database.query_row(sql, [], |row| row.try_into())?;
+    if bytes > most_bytes { keep_at_most(database, count * most_bytes / bytes) } else { Ok(()) }
+}
+
+/// Adds all refusals to another database.
+pub fn copy(from: &Connection, to: &Connection) -> Result<()> {
+    let mut insert = to.prepare("INSERT INTO refusals VALUES (NULL, ?1, ?2, ?3, ?4, ?5)")?;
+    let mut select = from.prepare("SELECT site, client_group, network, time, data FROM refusals ORDER BY id")?;
+    for row in select.query_map([], |row| <(String, String, String, i64, String)>::try_from(row))? {
+        insert.execute(row?)?;
+    }
+    Ok(())
+}
+
 /// Says whether there were any.
 pub fn expire(database: &Connection, kept_from: i64) -> Result<bool> {
     Ok(database.prepare_cached("DELETE FROM refusals WHERE time < ?1")?.execute([kept_from])? > 0)
@@ -73,7 +90,7 @@ pub fn latest(database: &Connection, site: &str) -> Result<Vec<RefusalRecord>> {
     )?;
     let rows = select.query_map((site, REFUSALS_PER_ADDRESS as i64), |row| row.get::<_, String>(0))?;
     let rows = rows.collect::<Result<Vec<_>, _>>()?;
-    Ok(rows.iter().filter_map(|data| serde_json::from_str(data).ok()).collect())
+    Ok(rows.iter().filter_map(|data| parse(data)).collect())
 }
 
 pub fn find(database: &Connection, site: Option<&str>, search: &Search) -> Result<FoundRefusals> {
@@ -82,11 +99,18 @@ pub fn find(database: &Connection, site: Option<&str>, search: &Search) -> Resul
     let mut found = FoundRefusals::default();
     for row in select.query_map([site], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
         let (site, data) = row?;
-        let Some(refusal) = serde_json::from_str(&data).ok().filter(|refusal| search.finds(refusal)) else { continue };
+        let Some(refusal) = parse(&data).filter(|refusal| search.finds(refusal)) else { continue };
         found.count += 1;
         if found.latest.len() < MAX_FOUND {
             found.latest.push((site, refusal));
         }
     }
     Ok(found)
+}
+
+fn parse(data: &str) -> Option<RefusalRecord> {
+    let mut refusal: RefusalRecord = serde_json::from_str(data).ok()?;
+    // During an upgrade, the old process may still be adding some.
+    refusal.remove_secrets();
+    Some(refusal)
 }

@@ -31,8 +31,13 @@ fn at(second: i64) -> Timestamp {
 
 impl Run {
     fn start(folder: &tempfile::TempDir) -> Self {
+        Self::with_capacity(folder, Capacity::ON_DISK)
+    }
+
+    fn with_capacity(folder: &tempfile::TempDir, capacity: Capacity) -> Self {
         let dir = StateDir::of(&Config { state_dir: Some(folder.path().into()), ..Config::default() });
-        Self { history: History::open(dir.as_ref()).unwrap(), stats: SiteStats::new("site", StatsLimits::LIVE) }
+        let history = History::with_capacity(dir.as_ref(), capacity).unwrap();
+        Self { history, stats: SiteStats::new("site", StatsLimits::LIVE) }
     }
 
     fn request(&self, second: i64, address: impl Into<IpAddr>, user_agent: &str, is_refused: bool) {
@@ -61,8 +66,16 @@ impl Run {
     }
 
     fn save(&self, second: i64) {
+        assert_eq!(self.problems_in_saving(second), [""; 0]);
+    }
+
+    fn problems_in_saving(&self, second: i64) -> Vec<String> {
         self.history.save(at(second), WEEK, [(&Arc::from("site"), &self.stats)].into_iter());
-        assert_eq!(self.history.problems(), [""; 0]);
+        self.history.problems()
+    }
+
+    fn stop(&self, second: i64) {
+        self.history.close(at(second), WEEK, [(&Arc::from("site"), &self.stats)].into_iter());
     }
 
     /// One request in each hour, saved at once.
@@ -122,8 +135,7 @@ fn two_processes_add_to_one_history() {
 #[test]
 fn noisy_clients_push_out_only_their_own_refusals() {
     let folder = tempfile::tempdir().unwrap();
-    let mut run = Run::start(&folder);
-    run.history = run.history.with_capacity(Capacity { refusals: 1000, ..Capacity::ON_DISK });
+    let run = Run::with_capacity(&folder, Capacity { refusals: 1000, ..Capacity::ON_DISK });
     run.request(0, [192, 0, 2, 1], FIREFOX, true);
     for round in 0..4 {
         for number in 0..1000_u16 {
@@ -176,8 +188,7 @@ fn an_expired_address_is_gone_from_the_disk() {
 #[test]
 fn a_full_database_gives_up_its_oldest_detail() {
     let folder = tempfile::tempdir().unwrap();
-    let mut run = Run::start(&folder);
-    run.history = run.history.with_capacity(Capacity { bytes: 1 << 20, ..Capacity::ON_DISK });
+    let run = Run::with_capacity(&folder, Capacity { bytes: 1 << 20, ..Capacity::ON_DISK });
     for hour in 0..4 * 24 {
         (0..40).for_each(|number| run.request(hour * HOUR, [192, 0, 2, 1], &format!("Made{number}Bot"), false));
         run.save(hour * HOUR);
@@ -185,4 +196,77 @@ fn a_full_database_gives_up_its_oldest_detail() {
     assert_eq!(run.requests(4 * DAY - 1, 7 * DAY), 4 * 24 * 40, "the coarser tier stands in");
     drop(run);
     assert!(std::fs::metadata(folder.path().join("history.sqlite")).unwrap().len() < 5 << 18);
+}
+
+#[test]
+fn a_flood_of_names_on_many_sites_stays_within_the_capacity_and_costs_earlier_days_nothing() {
+    const BYTES: i64 = 8 << 20;
+    let folder = tempfile::tempdir().unwrap();
+    let mut run = Run::with_capacity(&folder, Capacity { bytes: BYTES, refusals: 500 });
+    for day in 0..10 {
+        run.request(day * DAY, [192, 0, 2, 1], "QuietBot", false);
+        run.crawl(day * DAY..day * DAY + 1);
+    }
+    let mut sites = Vec::new();
+    for site in 0..24 {
+        for number in 0..200 {
+            run.request(10 * DAY, [192, 0, 2, 2], &format!("Made{number}Bot/1.0 {}", "b".repeat(280)), true);
+        }
+        let name = Arc::from(if site == 0 { "site".into() } else { format!("other{site}") });
+        sites.push((name, std::mem::replace(&mut run.stats, SiteStats::new("site", StatsLimits::LIVE))));
+    }
+    run.history.save(at(10 * DAY), WEEK, sites.iter().map(|(name, stats)| (name, stats)));
+
+    let activity = run.read(10 * DAY, 30 * DAY).0;
+    let requests_of = |name: &str| {
+        activity.clients.iter().find(|client| *client.name == *name).map(|client| client.counts[Measure::Requests])
+    };
+    assert_eq!((activity.totals.all()[Measure::Requests], activity.totals.names_are_cut), (220, true));
+    assert_eq!(["QuietBot", "GPTBot"].map(requests_of), [Some(10); 2]);
+    run.stop(10 * DAY);
+    let size = std::fs::metadata(folder.path().join("history.sqlite")).unwrap().len() as i64;
+    assert!((BYTES / 8 * 7..BYTES / 4 * 5).contains(&size), "{size}");
+}
+
+#[test]
+fn after_a_stop_the_one_file_has_everything_even_while_another_program_has_it_open() {
+    let (folder, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let (run, other) = (Run::start(&folder), Run::start(&folder));
+    run.crawl(0..2 * HOUR);
+    run.request(2 * HOUR, [192, 0, 2, 1], FIREFOX, true);
+    run.stop(2 * HOUR);
+    std::fs::copy(folder.path().join("history.sqlite"), copy.path().join("history.sqlite")).unwrap();
+    assert_eq!(Run::start(&copy).requests(2 * HOUR, DAY), 3);
+    other.stop(2 * HOUR);
+    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
+}
+
+#[test]
+fn what_was_counted_while_the_file_could_not_be_opened_is_added_to_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let [file, aside] = ["history.sqlite", "aside"].map(|name| folder.path().join(name));
+    Run::start(&folder).crawl(0..2 * HOUR);
+    std::fs::rename(&file, &aside).unwrap();
+    std::fs::create_dir(&file).unwrap();
+    let run = Run::start(&folder);
+    run.request(2 * HOUR, [192, 0, 2, 7], "GPTBot/1.2", true);
+    assert!(run.problems_in_saving(2 * HOUR)[0].starts_with("cannot open") && !run.history.is_ok());
+
+    std::fs::remove_dir(&file).unwrap();
+    std::fs::rename(&aside, &file).unwrap();
+    run.save(2 * HOUR);
+    let next = Run::start(&folder);
+    let crawler = &next.read(2 * HOUR, DAY).0.clients[0];
+    assert_eq!([next.requests(2 * HOUR, DAY), crawler.counts[Measure::Requests], next.found("192.0.2.7")], [3, 3, 1]);
+}
+
+#[test]
+fn a_file_that_is_deleted_is_made_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = Run::start(&folder);
+    run.crawl(0..2 * HOUR);
+    std::fs::remove_file(folder.path().join("history.sqlite")).unwrap();
+    run.crawl(2 * HOUR..3 * HOUR);
+    run.stop(3 * HOUR);
+    assert_eq!(Run::start(&folder).requests(3 * HOUR, DAY), 1);
 }

@@ -6,12 +6,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::database::used_bytes;
 use crate::stats::{Chart, floor};
 
-const MINUTE: i64 = 60;
-const HOUR: i64 = 3600;
-const DAY: i64 = 86_400;
+pub const MINUTE: i64 = 60;
+pub const HOUR: i64 = 3600;
+pub const DAY: i64 = 86_400;
 
 /// The step, and for how long it is kept, in seconds.
 pub const TIERS: [(i64, i64); 3] = [(MINUTE, 3 * HOUR), (HOUR, 8 * DAY), (DAY, 30 * DAY)];
@@ -47,19 +46,25 @@ pub fn expire(database: &Connection, now: i64) -> Result<()> {
     TIERS.into_iter().try_for_each(|(step, kept_for)| keep_latest(database, now, step, kept_for))
 }
 
-/// Gives up detail first, and then the oldest days, until the database is no larger than this.
-pub fn shrink_to(database: &Connection, now: i64, bytes: i64) -> Result<()> {
-    let details = [(HOUR, 4 * DAY), (MINUTE, HOUR), (HOUR, DAY), (MINUTE, 0), (HOUR, 0)];
-    for (step, kept_for) in details.into_iter().chain([24, 16, 8, 4, 2, 1, 0].map(|days| (DAY, days * DAY))) {
-        if used_bytes(database)? <= bytes {
-            break;
-        }
-        keep_latest(database, now, step, kept_for)?;
+/// Each step in which robotgate ran, and its start.
+pub fn recorded_steps(database: &Connection) -> Result<Vec<(i64, i64)>> {
+    let mut select = database.prepare_cached("SELECT step, start FROM recorded")?;
+    Ok(select.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+}
+
+/// Adds the times at which robotgate ran to another database.
+pub fn copy(from: &Connection, to: &Connection) -> Result<()> {
+    let mut add = to.prepare(
+        "INSERT INTO recorded VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET minutes = min(minutes + ?4, ?1 / 60)",
+    )?;
+    let mut select = from.prepare("SELECT step, start, first, minutes FROM recorded")?;
+    for row in select.query_map([], |row| <(i64, i64, i64, i64)>::try_from(row))? {
+        add.execute(row?)?;
     }
     Ok(())
 }
 
-fn keep_latest(database: &Connection, now: i64, step: i64, kept_for: i64) -> Result<()> {
+pub fn keep_latest(database: &Connection, now: i64, step: i64, kept_for: i64) -> Result<()> {
     let too_old: Option<i64> = database
         .prepare_cached(
             "SELECT start FROM recorded WHERE step = ?1 AND start <= ?2 ORDER BY start DESC LIMIT 1 OFFSET ?3",

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::dir::StateDir;
@@ -42,23 +42,25 @@ impl BanFile {
         (file, read.unwrap_or_default())
     }
 
-    /// `revision` counts the changes since the file was opened.
-    pub fn save_if_changed(&mut self, revision: u64, bans: impl FnOnce() -> Vec<Ban>) {
+    /// `revision` counts the table's changes. A failure is logged once, and the next call tries again.
+    pub fn save_if_changed(&mut self, revision: u64, bans: impl FnOnce() -> Vec<Ban>) -> Result<()> {
         if revision == self.revision {
-            return;
+            return Ok(());
         }
         if self.unreadable {
             self.unreadable = std::fs::rename(&self.path, self.path.with_added_extension("damaged")).is_err();
         }
         let entries = bans().into_iter().map(|ban| Entry { crc32: Some(checksum(&ban)), ban });
         let contents = serde_json::to_vec(&Contents { format: FORMAT, bans: entries.collect() });
-        match contents.map_err(Into::into).and_then(|contents| write_atomically(&self.path, &contents)) {
-            Ok(()) => (self.revision, self.failing) = (revision, false),
-            Err(error) if !std::mem::replace(&mut self.failing, true) => {
-                tracing::warn!("cannot save {}: {error}; new bans will not survive a restart", self.path.display());
-            }
+        let saved = contents.map_err(Into::into).and_then(|contents| write_atomically(&self.path, &contents));
+        let saved = saved.map_err(|error| anyhow!("cannot save {}: {error}", self.path.display()));
+        match &saved {
+            Ok(()) => self.revision = revision,
+            Err(error) if !self.failing => tracing::warn!("{error}; new bans will not survive a restart"),
             Err(_) => {}
         }
+        self.failing = saved.is_err();
+        saved
     }
 }
 

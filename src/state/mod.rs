@@ -12,7 +12,7 @@ mod saver;
 pub use acme_dir::{AcmeDir, Attempts};
 pub use ban_file::BanFile;
 pub use copies::SavedCopies;
-pub use database_file::{create_privately, set_database_aside};
+pub use database_file::{prepare_database_files, set_database_aside};
 pub use dir::{StateDir, control_socket};
 pub use key_file::KeyFile;
 pub use saver::Saver;

@@ -152,10 +152,6 @@ impl Bans {
         saved.into_iter().for_each(|ban| self.insert(ban, None));
     }
 
-    pub fn merge(&self, ban: Ban, _shared: bool) {
-        self.insert(ban, None);
-    }
-
     /// `id` is the record's place in the shared store's stream, if it is known to be there.
     pub(super) fn insert(&self, ban: Ban, id: Option<StreamId>) {
         let table = &mut *self.table.write();

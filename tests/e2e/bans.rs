@@ -160,3 +160,56 @@ fn a_damaged_ban_file_is_set_aside_and_the_site_starts() {
         setup.read("state/bans.json").contains("192.0.2.1") && setup.read("state/bans.json.damaged").ends_with("\"ba")
     );
 }
+
+#[test]
+fn a_ban_for_all_sites_is_one_entry_holds_on_a_new_site_and_can_be_lifted_on_one() {
+    let setup = Setup::new(RULES);
+    setup.write_site("other", "");
+    let banned_on = |gate: &Robotgate| {
+        let status = |site: &str| {
+            get(gate.proxy, FIREFOX, "/", &format!("Host: {site}.org\r\nX-Forwarded-For: 192.0.2.1\r\n")).status
+        };
+        Vec::from_iter(["example", "other", "new"].into_iter().filter(|site| status(site) == 403))
+    };
+    let bans = |words: &[&str]| setup.command(&[&["bans"], words].concat()).success();
+    let gate = setup.start();
+    assert!(bans(&["add", "192.0.2.1", "--for", "7d"]).starts_with("banned 192.0.2.1/32 on every site until"));
+    assert_eq!((gate.metric("table_entries", &[("table", "bans")]), gate.metric("bans", &[])), (1.0, 2.0));
+    assert_eq!(gate.report("?site=other")["sites"][0]["bans"][0]["site"], "other");
+    assert!(bans(&["remove", "192.0.2.1", "--site", "other"]).starts_with("lifted 192.0.2.1/32 on other"));
+
+    // A kill, straight after the command.
+    drop(gate);
+    setup.write_site("new", "");
+    let gate = setup.start();
+    assert_eq!(banned_on(&gate), ["example", "new"]);
+    assert!(bans(&["list"]).contains("on every site but other until"));
+    assert_eq!(bans(&["list", "--site", "other"]), "nobody is banned\n");
+    bans(&["add", "192.0.2.1", "--site", "other"]);
+    assert_eq!(bans(&["remove", "192.0.2.1"]).lines().count(), 2);
+    assert_eq!(banned_on(&gate), [""; 0]);
+}
+
+#[test]
+fn a_ban_that_cannot_be_saved_holds_but_the_command_fails() {
+    let setup = Setup::new(RULES);
+    std::fs::create_dir_all(setup.path("state/bans.json.new")).unwrap();
+    let gate = setup.start();
+    let outcome = setup.command(&["bans", "add", "192.0.2.1"]);
+    assert!(outcome.code == Some(1) && outcome.stderr.contains("is not saved yet"), "{}", outcome.stderr);
+    assert!(is_banned(&gate, "192.0.2.1"));
+    std::fs::remove_dir(setup.path("state/bans.json.new")).unwrap();
+    eventually("it is saved", || setup.read("state/bans.json").contains("192.0.2.1"));
+}
+
+#[test]
+fn a_ban_keeps_no_secret_of_its_path() {
+    let setup = Setup::new(RULES).site(BANS);
+    let mut gate = setup.start();
+    offend(&gate, "192.0.2.1", GPTBOT, "/no?token=hunter2&page=2");
+    let listed = setup.command(&["bans", "list"]).success();
+    gate.process.stop();
+    for text in [listed, gate.process.log(), setup.read("state/bans.json")] {
+        assert!(text.contains("/no?token=REDACTED&page=2") && !text.contains("hunter2"), "{text}");
+    }
+}

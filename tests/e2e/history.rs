@@ -1,6 +1,8 @@
 //! What the status page remembers, and the search for refusals.
 
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixDatagram;
+use std::process::Command;
 
 use rustix::process::{Pid, Signal, getpriority_process};
 use serde_json::{Value, json};
@@ -146,4 +148,87 @@ fn only_the_thread_that_saves_the_history_has_a_lower_priority() {
         gate.process.threads().filter_map(name_if_lowered).collect()
     };
     eventually("the history gives way", || lowered() == ["history\n"]);
+}
+
+fn lock_history(setup: &Setup) -> rusqlite::Connection {
+    let other_writer = rusqlite::Connection::open(setup.path("state/history.sqlite")).unwrap();
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    other_writer
+}
+
+#[test]
+fn a_stop_waits_for_a_slow_save_asks_systemd_for_time_and_leaves_one_file() {
+    let setup = Setup::new(RULES);
+    let systemd = UnixDatagram::bind(setup.path("notify")).unwrap();
+    systemd.set_read_timeout(Some(PATIENCE)).unwrap();
+    let mut command = Command::new(BINARY);
+    command.args(["run", "--config", &setup.arg("robotgate.toml")]).env("NOTIFY_SOCKET", setup.path("notify"));
+    let mut gate = setup.start_with(&mut command);
+    let other_writer = lock_history(&setup);
+    gate.get(GPTBOT, "/no");
+    gate.process.signal(Signal::TERM);
+    let heard = std::iter::repeat_with(|| {
+        let mut message = [0; 64];
+        systemd.recv(&mut message).unwrap();
+        message
+    });
+    heard.filter(|message| message.starts_with(b"EXTEND_TIMEOUT_USEC=")).nth(1);
+    drop(other_writer);
+    assert!(gate.process.wait().success() && !setup.path("state/history.sqlite-wal").exists());
+    assert_eq!(setup.start().report("")["requests"], 1);
+}
+
+#[test]
+fn a_history_that_was_read_only_is_shown_and_is_saved_once_it_is_writable() {
+    let setup = Setup::new(RULES);
+    let mut gate = setup.start();
+    gate.get(GPTBOT, "/no");
+    gate.process.stop();
+    let set_mode = |mode| {
+        std::fs::set_permissions(setup.path("state/history.sqlite"), PermissionsExt::from_mode(mode)).unwrap();
+    };
+    set_mode(0o400);
+    // For root, a file's mode counts only without this capability.
+    let start: &[&str] = if rustix::process::geteuid().is_root() {
+        &["setpriv", "--bounding-set=-dac_override", BINARY]
+    } else {
+        &[BINARY]
+    };
+    let mut gate = setup.start_with(Command::new(start[0]).args(&start[1..]).args([
+        "run",
+        "--config",
+        &setup.arg("robotgate.toml"),
+    ]));
+    gate.get(GPTBOT, "/no");
+    let report = gate.report("");
+    assert!(report["requests"] == 1 && report["problems"].to_string().contains("cannot save the history"), "{report}");
+    set_mode(0o600);
+    gate.wait_for_metric("history_ok", &[], 1.0);
+    gate.process.stop();
+    assert_eq!(setup.start().report("")["requests"], 2);
+}
+
+#[test]
+fn status_views_that_pile_up_leave_room_for_health_checks_and_go_with_their_clients() {
+    let setup = Setup::new(RULES);
+    let gate = setup.start();
+    let _other_writer = lock_history(&setup);
+    let ask = || {
+        let mut client = Client::connect(gate.admin);
+        client.send("GET /status.json HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
+        client
+    };
+    // Each view waits two seconds for the lock, so answering all of these would outlast the test's patience.
+    let waiting: Vec<Client> = (0..40).map(|_| ask()).collect();
+    eventually("further views are turned away", || gate.admin("/").status == 503);
+    assert_eq!(["/healthz", "/readyz", "/metrics"].map(|path| gate.admin(path).status), [200; 3]);
+    drop(waiting);
+    eventually("a view is made again", || gate.admin("/status.json").status == 200);
+}
+
+#[test]
+fn the_json_of_an_unknown_site_is_not_found() {
+    let setup = Setup::new(RULES);
+    let unknown = setup.start().admin("/status.json?site=shop");
+    assert!(unknown.status == 404 && unknown.text().starts_with("{\"error\":\"There is no site shop."));
 }

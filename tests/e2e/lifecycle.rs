@@ -134,3 +134,31 @@ fn flags_may_come_from_the_environment_and_health_asks_the_admin_address() {
     let by_variable = setup.start_with(command(&["run"]).env("ROBOTGATE_CONFIG", setup.path("robotgate.toml")));
     assert_eq!([by_variable.status(GPTBOT, "/"), by_variable.status(GPTBOT, "/no")], [200, 403]);
 }
+
+#[test]
+fn health_reaches_a_unix_socket_and_says_why_it_is_not_ready() {
+    let setup = Setup::new("");
+    setup.write("robotgate.toml", "[[listen]]\naddress = '127.0.0.1:0'\n[admin]\naddress = 'unix:admin.sock'");
+    let _gate = setup.start();
+    assert_eq!(setup.command(&["health"]).success(), "ready\n");
+    std::fs::remove_file(setup.path("sites.d/example.toml")).unwrap();
+    eventually("it is not ready", || setup.command(&["health"]).stderr.contains("is not ready: no site is loaded"));
+}
+
+#[test]
+fn no_command_reads_a_file_of_the_configuration_without_limit() {
+    let (setup, too_large) = (Setup::new(""), "#".repeat((1 << 20) + 1));
+    let assert_refuses = |command: &[&str]| {
+        let outcome = setup.command(command);
+        assert!(
+            outcome.code == Some(1) && outcome.stderr.contains("over the limit"),
+            "{command:?}: {}",
+            outcome.stderr
+        );
+    };
+    setup.write("password", &too_large);
+    setup.write_main("", &format!("[store]\nurl = 'unix://{}'\npassword_file = 'password'", setup.arg("store.sock")));
+    assert_refuses(&["run"]);
+    setup.write("robotgate.toml", &too_large);
+    [&["bans", "list"][..], &["health"], &["run"]].into_iter().for_each(assert_refuses);
+}

@@ -151,6 +151,49 @@ fn a_new_process_that_cannot_serve_leaves_the_old_one_serving() {
     drop(upgrade(&gate, None));
 }
 
+/// Replaces the link with a script, and starts an upgrade to it.
+fn upgrade_to_script(setup: &Setup, gate: &Robotgate, script: &str) {
+    std::fs::remove_file(setup.path("robotgate")).unwrap();
+    setup.write("robotgate", format!("#!/bin/sh\n{script}\n"));
+    std::fs::set_permissions(setup.path("robotgate"), PermissionsExt::from_mode(0o755)).unwrap();
+    gate.process.signal(Signal::USR2);
+}
+
+#[test]
+fn the_new_process_serves_if_the_old_one_is_killed_during_the_hand_over() {
+    let (setup, port) = (Setup::new(RULES), free_port());
+    setup.write_main("", &format!("[[listen]]\naddress = '127.0.0.1:{port}'"));
+    let mut gate = start_by_link(&setup);
+    setup.command(&["bans", "add", "192.0.2.1"]).success();
+    let go = setup.arg("go");
+    upgrade_to_script(
+        &setup,
+        &gate,
+        &format!("echo new id $$; until [ -e {go} ]; do sleep 0.1; done; exec {BINARY} \"$@\""),
+    );
+    gate.process.wait_for_log("new id ");
+    let id = gate.process.log().lines().find_map(|line| line.strip_prefix("new id ")?.parse().ok());
+    let _successor = Successor(Pid::from_raw(id.unwrap()).unwrap());
+    gate.process.signal(Signal::KILL);
+    gate.process.wait();
+    setup.write("go", "");
+    eventually("the new one is ready", || gate.process.log().matches("is ready").count() == 2);
+    let status = |address| get(gate.listeners[1], FIREFOX, "/", &format!("X-Forwarded-For: {address}\r\n")).status;
+    assert_eq!(["192.0.2.1", "192.0.2.2"].map(status), [403, 200]);
+}
+
+#[test]
+fn a_stop_during_the_hand_over_saves_the_bans() {
+    let setup = Setup::new(RULES).site("bans.strikes = 1");
+    let mut gate = start_by_link(&setup);
+    let script =
+        "read -r offer; read -r offer; echo '\"loaded\"' >&0; read -r memory; echo has the memory; read -r more";
+    upgrade_to_script(&setup, &gate, script);
+    gate.process.wait_for_log("has the memory");
+    gate.from("192.0.2.1", GPTBOT, "/no");
+    assert!(gate.process.stop().success() && setup.read("state/bans.json").contains("192.0.2.1"));
+}
+
 #[test]
 fn systemd_is_told_the_new_process_and_the_old_one_ends_at_its_time_limit() {
     let setup = Setup::new(RULES).main("", "[limits]\nupgrade_timeout = '1ms'");
@@ -171,7 +214,7 @@ fn systemd_is_told_the_new_process_and_the_old_one_ends_at_its_time_limit() {
         String::from_utf8_lossy(&message[..length]).into_owned()
     });
     assert!(heard.any(|message| message.contains(&format!("MAINPID={}\n", successor.0.as_raw_nonzero()))));
-    assert_eq!(heard.next().unwrap(), "WATCHDOG=1\n");
+    assert_eq!(heard.find(|message| !message.starts_with("EXTEND_TIMEOUT")).unwrap(), "WATCHDOG=1\n");
 }
 
 /// systemd waits at a stop only for a main process that was its own child when it was named.

@@ -172,6 +172,52 @@ fn debts_are_given_back_to_a_store_that_has_lost_or_missed_them() {
     assert!(ask::<i64>(port, &["TTL", "robotgate:v1:budget:example:name:claudebot"]) > 0);
 }
 
+fn wait_for_ban_in_store(port: u16, address: &str) {
+    eventually("the store has the ban", || {
+        let records: Vec<(String, Vec<String>)> = ask(port, &["XRANGE", "robotgate:v1:bans", "-", "+"]);
+        records.iter().any(|(_, fields)| fields[1].contains(address))
+    });
+}
+
+#[test]
+fn bans_are_given_back_to_a_store_that_has_evicted_or_trimmed_them() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let _store = redis(&folder, port, &[]);
+    let robots = "User-agent: *\nDisallow: /trap";
+    let [(setup, first)] = fleet(robots, port, PATIENT);
+    setup.command(&["bans", "add", "192.0.2.1"]).success();
+    wait_for_ban_in_store(port, "192.0.2.1");
+    first.from("192.0.2.2", FIREFOX, &trap_link(&first.from("192.0.2.2", FIREFOX, "/trap")));
+    wait_for_ban_in_store(port, "192.0.2.2");
+    // As a flood of earned bans does.
+    ask::<()>(port, &["XTRIM", "robotgate:v1:bans", "MAXLEN", "1"]);
+    wait_for_ban_in_store(port, "192.0.2.1");
+
+    ask::<()>(port, &["DEL", "robotgate:v1:bans"]);
+    let (_setup, newcomer) = node(robots, port, PATIENT);
+    let statuses = || ["192.0.2.1", "192.0.2.2"].map(|address| newcomer.from(address, FIREFOX, "/").status);
+    eventually("a node that joins has both", || statuses() == [403; 2]);
+    assert_eq!(ask::<usize>(port, &["XLEN", "robotgate:v1:bans"]), 2);
+}
+
+#[test]
+fn a_node_that_stops_first_shares_its_bans_and_their_exceptions() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let _store = redis(&folder, port, &[]);
+    let mut nodes = fleet::<2>("", port, PATIENT);
+    for (setup, gate) in &nodes {
+        setup.write_site("other", "");
+        eventually("it has both sites", || gate.on("other.org", FIREFOX, "/") == 200);
+    }
+    let [(setup, first), (_, second)] = &mut nodes;
+    setup.command(&["bans", "add", "192.0.2.1"]).success();
+    setup.command(&["bans", "remove", "192.0.2.1", "--site", "other"]).success();
+    first.process.stop();
+    let status =
+        |host| get(second.proxy, FIREFOX, "/", &format!("Host: {host}\r\nX-Forwarded-For: 192.0.2.1\r\n")).status;
+    eventually("it holds on one site", || ["example.org", "other.org"].map(status) == [403, 200]);
+}
+
 #[test]
 fn a_store_that_asks_for_a_client_certificate_gets_one() {
     let (setup, authority, tls_port) = (Setup::new(DAILY), Authority::new(), free_port());

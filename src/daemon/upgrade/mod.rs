@@ -8,8 +8,8 @@
 //! 4. The new one accepts connections, and says `Progress::Accepting`.
 //! 5. The old one stops accepting, and finishes its requests. It sends its `Memory` again, with what they have changed.
 //!
-//! If anything fails before step 5, the new one ends and the old one goes on. The two are different releases, so
-//! messages may gain fields but never change.
+//! If anything fails before step 5, the new one ends and the old one goes on. If the old one dies, the new one serves.
+//! The two are different releases, so messages may gain fields but never change.
 
 mod messages;
 mod predecessor;

@@ -1,4 +1,4 @@
-//! The old process, as the new one sees it.
+//! The old process, as the new one sees it. If it dies during the hand-over, the new one serves with what it has.
 
 use std::io::{BufRead, BufReader, IoSliceMut, Write};
 use std::mem::MaybeUninit;
@@ -30,7 +30,8 @@ impl Predecessor {
         let stream = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         let descriptors = receive_descriptors(&stream).context("cannot take over the old process's sockets")?;
         let mut channel = BufReader::new(stream);
-        let offer: Offer = receive(&mut channel)?;
+        // Without an offer, this is a start like any other. The sockets are closed, and bound anew.
+        let Some(offer) = receive::<Offer>(&mut channel)? else { return Ok(None) };
         let sockets = offer.sockets.iter().cloned().zip(descriptors);
         let sockets = sockets.map(|(name, descriptor)| OpenSocket { name, socket: descriptor.into() }).collect();
         Ok(Some((Self { channel, offer }, sockets)))
@@ -41,20 +42,33 @@ impl Predecessor {
         let snapshot = gate.current.load_full();
         self.offer.check_that_nothing_is_lost(&snapshot)?;
         gate.budgets = Budgets::with_hash_key(snapshot.config.limits.budgets.get(), self.offer.budget_key);
-        self.channel.get_ref().write_all(&line_of(&Progress::Loaded)?)?;
-        receive::<Memory>(&mut self.channel)?.merge_into(gate);
+        self.tell(&Progress::Loaded)?;
+        if let Some(memory) = receive::<Memory>(&mut self.channel)? {
+            memory.merge_into(gate);
+        }
         Ok(())
     }
 
-    /// Call once this process accepts connections.
-    pub fn dismiss(mut self, app: Arc<App>) -> Result<()> {
-        self.channel.get_ref().write_all(&line_of(&Progress::Accepting)?).context("the old process has gone")?;
+    /// Call once this process accepts connections. Says whether the old one is still there, to tell systemd of it.
+    pub fn dismiss(mut self, app: Arc<App>) -> Result<bool> {
+        if !self.tell(&Progress::Accepting)? {
+            tracing::warn!(
+                "the old process has ended during the upgrade; this one serves, without what only that knew"
+            );
+            return Ok(false);
+        }
         std::thread::Builder::new().name("predecessor".into()).spawn(move || {
-            while let Ok(memory) = receive::<Memory>(&mut self.channel) {
+            while let Ok(Some(memory)) = receive::<Memory>(&mut self.channel) {
                 memory.merge_into(&app.gate);
             }
+            app.history.expect_secrets();
         })?;
-        Ok(())
+        Ok(true)
+    }
+
+    /// Says whether the old process is still there.
+    fn tell(&self, progress: &Progress) -> Result<bool> {
+        Ok(self.channel.get_ref().write_all(&line_of(progress)?).is_ok())
     }
 }
 
@@ -75,8 +89,11 @@ fn receive_descriptors(stream: &UnixStream) -> std::io::Result<Vec<OwnedFd>> {
     }
 }
 
-fn receive<T: DeserializeOwned>(channel: &mut BufReader<UnixStream>) -> Result<T> {
+/// `None` once the old process has ended.
+fn receive<T: DeserializeOwned>(channel: &mut BufReader<UnixStream>) -> Result<Option<T>> {
     let mut line = Vec::new();
-    channel.read_until(b'\n', &mut line)?;
-    serde_json::from_slice(&line).context("the old process has gone, or cannot be understood")
+    if channel.read_until(b'\n', &mut line).is_err() || !line.ends_with(b"\n") {
+        return Ok(None);
+    }
+    serde_json::from_slice(&line).context("the old process cannot be understood")
 }

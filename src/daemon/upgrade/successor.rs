@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use bytes::BytesMut;
 use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -22,6 +23,9 @@ use crate::net::OpenSocket;
 /// How long the new process has until it must accept connections.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// How long the new process may take to read what it is sent later.
+const SEND_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// Starts the new process as an orphan, and writes its id to the channel. systemd must be the parent of a process by the
 /// time it is named as the main one. Otherwise systemd does not see it crash, and kills it at a stop without waiting.
 const LAUNCHER: &str = r#"exec 3<&0; "$0" "$@" <&3 3<&- & echo $! >&3"#;
@@ -29,6 +33,8 @@ const LAUNCHER: &str = r#"exec 3<&0; "$0" "$@" <&3 3<&- & echo $! >&3"#;
 pub struct Successor {
     id: Pid,
     channel: BufReader<UnixStream>,
+    /// The rest of a message whose sending was cut short, which must come before the next.
+    unsent: BytesMut,
     /// It has neither taken over nor ended, and is killed when this is dropped.
     is_starting: bool,
 }
@@ -58,7 +64,12 @@ impl Successor {
         std::io::BufReader::new(&ours).read_line(&mut line)?;
         let id = line.trim().parse().ok().and_then(Pid::from_raw).context("/bin/sh gave no process id")?;
         ours.set_nonblocking(true)?;
-        Ok(Self { id, channel: BufReader::new(UnixStream::from_std(ours)?), is_starting: true })
+        Ok(Self {
+            id,
+            channel: BufReader::new(UnixStream::from_std(ours)?),
+            unsent: BytesMut::new(),
+            is_starting: true,
+        })
     }
 
     /// Ends when the new process accepts connections.
@@ -77,14 +88,20 @@ impl Successor {
         Ok(self)
     }
 
-    pub async fn send_memory(&mut self, app: &Arc<App>) -> Result<()> {
-        let app = Arc::clone(app);
-        let line = tokio::task::spawn_blocking(move || line_of(&Memory::of(&app.gate))).await??;
-        Ok(self.channel.write_all(&line).await?)
+    /// Passes on what the requests that this process finishes have changed.
+    pub async fn send_changes(&mut self, app: &Arc<App>) {
+        _ = timeout(SEND_TIMEOUT, self.send_memory(app)).await;
     }
 
     pub fn id(&self) -> u32 {
         self.id.as_raw_pid().cast_unsigned()
+    }
+
+    async fn send_memory(&mut self, app: &Arc<App>) -> Result<()> {
+        let app = Arc::clone(app);
+        let line = tokio::task::spawn_blocking(move || line_of(&Memory::of(&app.gate))).await??;
+        self.unsent.extend_from_slice(&line);
+        Ok(self.channel.write_all_buf(&mut self.unsent).await?)
     }
 
     async fn expect(&mut self, wanted: Progress) -> Result<()> {
