@@ -1,7 +1,10 @@
-//! The state directory, when it is damaged or stalled, and the versions that it keeps.
+//! The state directory, when it is damaged or stalled, the versions that it keeps, and what a release left in it.
 
 use std::process::Command;
 
+use serde_json::json;
+
+use crate::support::released::SECOND;
 use crate::support::*;
 
 const RULES: &str = "User-agent: *\nDisallow: /private\n";
@@ -57,4 +60,67 @@ fn a_save_that_never_ends_delays_no_change_and_no_stop() {
         publish(&setup, &gate, &format!("{RULES}Disallow: {path}\n"));
     }
     assert!(gate.process.stop().success());
+}
+
+/// The site that the second release served when its fixtures were written.
+fn released_site() -> Setup {
+    Setup::new("User-agent: *\nDisallow: /no\nDisallow: /trap\n").site("bans.trap = '/trap'")
+}
+
+fn files_with(setup: &Setup, text: &str) -> Vec<String> {
+    let files = std::fs::read_dir(setup.path("state")).unwrap().flatten();
+    let has_it = |file: &std::fs::DirEntry| {
+        std::fs::read(file.path()).is_ok_and(|bytes| memchr::memmem::find(&bytes, text.as_bytes()).is_some())
+    };
+    files.filter(has_it).map(|file| file.file_name().into_string().unwrap()).collect()
+}
+
+#[test]
+fn a_released_history_and_its_bans_open_whole_and_lose_only_their_secrets() {
+    const SECRET: &str = "not-for-the-record";
+    let setup = released_site();
+    setup.write("state/bans.json", SECOND.as_if_just_written(&SECOND.read("state/bans.json")));
+    for name in ["state/history.sqlite", "state/history.sqlite-wal"] {
+        setup.write(name, std::fs::read(SECOND.path(name)).unwrap());
+    }
+    // By whole days, so that each step still starts where it should.
+    let age = (SECOND.age().as_secs() - 1).div_euclid(86_400) * 86_400;
+    let moves = format!(
+        "PRAGMA secure_delete = ON;
+         UPDATE recorded SET start = start + {age}, first = first + {age}; UPDATE refusals SET time = time + {age};
+         UPDATE totals SET start = start + {age}; UPDATE clients SET start = start + {age};"
+    );
+    rusqlite::Connection::open(setup.path("state/history.sqlite")).unwrap().execute_batch(&moves).unwrap();
+    assert_eq!(files_with(&setup, SECRET).len(), 2);
+
+    let mut gate = setup.start();
+    let report = gate.report("?period=7d");
+    let site = &report["sites"][0];
+    let figures = [&site["requests"], &site["refused"]["403"], &site["cost"]["all"]["bytes"], &report["problems"]];
+    assert_eq!(json!(figures), json!([10, 4, 5752, []]));
+    let column =
+        |list: &str, field: &str| json!(Vec::from_iter(site[list].as_array().unwrap().iter().map(|row| &row[field])));
+    assert_eq!(
+        [column("crawlers", "name"), column("crawlers", "requests")],
+        [json!(["GPTBot", "MadeUpBot"]), json!([7, 1])]
+    );
+    let clean = "/no/reset?token=REDACTED";
+    assert_eq!(column("latest_refusals", "path"), json!([clean, clean, clean, "/no/plain?page=2"]));
+    assert_eq!(gate.report(&format!("?q=/no/reset%3Ftoken={SECRET}"))["found"], 3);
+    assert_eq!(["192.0.2.1", "198.51.100.7"].map(|address| gate.from(address, FIREFOX, "/").status), [403; 2]);
+    let listed = setup.command(&["bans", "list"]).success();
+    assert!(listed.contains(clean) && listed.lines().count() == 3 && !report.to_string().contains(SECRET), "{listed}");
+    eventually("no file has the secret", || files_with(&setup, SECRET).is_empty());
+    gate.process.stop();
+    assert_eq!((files_with(&setup, SECRET).len(), files_with(&setup, clean).len()), (0, 2));
+}
+
+#[test]
+fn released_signing_keys_accept_what_they_signed() {
+    let (setup, link, at) = (released_site(), SECOND.read("trap-link"), SECOND.written_at().to_string());
+    let question = ["explain", "--user-agent", FIREFOX, "--ip", "192.0.2.3", "--at", &at, "--json", link.trim()];
+    let is_caught = || setup.command(&question).json()["status"] == 403;
+    assert!(!is_caught());
+    setup.write("state/signing-keys.json", SECOND.read("state/signing-keys.json"));
+    assert!(is_caught());
 }

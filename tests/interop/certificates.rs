@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixDatagram;
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -9,6 +10,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::programs::shell;
+use crate::support::released::SECOND;
 use crate::support::*;
 
 const YEAR: u32 = 365 * 86_400;
@@ -89,6 +91,12 @@ fn over_https(setup: &Setup, address: SocketAddr, host: &str, user_agent: &str) 
 
 fn acme_file(setup: &Setup, name: &str) -> PathBuf {
     std::fs::read_dir(setup.path("state/acme")).unwrap().next().unwrap().unwrap().path().join(name)
+}
+
+/// Where the state directory keeps what comes from the CA at this URL.
+fn acme_folder(directory: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, directory.as_bytes());
+    format!("state/acme/localhost-{}", data_encoding::HEXLOWER.encode(&digest.as_ref()[..4]))
 }
 
 fn site_problems(gate: &Robotgate, site: &str) -> String {
@@ -228,4 +236,55 @@ fn flags_give_one_site_https() {
     let redirect = gate.get(FIREFOX, "/a");
     assert_eq!(redirect.header("location").unwrap(), format!("https://example.org:{}/a", gate.listeners[1].port()));
     assert!(setup.path("robotgate/acme").is_dir());
+}
+
+#[test]
+fn a_disk_that_stalls_during_orders_holds_up_no_watchdog_command_or_stop() {
+    let setup = Setup::new("");
+    let pebble = Pebble::start(&setup, YEAR);
+    pebble.configure(&setup, &pebble.directory);
+    // The certificate's draft is a pipe that nobody reads. The other sites never get past their saved attempts.
+    let folder = acme_folder(&pebble.directory);
+    let stalled: Vec<String> = (0..20).map(|number| format!("stalled{number}")).collect();
+    let pipes = format!("certificates/example.pem.new orders/{}.json", stalled.join(".json orders/"));
+    shell(&setup, &format!("mkdir -p {folder} && cd {folder} && mkdir certificates orders && mkfifo {pipes}"))
+        .success();
+    setup.write_site("example", "tls.acme = true");
+    let systemd = UnixDatagram::bind(setup.path("notify")).unwrap();
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("WATCHDOG_PID=$$ exec {BINARY} run --config {}", setup.arg("robotgate.toml"))]);
+    let mut gate = setup.start_with(command.env("NOTIFY_SOCKET", setup.path("notify")).env("WATCHDOG_USEC", "600000"));
+    let certificates = std::fs::File::open(setup.path(&format!("{folder}/certificates"))).unwrap();
+    eventually("it is saving the certificate", || certificates.try_lock().map(|()| certificates.unlock()).is_err());
+    stalled.iter().for_each(|site| setup.write_site(site, "tls.acme = true"));
+    eventually("it has the new sites", || gate.on("stalled19.org", FIREFOX, "/") == 200);
+
+    systemd.set_nonblocking(true).unwrap();
+    let mut message = [0; 64];
+    while systemd.recv(&mut message).is_ok() {}
+    for _ in 0..2 {
+        eventually("the watchdog is fed", || systemd.recv(&mut message).is_ok() && message.starts_with(b"WATCHDOG=1"));
+    }
+    setup.command(&["bans", "add", "192.0.2.1"]).success();
+    assert!(gate.process.stop().success() && !gate.process.log().contains("has issued"));
+}
+
+#[test]
+fn a_released_account_certificate_and_back_off_go_on() {
+    let setup = Setup::new("").site("tls.acme = true");
+    let pebble = Pebble::start(&setup, YEAR);
+    pebble.configure(&setup, &pebble.directory);
+    let (from, to) = (acme_folder(SECOND.read("acme-directory").trim()), acme_folder(&pebble.directory));
+    let released = |name: &str| SECOND.read(&format!("{from}/{name}"));
+    let kept = ["account.key", "certificates/example.pem", "orders/failing.key"];
+    for name in kept.into_iter().chain(["orders/example.json", "orders/failing.json"]) {
+        setup.write(&format!("{to}/{name}"), SECOND.as_if_just_written(&released(name)));
+    }
+    ["failing", "new"].into_iter().for_each(|site| setup.write_site(site, "tls.acme = true"));
+    let gate = setup.start();
+    gate.wait_for_metric("acme_ok", &[("site", "new")], 1.0);
+    let expiry: jiff::Timestamp = "2055-12-24T10:55:30Z".parse().unwrap();
+    assert_eq!(gate.metric("certificate_expiry_timestamp_seconds", &[("site", "example")]), expiry.as_second() as f64);
+    assert!(site_problems(&gate, "failing").contains("could not resolve") && pebble.orders() == 1);
+    assert_eq!(kept.map(|name| setup.read(&format!("{to}/{name}"))), kept.map(released));
 }
