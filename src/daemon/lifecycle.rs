@@ -84,6 +84,7 @@ impl Service {
                 () = self.signals.stop.recv() => {}
             }
         }
+        self.acceptor.close_connections().await;
         if let Some(successor) = &mut successor {
             successor.send_changes(&app).await;
         }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read};
 
+use super::{echoes, websocket};
 use crate::support::*;
 use crate::tls::secure;
 
@@ -47,4 +48,26 @@ fn a_download_that_stalls_or_is_reset_is_recorded() {
     // That is all that the stream's first window allows.
     assert_eq!(logged(&setup, "/bytes/900000003"), (Some(200), 65_535));
     gate.wait_for_metric("response_bytes_total", &[], (bytes + 65_535) as f64);
+}
+
+#[test]
+fn what_a_stop_cuts_off_is_recorded() {
+    let (setup, authority) = secure("", &format!("[limits]\ndrain_timeout = '100ms'\n{LOG}"));
+    let mut gate = setup.start();
+    let _download = start_download(&gate, 900_000_001);
+    let mut tunnel = websocket(&gate);
+    assert!(echoes(&mut tunnel));
+    let mut h2 = authority.http2(gate.listeners[1]);
+    let mut events = h2.start(FIREFOX, "/events");
+    let mut events = h2.runtime.block_on(&mut events).unwrap().into_body();
+    let event = h2.runtime.block_on(events.data()).unwrap().unwrap();
+    let mut unanswered = Client::connect(gate.proxy);
+    unanswered.send("GET /hold HTTP/1.1\r\nHost: example.org\r\n\r\n");
+    eventually("it is at the origin", || setup.origin.times_asked("/hold") == 1);
+    assert!(gate.process.stop().success());
+
+    assert_download_is_logged(&setup, 900_000_001);
+    assert_eq!(logged(&setup, "/events"), (Some(200), event.len() as u64));
+    assert_eq!(logged(&setup, "/hold"), (None, 0));
+    assert!(logged(&setup, "\"response_status\":101").1 > 0);
 }
