@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use http::StatusCode;
+use jiff::Timestamp;
 
 use super::app::App;
 use super::failure::Failure;
@@ -33,9 +34,16 @@ pub struct Exchange {
 }
 
 impl Exchange {
+    pub(super) fn on_start(&self, time: Timestamp) {
+        if self.has_no_body() {
+            self.site.stats.origin_health.start_waiting(self.record.origin_request, time);
+        }
+    }
+
     /// Call with the origin's final header, before the client gets it.
     pub async fn on_response(&self, app: &App, status: StatusCode, headers: Headers<'_>, latency: Duration) {
         self.site.stats.count_upstream_response(status.as_u16(), latency);
+        self.site.stats.origin_health.note_response();
         match OriginFault::of_status(status.as_u16()) {
             Some(fault) => {
                 let is_a_browser = self.record.counted.class == Class::Browser;
@@ -70,12 +78,18 @@ impl Exchange {
     }
 
     pub fn finish(self, sent: Sent) {
-        // With a body, the wait may be the client's own doing.
-        let has_no_body = matches!(self.framing, Framing::Unstated | Framing::Length(0));
-        if sent.status.is_none() && has_no_body && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {
-            self.count_fault(OriginFault::Silent);
+        if self.has_no_body() {
+            self.site.stats.origin_health.stop_waiting();
+            if sent.status.is_none() && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {
+                self.count_fault(OriginFault::Silent);
+            }
         }
         self.record.finish(&self.site, sent);
+    }
+
+    /// With a body, a long wait may be the client's own doing.
+    fn has_no_body(&self) -> bool {
+        matches!(self.framing, Framing::Unstated | Framing::Length(0))
     }
 
     fn count_fault(&self, fault: OriginFault) {

@@ -60,7 +60,9 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 hides_browser_check: decided.site.policy.browser_check.is_some(),
             };
             let (site, deferred_charge) = (Arc::clone(decided.site), decided.deferred_charge);
-            Step::Forward(Exchange { site, record, forwarding, framing, deferred_charge, place: decided.place })
+            let exchange = Exchange { site, record, forwarding, framing, deferred_charge, place: decided.place };
+            exchange.on_start(request.time.wall);
+            Step::Forward(exchange)
         }
     }
 }

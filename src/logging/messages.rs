@@ -12,6 +12,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use super::stderr::Stderr;
 use crate::config::LogLevel;
+use crate::message::without_secrets_in_urls;
 use crate::text::printable;
 
 const MAX_MESSAGE_BYTES: usize = 4096;
@@ -60,6 +61,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'stat
         }
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        writeln!(writer, "{}", printable(message.as_bytes(), MAX_MESSAGE_BYTES))
+        writeln!(writer, "{}", printable(without_secrets_in_urls(&message).as_bytes(), MAX_MESSAGE_BYTES))
     }
 }

@@ -20,12 +20,10 @@ static PUBLIC_WORDS: WordList =
 /// Their values are a secret on one site and an ordinary word on another, as with `state=open`.
 static DOUBTFUL_WORDS: WordList = WordList::new("state hash sign mac md5 digest challenge k t");
 
-/// In a path, a token follows these. In a parameter's name, they are doubtful words.
-static TOKEN_WORDS: WordList = WordList::new(
-    "reset password passwords recover recovery forgot confirm confirmation verify verification \
-    activate activation invite invites invitation invitations unsubscribe optout unlock token tokens key secret magic \
-    login signin auth session share shared s hook hooks webhook webhooks",
-);
+/// In a path, a token follows these words, or a word with one of these parts. In a parameter's name, they are doubtful.
+static TOKEN_WORDS: WordList =
+    WordList::new("forgot optout unlock key secret magic login signin auth session share shared s hook hooks");
+const TOKEN_PARTS: &str = "passw reset recover confirm verif activat invit unsubscri token webhook";
 
 /// Parameters in which forges give a commit.
 static REVISION_WORDS: WordList = WordList::new(
@@ -46,16 +44,13 @@ pub enum NameKind {
 }
 
 pub fn name_kind(name: &[u8]) -> NameKind {
-    static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-        let mut builder = AhoCorasick::builder();
-        builder.ascii_case_insensitive(true).build(SECRET_PARTS.split(' ')).expect("the list is small")
-    });
+    static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| finder_of(SECRET_PARTS));
     let ends_in_key = name.last_chunk::<3>().is_some_and(|end| end.eq_ignore_ascii_case(b"key"));
     if PARTS.is_match(name) || (ends_in_key || has_word(name, &SECRET_WORDS)) && !has_word(name, &PUBLIC_WORDS) {
         NameKind::Secret
     } else if has_word(name, &REVISION_WORDS) {
         NameKind::Revision
-    } else if has_word(name, &DOUBTFUL_WORDS) || name != b"s" && has_word(name, &TOKEN_WORDS) {
+    } else if has_word(name, &DOUBTFUL_WORDS) || name != b"s" && announces_a_token(name) {
         NameKind::SometimesSecret
     } else {
         NameKind::Ordinary
@@ -63,7 +58,12 @@ pub fn name_kind(name: &[u8]) -> NameKind {
 }
 
 pub fn announces_a_token(segment: &[u8]) -> bool {
-    has_word(segment, &TOKEN_WORDS)
+    static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| finder_of(TOKEN_PARTS));
+    PARTS.is_match(segment) || has_word(segment, &TOKEN_WORDS)
+}
+
+fn finder_of(parts: &str) -> AhoCorasick {
+    AhoCorasick::builder().ascii_case_insensitive(true).build(parts.split(' ')).expect("the list is small")
 }
 
 pub fn announces_a_commit(segment: &[u8]) -> bool {
@@ -82,7 +82,8 @@ pub fn is_hex(word: &[u8]) -> bool {
 pub fn could_be_a_token(text: &[u8]) -> bool {
     let is_mixed = |word: &[u8]| word.iter().any(u8::is_ascii_digit) && word.iter().any(u8::is_ascii_alphabetic);
     let is_odd = |word: &[u8]| word.len() >= 8 && (is_mixed(word) || 5 * oddities(word) >= 2 * word.len());
-    text.split(|byte| !byte.is_ascii_alphanumeric()).any(is_odd) || looks_random(text)
+    let is_long = |word: &[u8]| word.len() >= if word.iter().all(u8::is_ascii_digit) { 12 } else { 24 };
+    text.split(|byte| !byte.is_ascii_alphanumeric()).any(|word| is_odd(word) || is_long(word)) || looks_random(text)
 }
 
 /// Whether a text is long, and reads as neither words, a date nor a record's number.

@@ -53,6 +53,18 @@ pub fn recorded_line(line: &[u8], limit: usize) -> String {
     printable(&clean, limit).into_owned()
 }
 
+/// For a sentence of our own, which may name a URL from the configuration.
+pub fn without_secrets_in_urls(sentence: &str) -> String {
+    let clean = |word: &str| {
+        let url = word.trim_end_matches([':', ',', ';']);
+        match url.contains("://") {
+            true => String::from_utf8_lossy(&without_secrets(url.as_bytes())).into_owned() + &word[url.len()..],
+            false => word.into(),
+        }
+    };
+    sentence.split(' ').map(clean).collect::<Vec<_>>().join(" ")
+}
+
 /// [`without_secrets`], in place.
 pub fn remove_secrets(url: &mut String) {
     if let Cow::Owned(clean) = without_secrets(url.as_bytes()) {
@@ -131,7 +143,7 @@ impl<'a> Finder<'a> {
             return expects_a_token && could_be_a_token(&decoded) || self.holds_a_secret(&decoded);
         }
         // By itself, hex in a path names a commit, a file's version or a record.
-        let is_random = |part: &[u8]| part.len() >= 20 && looks_random(part) && !part.split(is_dash).any(is_long_hex);
+        let is_random = |part: &[u8]| looks_random(part) && !part.split(is_dash).any(is_long_hex);
         let is_aspnet_session = decoded.starts_with(b"(") && decoded.get(2) == Some(&b'(') && decoded.ends_with(b"))");
         expects_a_token && could_be_a_token(&decoded)
             || is_aspnet_session
@@ -253,6 +265,8 @@ mod tests {
             "/accounts/reset/MQ/<c3x9ab-4f5e6d7c8b9a0f1e2d3c4b5a69788796>/",
             "/password-reset/<3f2504e0-4f89-41d3-9a0c-0305e82c3301>?lang=de",
             "/user/reset/1/1767578400/<Zq81LmXw04TbVe7k>/login",
+            "/resetpassword/<9f27c1d4e8b35a60>",
+            "/verify-email/<123456789012>",
             "/invite/<aB3dE9xZ>",
             "/index.php/s/<kT9mPq2XzR7bNcW>/download",
             "/view/<eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.u5RkD0aPz3NcH6yJ1sWe>",
@@ -313,6 +327,12 @@ mod tests {
             recorded_line(line, 200),
             r#"10h00 "GET /r?key=REDACTED HTTP/1.1" "https://a.example/?sid=REDACTED"\u{1b}"#
         );
+    }
+
+    #[test]
+    fn a_sentence_loses_only_the_secrets_of_its_urls() {
+        let sentence = without_secrets_in_urls("https://a.example/list?key=abc: no answer; set key=abc");
+        assert_eq!(sentence, "https://a.example/list?key=REDACTED: no answer; set key=abc");
     }
 
     #[test]

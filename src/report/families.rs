@@ -53,7 +53,7 @@ pub enum Family {
     UpstreamErrorsTotal,
     /// Server errors of the origin that a browser got.
     BrowserServerErrorsTotal,
-    /// Whether at least half of the latest requests to the origin have failed.
+    /// Whether the origin hangs, or has failed at least half of the latest requests.
     OriginFailing,
     /// Servers of an origin that has health checks, by state.
     UpstreamServers,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::message::recorded_url;
 use crate::site::{HostHealth, MissingRules, Site, SiteHealth};
 use crate::stats::{LineHits, LineReport};
 
@@ -53,12 +52,4 @@ impl HostFile {
 pub fn lost_files(health: &SiteHealth) -> impl Iterator<Item = (&HostHealth, MissingRules)> {
     let named = health.other_hosts.iter().filter(|host| host.is_named);
     named.filter_map(|host| Some((host, host.missing_rules.filter(|missing| missing.had_rules)?)))
-}
-
-/// Where a site's file comes from. A URL may hold the operator's own token.
-pub fn shown_source(site: &Site) -> String {
-    match site.source.contains("://") {
-        true => recorded_url(site.source.as_bytes(), usize::MAX).into_owned(),
-        false => site.source.clone(),
-    }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use prometheus::Encoder;
 use prometheus::core::Collector;
@@ -13,6 +14,7 @@ use super::host_files::lost_files;
 use crate::client::{Class, Verification};
 use crate::diagnostic::{Code, Severity};
 use crate::logging::{DecisionLog, dropped_messages};
+use crate::message::without_secrets_in_urls;
 use crate::policy::{Mode, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Outcomes, Reloads, ServerCounts};
@@ -107,13 +109,16 @@ impl MetricsInput<'_> {
         if let Some(dns) = dns {
             families.add_each(Family::DnsLookupsTotal, &[], "result", &dns.lookups);
         }
+        let mut names = HashSet::default();
         for list in &self.snapshot.lists {
-            families.add(Family::AddressListOk, &[("list", &list.name)], list.ok.into());
-            families.add(
-                Family::AddressListConfirmedTimestampSeconds,
-                &[("list", &list.name)],
-                seconds(list.confirmed),
-            );
+            let mut name = without_secrets_in_urls(&list.name);
+            // Two URLs may differ in their secrets only.
+            while !names.insert(name.clone()) {
+                name.push('+');
+            }
+            let labels = &[("list", &*name)];
+            families.add(Family::AddressListOk, labels, list.ok.into());
+            families.add(Family::AddressListConfirmedTimestampSeconds, labels, seconds(list.confirmed));
         }
         if let Some(redis) = self.redis {
             families.add(Family::StoreUp, &[], redis.is_up().into());

@@ -7,12 +7,13 @@ use serde::Serialize;
 
 use super::cost::CostReport;
 use super::harm::awaited;
-use super::host_files::{lost_files, shown_source};
+use super::host_files::lost_files;
 use super::refused::Refused;
 use super::replayed::Replayed;
 use super::site_detail::SiteDetail;
 use super::verification_offer::VerificationOffer;
 use crate::history::Search;
+use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Mode};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, Chart, Measure};
@@ -96,7 +97,12 @@ impl Report {
             refused: sites.iter().map(|site| site.refused).sum(),
             observed: sites.iter().map(|site| site.observed).sum(),
             cost: sites.iter().map(|site| site.cost).sum(),
-            problems: input.snapshot.problems.iter().map(ToString::to_string).collect(),
+            problems: input
+                .snapshot
+                .problems
+                .iter()
+                .map(|problem| without_secrets_in_urls(&problem.to_string()))
+                .collect(),
             verification_offer: VerificationOffer::new(input.snapshot),
             replayed: None,
             found: None,
@@ -109,9 +115,9 @@ impl SiteReport {
     fn without_traffic(health: &SiteHealth, now: Timestamp) -> Self {
         let mut problems: Vec<String> = health.problems().map(ToString::to_string).collect();
         if let Some(site) = &health.site {
-            problems.extend(health.missing_rules.map(|missing| missing.message(&shown_source(site))));
+            problems.extend(health.missing_rules.map(|missing| missing.message(&site.source)));
             let lost = lost_files(health).take(MAX_LOST_FILES_NAMED);
-            problems.extend(lost.map(|(host, missing)| missing.message(&shown_source(&host.site))));
+            problems.extend(lost.map(|(host, missing)| missing.message(&host.site.source)));
             problems.extend(site.stats.origin_health.outage(now).map(|outage| outage.message()));
             let servers = site.origin.as_ref().and_then(|origin| origin.health()).filter(|(_, down)| *down > 0);
             problems.extend(servers.map(|(up, down)| {
@@ -130,7 +136,7 @@ impl SiteReport {
         Self {
             name: Arc::clone(&health.name),
             mode: health.site.as_ref().map(|site| site.policy.mode),
-            problems,
+            problems: problems.iter().map(|problem| without_secrets_in_urls(problem)).collect(),
             requests: 0,
             refused: Refused::default(),
             observed: Refused::default(),

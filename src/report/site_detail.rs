@@ -10,12 +10,13 @@ use super::advice::names_to_shut_out;
 use super::cost::Amount;
 use super::crawlers::CrawlerReport;
 use super::harm::Harmed;
-use super::host_files::{HostFile, shown_source};
+use super::host_files::HostFile;
 use super::refusal::RefusalReport;
 use super::refused::Refused;
 use super::rule_place::RuleFinder;
 use crate::client::Class;
 use crate::history::Search;
+use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Doubt, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
@@ -113,7 +114,7 @@ impl SiteDetail {
         let listed_bans = bans.iter().filter(|ban| search.is_none_or(|search| search.finds_ban(ban)));
         Self {
             hosts: site.config.hosts.iter().map(ToString::to_string).collect(),
-            source: shown_source(site),
+            source: without_secrets_in_urls(&site.source),
             rules_changed: health.rules_changed,
             classes: classes.collect(),
             waiting: WaitingReport::new(site),

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 
 use crate::client::Class;
 use crate::text::counted;
+use crate::time::AtomicTimestamp;
 
 const FAILURES_KEPT: usize = 20;
 
@@ -22,6 +23,10 @@ const TIME_TO_RECOVER: SignedDuration = SignedDuration::from_mins(5);
 
 /// Three failures that point to the origin, or five different paths. See [`Noted::weight`].
 const WEIGHT_OF_AN_OUTAGE: usize = 5;
+
+/// An origin hangs if so many requests have waited for so long, and it has responded to none meanwhile.
+const WAITING_IN_A_HANG: u64 = 3;
+const TIME_TO_HANG: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OriginFault {
@@ -46,6 +51,11 @@ pub struct OriginHealth {
     /// Responses that were no failures. Counting one takes no lock.
     answers: AtomicU64,
     last_answered_path: AtomicU64,
+    /// Requests that have started since the origin's last response, and still wait. It may be too low.
+    waiting: AtomicU64,
+    last_waiting_path: AtomicU64,
+    /// When `waiting` reached [`WAITING_IN_A_HANG`].
+    waiting_since: AtomicTimestamp,
     /// The oldest first.
     failures: Mutex<VecDeque<Noted>>,
 }
@@ -59,11 +69,17 @@ struct Noted {
     answers_before: u64,
 }
 
-pub struct Outage {
-    failed: u64,
-    answered: u64,
-    last_time: Timestamp,
-    last_fault: OriginFault,
+pub enum Outage {
+    Failures {
+        failed: u64,
+        answered: u64,
+        last_time: Timestamp,
+        last_fault: OriginFault,
+    },
+    /// No request has timed out yet.
+    Hang {
+        since: Timestamp,
+    },
 }
 
 impl OriginRequest {
@@ -85,6 +101,23 @@ impl OriginFault {
 }
 
 impl OriginHealth {
+    pub fn start_waiting(&self, request: OriginRequest, time: Timestamp) {
+        let is_repeated = self.last_waiting_path.swap(request.path, Relaxed) == request.path;
+        if !(request.is_a_robots && is_repeated) && self.waiting.fetch_add(1, Relaxed) + 1 == WAITING_IN_A_HANG {
+            self.waiting_since.store(time);
+        }
+    }
+
+    pub fn stop_waiting(&self) {
+        _ = self.waiting.fetch_update(Relaxed, Relaxed, |waiting| waiting.checked_sub(1));
+    }
+
+    /// Of any status.
+    pub fn note_response(&self) {
+        self.waiting.store(0, Relaxed);
+        self.waiting_since.take();
+    }
+
     pub fn count_answer(&self, request: OriginRequest) {
         self.answers.fetch_add(1, Relaxed);
         self.last_answered_path.store(request.path, Relaxed);
@@ -108,8 +141,17 @@ impl OriginHealth {
         failures.push_back(Noted { time, fault, request, points_to_origin, answers_before });
     }
 
-    /// `None` unless at least half of the latest requests have failed.
     pub fn outage(&self, now: Timestamp) -> Option<Outage> {
+        self.failures(now).or_else(|| self.hang(now))
+    }
+
+    fn hang(&self, now: Timestamp) -> Option<Outage> {
+        let since = self.waiting_since.load().filter(|_| self.waiting.load(Relaxed) >= WAITING_IN_A_HANG)?;
+        (now.duration_since(since) >= TIME_TO_HANG).then_some(Outage::Hang { since })
+    }
+
+    /// `None` unless at least half of the latest requests have failed.
+    fn failures(&self, now: Timestamp) -> Option<Outage> {
         let failures = &*self.failures.lock();
         let (first, last, answers) = (failures.front()?, failures.back()?, self.answers.load(Relaxed));
         let (failed, answered) = (failures.len() as u64, last.answers_before - first.answers_before);
@@ -120,7 +162,7 @@ impl OriginHealth {
         });
         let is_certain =
             weights.sum::<usize>() >= WEIGHT_OF_AN_OUTAGE || last.fault == OriginFault::Unreachable && nothing_works;
-        (is_certain && answered <= failed && !last.is_over(answers, now)).then_some(Outage {
+        (is_certain && answered <= failed && !last.is_over(answers, now)).then_some(Outage::Failures {
             failed,
             answered: answers - first.answers_before,
             last_time: last.time,
@@ -143,14 +185,23 @@ impl Noted {
 
 impl Outage {
     pub fn message(&self) -> String {
-        let (what, remedy) = match self.last_fault {
+        let (failed, answered, last_time, last_fault) = match *self {
+            Self::Failures { failed, answered, last_time, last_fault } => (failed, answered, last_time, last_fault),
+            Self::Hang { since } => {
+                let since = since.strftime("%F %T");
+                return format!(
+                    "the origin has answered no request since {since} UTC; see whether it hangs or is overloaded"
+                );
+            }
+        };
+        let (what, remedy) = match last_fault {
             OriginFault::Unreachable => ("could not reach it".into(), "start it, or correct `upstream`"),
             OriginFault::Silent => ("waited for it in vain".into(), "see whether it hangs or is overloaded"),
             OriginFault::Broken => ("got no whole answer".into(), "see its error log"),
             OriginFault::Status(status) => (format!("got {status} from it"), "see its error log"),
         };
-        let (requests, time) = (counted(self.failed + self.answered, "request"), self.last_time.strftime("%F %T"));
-        format!("the origin has failed {} of the last {requests}, and at {time} UTC one {what}; {remedy}", self.failed)
+        let (requests, time) = (counted(failed + answered, "request"), last_time.strftime("%F %T"));
+        format!("the origin has failed {failed} of the last {requests}, and at {time} UTC one {what}; {remedy}")
     }
 }
 
@@ -193,6 +244,24 @@ mod tests {
         assert!(!is_failing(&[("/a", 200), ("/a", 200), ("/a", 200), ("/a", 500)].repeat(20)));
         assert!(!is_failing(&[("/a", 500), ("/a", 500)]));
         assert!(!is_failing(&[("/a", 501), ("/b", 404)].repeat(20)));
+    }
+
+    #[test]
+    fn a_hang_shows_before_any_request_times_out() {
+        let start: Timestamp = "2026-01-05T10:00:00Z".parse().unwrap();
+        let hangs = |health: &OriginHealth| [start, start + TIME_TO_HANG].map(|now| health.outage(now).is_some());
+        let three_wait = |class| {
+            let health = OriginHealth::default();
+            (0..3).for_each(|_| health.start_waiting(OriginRequest::new(b"/a", class), start));
+            health
+        };
+        assert_eq!(hangs(&three_wait(Class::Browser)), [false, true]);
+        assert_eq!(hangs(&three_wait(Class::Ai)), [false, false]);
+        for end in [OriginHealth::note_response, OriginHealth::stop_waiting] {
+            let health = three_wait(Class::Browser);
+            end(&health);
+            assert_eq!(hangs(&health), [false, false]);
+        }
     }
 
     #[test]

@@ -281,3 +281,17 @@ fn no_secret_of_a_url_is_logged_stored_or_shown() {
     let stored = String::from_utf8_lossy(&files.collect::<Vec<_>>().concat()).into_owned();
     assert!(stored.contains("token=REDACTED") && !stored.contains("hunter2"));
 }
+
+#[test]
+fn no_secret_of_a_configured_url_is_logged_or_shown() {
+    let setup = Setup::new("");
+    let url = |key: &str| format!("'{}/drop?key={key}'", setup.origin.url());
+    let lists = [url("hunter2a"), url("hunter2b")].join(", ");
+    setup.write_site("example", &format!("robots = {}\ndeny.addresses = [{lists}]", url("hunter2")));
+    let gate = setup.start();
+    gate.process.wait_for_log("key=REDACTED");
+    eventually("both lists have a series", || gate.admin("/metrics").text().contains("key=REDACTED+"));
+    for text in [gate.admin("/status.json").text(), gate.admin("/metrics").text(), gate.process.log()] {
+        assert!(text.contains("key=REDACTED") && !text.contains("hunter2"), "{text}");
+    }
+}
