@@ -65,12 +65,12 @@ impl<'a> RuleFinder<'a> {
     /// `None` if that group is gone, or another binds the client by now.
     fn group_of(&self, past: &PastRule, rules: &'a Rules) -> Option<&'a Group> {
         let binding = rules.bind(&self.snapshot.registry.identify(past.user_agent.as_bytes()), &Class::ALL);
-        let is_the_same = |group: &&Group| past.bound_as.is_none_or(|name| name.eq_ignore_ascii_case(&group.name));
+        let is_the_same = |group: &Group| past.bound_as.is_none_or(|name| name.eq_ignore_ascii_case(&group.name));
         match binding {
-            Some(binding) if is_the_same(&binding.group) => Some(binding.group),
+            Some(binding) if is_the_same(binding.group) => Some(binding.group),
             Some(binding) if binding.bound_as != BoundAs::Wildcard => None,
             // A signature names a client whose User-Agent does not.
-            _ => past.bound_as.and_then(|_| rules.robots.named().iter().find(is_the_same)),
+            _ => rules.robots.group_named(past.bound_as?),
         }
     }
 }
