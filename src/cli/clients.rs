@@ -18,9 +18,12 @@ struct Listed<'a> {
     name: &'a str,
     class: Class,
     purposes: &'a [Purpose],
+    /// The presets that each shut it out by themselves.
+    presets: Vec<Purpose>,
     operator: Option<&'a str>,
     /// The keys of `[verify]` that can verify it.
     verified_by: Vec<&'static str>,
+    known_networks: bool,
     page: Option<&'a str>,
 }
 
@@ -35,7 +38,7 @@ pub fn clients(args: &ClientsArgs) -> Result<ExitCode> {
     } else if listed.is_empty() {
         bail!("no client in the registry matches `{search}`; `robotgate explain` says how a header is classed");
     } else {
-        let header = ["Name", "Class", "Purposes", "Operator", "Verified by"];
+        let header = ["Name", "Class", "Purposes", "Presets", "Operator", "Verified by"];
         say(table(&header, 0..0, listed.iter().map(Listed::cells)).trim_start_matches('\n'))?;
     }
     Ok(ExitCode::SUCCESS)
@@ -56,15 +59,26 @@ impl<'a> Listed<'a> {
             name: &entry.name,
             class: entry.class,
             purposes: &entry.purposes,
+            presets: Purpose::PRESETS.into_iter().filter(|preset| entry.is_in_preset(*preset, &[*preset])).collect(),
             operator: entry.operator.as_deref(),
             verified_by: registry.ways_to_verify(entry),
+            known_networks: registry.has_known_networks(entry),
             page: entry.page.as_deref(),
         }
     }
 
     fn cells(&self) -> Vec<String> {
-        let purposes: Vec<String> = self.purposes.iter().map(Purpose::to_string).collect();
+        let list = |purposes: &[Purpose]| purposes.iter().map(Purpose::to_string).collect::<Vec<_>>().join(", ");
+        let ways: Vec<&str> =
+            self.known_networks.then_some("networks").into_iter().chain(self.verified_by.clone()).collect();
         let operator = printable(self.operator.unwrap_or_default().as_bytes(), 100).into_owned();
-        vec![self.name.into(), self.class.to_string(), purposes.join(", "), operator, self.verified_by.join(", ")]
+        vec![
+            self.name.into(),
+            self.class.to_string(),
+            list(self.purposes),
+            list(&self.presets),
+            operator,
+            ways.join(", "),
+        ]
     }
 }

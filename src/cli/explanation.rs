@@ -20,6 +20,12 @@ pub fn explanation(
     let verification = match decision.verification {
         Verification::Unchecked => None,
         _ if decision.signature == Some(SignatureCheck::Verified) => None,
+        Verification::Unknown if decided.is_by_known_networks => {
+            Some("The address is outside its operator's known networks, so it does not use the real crawler's budget.")
+        }
+        Verification::Verified if decided.is_by_known_networks => {
+            Some("The address is in its operator's known networks.")
+        }
         Verification::Unknown => Some("It is not known whether the address is its operator's."),
         Verification::Verified => Some("The address is its operator's."),
         Verification::Impostor => Some("The address is not its operator's, so this is an impostor."),
@@ -30,6 +36,7 @@ pub fn explanation(
         verification.map(Into::into),
         standing(decision).or_else(|| group(decision)),
         verdict(site, request, decision, ban),
+        unspared(site, request, decision, registry),
         strike(site, via, request, decision, registry),
     ];
     sentences.into_iter().flatten().chain(site_limits(decided, request)).collect()
@@ -53,6 +60,10 @@ fn class(decision: &Decision) -> String {
         ),
         Basis::Contact => {
             "the registry does not list it, and its header gives a URL or a mail address, as robots do".into()
+        }
+        Basis::RobotPage => "the registry does not list it, and the URL in its header speaks of a robot".into(),
+        Basis::Errand => {
+            "the registry does not list it, and its request is that of a webhook, a feed reader or a mirror".into()
         }
         Basis::Compatible => "its header says `compatible` and then a name that is no browser's".into(),
         Basis::SourceCode => "its header gives only the page of its source code".into(),
@@ -178,6 +189,19 @@ fn verdict(site: &Site, request: &Request, decision: &Decision, ban: Option<&Ban
     })
 }
 
+/// Without an address, the answer is not the one that the real search engine gets.
+fn unspared(site: &Site, request: &Request, decision: &Decision, registry: &Registry) -> Option<String> {
+    let (policy, binding) = (&site.policy, decision.binding?);
+    let depends_on_the_address = binding.bound_as == BoundAs::Wildcard
+        && !binding.group.timing.is_empty()
+        && !policy.favours(&decision.identity, decision.verification)
+        && policy.favours(&decision.identity, Verification::Verified)
+        && registry.has_known_networks(decision.identity.entry?);
+    let hint = if request.address.is_none() { " Give its address with --ip." } else { "" };
+    depends_on_the_address
+        .then(|| format!("From its operator's networks, it is spared the rate and time rules of `*`.{hint}"))
+}
+
 /// Whether a refusal for Disallow counts towards a ban.
 fn strike(site: &Site, via: Via, request: &Request, decision: &Decision, registry: &Registry) -> Option<String> {
     let is_disallowed = decision.verdict.refusal()?.reason == Reason::Disallow;
@@ -201,7 +225,7 @@ fn site_limits(decided: &SiteDecision, request: &Request) -> Vec<String> {
     let mut sentences = Vec::new();
     if decision.verdict.is_subject_to_site_limits() && !policy.spares(&decision.identity, decision.verification) {
         let target = Target::new(request.target, policy.case);
-        let is_charged = |rate: &&SiteRate| rate.paths.is_some() || !policy.uncharged.contains(&target);
+        let is_charged = |rate: &&SiteRate| rate.paths.is_some() || !policy.uncharged.contains(request.method, &target);
         let rates =
             policy.rates.iter().filter(|rate| rate.applies_to(decision.identity.class, &target)).filter(is_charged);
         sentences.extend(rates.map(|rate| format!("The request counts against the site's rate `{}`.", rate.text)));
@@ -237,9 +261,9 @@ fn fixed_words(reason: PassReason) -> &'static str {
         PassReason::ExemptCookie => "The site exempts requests with one of these cookies.",
         PassReason::NoRules => "The site has no copy of its robots.txt yet, so everything passes.",
         PassReason::Uncharged => {
-            "The path is allowed, and the site lists it as uncharged. It is charged only if the answer is an HTML page."
+            "The path is allowed, and uncharged. It counts as a page only if the answer turns out to be one."
         }
-        PassReason::SparedTiming => "The path is allowed, and the site spares search engines its timing lines.",
+        PassReason::SparedTiming => "The path is allowed, and this search engine is spared the rate and time rules.",
         PassReason::Trap => {
             "This is the site's trap: robotgate answers with a page whose link bans whoever follows it."
         }

@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 
 use ipnet::{IpNet, Ipv6Net};
+use serde::{Deserialize, Deserializer, de};
 
 /// No real chain of proxies is longer; it bounds the work that one header can cause.
 const MAX_HOPS: usize = 32;
@@ -22,6 +23,10 @@ impl AddressSet {
         after > 0 && address <= self.0[after - 1].1
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     fn of_ranges(mut ranges: Vec<(u128, u128)>) -> Self {
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| {
@@ -36,6 +41,16 @@ impl AddressSet {
 impl FromIterator<IpNet> for AddressSet {
     fn from_iter<I: IntoIterator<Item = IpNet>>(networks: I) -> Self {
         Self::of_ranges(networks.into_iter().map(|net| (number(net.network()), number(net.broadcast()))).collect())
+    }
+}
+
+impl<'de> Deserialize<'de> for AddressSet {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let parse = |text: &String| {
+            parse_network(text.trim())
+                .ok_or_else(|| de::Error::custom(format!("`{text}` is not an address or network")))
+        };
+        Vec::<String>::deserialize(deserializer)?.iter().map(parse).collect()
     }
 }
 

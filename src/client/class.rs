@@ -98,13 +98,27 @@ impl FromStr for Class {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Enum)]
 #[serde(rename_all = "lowercase")]
 pub enum Verification {
-    /// Verification is off, or there is no way to verify this client.
+    /// There is no way to verify this client, or none that is switched on.
     #[serde(rename = "unknown")]
     Unchecked,
-    /// There is a way, and it has no answer yet.
+    /// There is a way, and it has neither confirmed the name nor ruled it out.
     Unknown,
     Verified,
     Impostor,
+}
+
+/// A verification, and how much it rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Proof {
+    pub verification: Verification,
+    /// It rests only on the networks in the registry, which may be out of date.
+    pub is_by_known_networks: bool,
+}
+
+impl From<Verification> for Proof {
+    fn from(verification: Verification) -> Self {
+        Self { verification, is_by_known_networks: false }
+    }
 }
 
 impl Verification {

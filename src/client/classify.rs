@@ -77,7 +77,7 @@ fn script_is_the_client(
             finding.class == Class::Script || contains_ignore_case(script.name.as_bytes(), &word)
         }
         // A tool's header often has its home page in it, and no word in that URL outranks the registry.
-        Basis::Word(..) | Basis::Contact | Basis::Compatible => header.introduces(start),
+        Basis::Word(..) | Basis::Contact | Basis::RobotPage | Basis::Compatible => header.introduces(start),
         _ => start == 0 || !evidence.has(Hint::App) && header.comment(start).is_none(),
     }
 }

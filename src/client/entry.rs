@@ -14,6 +14,8 @@ pub struct Entry {
     pub operator: Option<Arc<str>>,
     /// Empty where they are not known.
     pub purposes: Vec<Purpose>,
+    /// The presets that shut it out, whatever its purposes are.
+    pub presets: Vec<Purpose>,
     /// The operator's own page about it.
     pub page: Option<Arc<str>>,
     /// Names whose group it obeys, in order, where it has none of its own.
@@ -21,4 +23,12 @@ pub struct Entry {
     /// Its place in [`Registry::verifiers`].
     pub verifier: Option<usize>,
     pub(super) sent_by_people: bool,
+}
+
+impl Entry {
+    /// Whether `preset` shuts it out on a site that has all of `presets`.
+    pub fn is_in_preset(&self, preset: Purpose, presets: &[Purpose]) -> bool {
+        self.presets.contains(&preset)
+            || self.purposes.contains(&preset) && self.purposes.iter().all(|purpose| presets.contains(purpose))
+    }
 }

@@ -15,7 +15,8 @@ pub enum Hint {
     Trade,
     /// An errand too, but only in a header that is not a browser's.
     Service,
-    /// It plays media or watches a site. Browsers have these words too, so they only answer a URL or `compatible`.
+    /// It plays media, watches a site, tells of payments or passes on packages. Browsers have these words too, so they
+    /// only answer a URL or `compatible`.
     WeakErrand,
     /// It installs software or is a library. These too only answer a URL or `compatible`.
     Tool,
@@ -53,7 +54,7 @@ pub const WORDS: &[(Hint, &[&str])] = &[
     (Hint::Errand, &[
         "monitor", "uptime", "health", "synthetic", "probe", "heartbeat", "webhook", "hookshot", "callback",
         "preview", "unfurl", "embed", "thumbnail", "screenshot", "snapshot", "favicon", "opengraph", "imageproxy",
-        "image proxy", "-user", "validat", "verif", "check", "activitypub", "fediverse", "webmention", "pingback", "cron",
+        "image proxy", "-user", "linkrot", "deadlink", "dead-link", "brokenlink", "broken-link", "broken link", "validat", "verif", "check", "activitypub", "fediverse", "webmention", "pingback", "cron",
         "notifi", "translat", "scanner", "inspector", "audit", "prerender", "optimiz", "downtime", "pinger", "synchroniz",
     ]),
     (Hint::Bot, &["bot"]),
@@ -62,7 +63,11 @@ pub const WORDS: &[(Hint, &[&str])] = &[
         "hook", "callout", "connector", "integrat", "service", "gateway", "proxy", "import", "export", "fetch", "retriev",
         "metadata", "generator", "convert", "pdf", " api", "api/", "scan", "ping", "sync", "google", "cloudflare",
     ]),
-    (Hint::WeakErrand, &["player", "audio", "music", "radio", "cast", "pod", "listen", "tuner", "status"]),
+    (Hint::WeakErrand, &[
+        "player", "audio", "music", "radio", "cast", "pod", "listen", "tuner", "status", "alert", "badge", "shields",
+        "pay", "billing", "invoice", "hook", "gateway", "relay", "bridge", "federat", "bookmark", "module", "mirror",
+        "registry", "dependenc", "proxy", "fetcher", "cdn",
+    ]),
     (Hint::Tool, &["updater", "install", "package", "pkg", "torrent", "sdk", "httpclient", "http-client", "http_client", "http client", "httprequest"]),
     (Hint::Automation, &["headless", "webdriver", "render", "analyz", "analys", "test", "scan", "agent", "finder", "google-", "-google", "winhttp"]),
     (Hint::Url, &["http:", "https:", "www.", "mailto:"]),

@@ -32,6 +32,10 @@ pub enum Basis {
     Word(usize, usize),
     /// It gives a URL or a mail address, as robots do.
     Contact,
+    /// Its URL has a word such as bot or crawler.
+    RobotPage,
+    /// Its header does not say what it is for, and its request is none that a crawler makes.
+    Errand,
     /// It says `compatible;` and then a name that is no browser's.
     Compatible,
     /// It gives only the page of its source code, as tools that anyone may run do.
@@ -58,6 +62,20 @@ impl<'a> Identity<'a> {
             has_device_or_app: false,
             serial: Serial::default(),
         }
+    }
+
+    /// The registry lists it as one that roams of its own accord.
+    pub fn is_known_crawler(&self) -> bool {
+        self.entry.is_some() && self.class.is_robot()
+    }
+
+    /// Webhooks, feed readers and fediverse servers introduce themselves as crawlers do, so the class is a guess.
+    pub fn is_crawler_for_want_of_a_purpose(&self) -> bool {
+        self.class == Class::Crawler && matches!(self.basis, Basis::Contact | Basis::Compatible)
+    }
+
+    pub fn on_an_errand(self) -> Self {
+        Self { class: Class::Fetcher, basis: Basis::Errand, serial: Serial::default(), ..self }
     }
 }
 

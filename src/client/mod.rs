@@ -19,7 +19,7 @@ mod tests;
 mod user_agent;
 
 pub use address::{AddressSet, Forwarded, client_address, is_public, network_of, parse_forwarded_entry, parse_network};
-pub use class::{Class, Verification};
+pub use class::{Class, Proof, Verification};
 pub use entry::Entry;
 pub use identity::{Basis, Identity};
 pub use names::{NameIndex, Unenforceable, unenforceable};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::address::AddressSet;
 use super::class::Class;
 use super::classify::Classifier;
 use super::entry::Entry;
@@ -12,7 +13,7 @@ use super::identity::Identity;
 use super::purpose::Purpose;
 use crate::diagnostic::Mistake;
 
-const BUILT_IN: &str = include_str!("clients.toml");
+const BUILT_IN: [&str; 2] = [include_str!("networks.toml"), include_str!("clients.toml")];
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -32,6 +33,8 @@ pub struct Listing {
     operator: Option<Arc<str>>,
     #[serde(default)]
     purposes: Vec<Purpose>,
+    #[serde(default)]
+    presets: Vec<Purpose>,
     page: Option<Arc<str>>,
     #[serde(default)]
     fallback: Vec<String>,
@@ -42,6 +45,8 @@ pub struct Listing {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct Verifier {
+    /// Where its crawlers are known to come from. A table that replaces another keeps these, unless it has its own.
+    networks: Option<AddressSet>,
     /// URLs or files of address lists.
     pub ranges: Vec<String>,
     /// Host names, each with one `*`, to which the addresses resolve.
@@ -70,8 +75,8 @@ impl Registry {
 
     /// Fails with the offset of the entry at fault in `own`, and what is wrong with it.
     pub fn with(own: &RegistryFile) -> Result<Self, (usize, Mistake)> {
-        let built_in: RegistryFile = toml::from_str(BUILT_IN).expect("the built-in registry is tested");
-        Self::from_files(&[&built_in, own])
+        let [networks, clients] = BUILT_IN.map(|text| toml::from_str(text).expect("the built-in registry is tested"));
+        Self::from_files(&[&networks, &clients, own])
     }
 
     pub(super) fn from_files(files: &[&RegistryFile]) -> Result<Self, (usize, Mistake)> {
@@ -79,7 +84,7 @@ impl Registry {
             files.iter().flat_map(|file| list(file)).map(|name| name.to_ascii_lowercase()).collect()
         };
         let (people, usage_only) = (lowered(|file| &file.people), lowered(|file| &file.usage_only));
-        let verifiers: BTreeMap<&String, &Verifier> = files.iter().flat_map(|file| &file.verify).collect();
+        let verifiers = merged_verifiers(files);
         let mut entries: Vec<Entry> = Vec::new();
         let mut by_name = HashMap::new();
         for listing in files.iter().flat_map(|file| &file.clients) {
@@ -94,18 +99,20 @@ impl Registry {
                 })
             });
             let verifier = verifier.transpose()?;
+            check_presets(&listing.presets).map_err(|mistake| (offset, mistake))?;
             for name in &listing.names {
                 check_name(name).map_err(|mistake| (offset, mistake))?;
                 let lower = name.to_ascii_lowercase();
                 let sent_by_people = people.contains(&lower);
                 let id = *by_name.entry(lower).or_insert(entries.len());
-                let Listing { class, operator, purposes, page, fallback, .. } = listing.clone();
+                let Listing { class, operator, purposes, presets, page, fallback, .. } = listing.clone();
                 let entry = Entry {
                     id,
                     name: name.as_str().into(),
                     class,
                     operator,
                     purposes,
+                    presets,
                     page,
                     fallback,
                     verifier,
@@ -126,7 +133,7 @@ impl Registry {
         Ok(Self {
             entries,
             by_name,
-            verifiers: verifiers.into_values().cloned().collect(),
+            verifiers: verifiers.into_values().collect(),
             people,
             usage_only,
             opt_outs,
@@ -147,12 +154,8 @@ impl Registry {
     }
 
     /// The names that `preset` disallows on a site that has all of `presets`.
-    ///
-    /// A client is among them only if the presets together cover every purpose that it has.
     pub fn names_of_preset(&self, preset: Purpose, presets: &[Purpose]) -> impl Iterator<Item = &str> {
-        let is_covered = move |entry: &&Entry| {
-            entry.purposes.contains(&preset) && entry.purposes.iter().all(|purpose| presets.contains(purpose))
-        };
+        let is_covered = move |entry: &&Entry| entry.is_in_preset(preset, presets);
         let opt_outs = self.opt_outs.iter().filter(move |(purpose, _)| *purpose == preset);
         self.entries.iter().filter(is_covered).map(|entry| &*entry.name).chain(opt_outs.map(|(_, name)| name.as_str()))
     }
@@ -163,6 +166,10 @@ impl Registry {
 
     pub fn verifiers(&self) -> &[Verifier] {
         &self.verifiers
+    }
+
+    pub fn has_known_networks(&self, entry: &Entry) -> bool {
+        entry.verifier.is_some_and(|place| self.verifiers[place].networks().is_some())
     }
 
     /// The keys of `[verify]` that can verify a client.
@@ -188,6 +195,21 @@ impl Registry {
     }
 }
 
+fn merged_verifiers<'a>(files: &[&'a RegistryFile]) -> BTreeMap<&'a String, Verifier> {
+    let mut verifiers: BTreeMap<&String, Verifier> = BTreeMap::new();
+    for (name, table) in files.iter().flat_map(|file| &file.verify) {
+        let networks = table.networks.clone().or_else(|| verifiers.remove(name)?.networks);
+        verifiers.insert(name, Verifier { networks, ..table.clone() });
+    }
+    verifiers
+}
+
+fn check_presets(presets: &[Purpose]) -> Result<(), Mistake> {
+    let Some(wrong) = presets.iter().find(|preset| !Purpose::PRESETS.contains(preset)) else { return Ok(()) };
+    let choices = Purpose::PRESETS.map(|preset| preset.to_string()).join(", ");
+    Err(Mistake::new(format!("`{wrong}` is not a preset"), format!("choose from {choices}")))
+}
+
 fn check_name(name: &str) -> Result<(), Mistake> {
     if name.trim().is_empty() || !name.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
         return Err(Mistake::new(format!("{name:?} cannot be a name"), "write it in ASCII, as the header has it"));
@@ -196,6 +218,10 @@ fn check_name(name: &str) -> Result<(), Mistake> {
 }
 
 impl Verifier {
+    pub fn networks(&self) -> Option<&AddressSet> {
+        self.networks.as_ref().filter(|networks| !networks.is_empty())
+    }
+
     pub fn accepts_host(&self, host: &str) -> bool {
         let host = host.trim_end_matches('.').to_ascii_lowercase();
         self.dns.iter().map(|pattern| pattern.to_ascii_lowercase()).any(|pattern| match pattern.split_once('*') {

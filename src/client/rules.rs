@@ -58,7 +58,7 @@ impl Rules<'_> {
             return Some(finding);
         }
         if self.evidence.has(Hint::RobotPage) {
-            return Some(by_shape(Class::Crawler, Basis::Contact));
+            return Some(by_shape(Class::Crawler, Basis::RobotPage));
         }
         if let Some(finding) = self.by_first_word(&[(Hint::ErrandPage, Class::Fetcher)]) {
             return Some(Finding { word: None, ..finding });
@@ -125,10 +125,11 @@ impl Rules<'_> {
         by_shape(Class::Script, if self.header.0.is_empty() { Basis::Empty } else { Basis::Unrecognised })
     }
 
-    /// With a version, as in `Battle.net/2.6`, a domain name is only what a program is called.
+    /// A domain name that opens the header is only what a program is called if a version follows, as in `Battle.net/2.6`
+    /// and `Quokka.nl HTTP client/1.0`. A commit's hash is a version too.
     fn gives_a_domain_as_contact(&self) -> bool {
         let Some(ending) = self.evidence.word(Hint::Domain) else { return false };
-        let is_own_name = self.header.word(&ending).start == 0 && self.header.has_version(&ending);
+        let is_own_name = self.header.word(&ending).start == 0 && self.header.opens_with_a_versioned_name();
         !is_own_name && !self.evidence.has(Hint::System)
     }
 

@@ -115,7 +115,8 @@ impl<'a> Evidence<'a> {
         };
         // Matches come in the order of their ends, so one that starts no later is the longer name.
         let earliest = slot.is_none_or(|(_, start)| found.start <= start);
-        if !earliest || !header.is_name(&found) {
+        let is_service_by_domain = !entry.class.is_robot() && header.opens_as_a_domain(&found);
+        if !earliest || !(header.is_name(&found) || is_service_by_domain) {
             return;
         }
         if exceptions::is_comparison(header, &found) || exceptions::is_handset_model(header, &found) {

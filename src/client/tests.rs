@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 use super::address::{AddressSet, client_address, parse_network};
 use super::class::Class;
 use super::names::NameIndex;
-use super::registry::Registry;
+use super::purpose::Purpose;
+use super::registry::{Registry, RegistryFile};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::built_in);
 
@@ -139,6 +140,27 @@ fn a_player_or_a_tool_may_give_its_home_page() {
 }
 
 #[test]
+fn a_service_for_packages_payments_or_badges_may_give_its_home_page() {
+    for name in ["QuokkaModuleMirror", "Quokka-Registry", "QuokkaPay", "quokka-badges", "Quokka-Hooks"] {
+        check(&format!("{name}/1.0 (+https://quokka.example)"), Class::Fetcher, Some(name));
+    }
+    check("QuokkaPayBot/1.0 (+https://quokka.example)", Class::Crawler, Some("QuokkaPayBot"));
+}
+
+#[test]
+fn a_domain_with_a_version_is_a_programs_name() {
+    for header in ["Quokka.io/e3f9ab5", "Quokka.nl HTTP client/1.0", "Quokka.com 2.1", "quokka.dev/v2"] {
+        check(header, Class::Script, None);
+    }
+    check("Mollie.nl HTTP client/1.0", Class::Fetcher, Some("Mollie"));
+    check("quokka.com", Class::Crawler, Some("quokka.com"));
+    check("quokka.com/about", Class::Crawler, Some("quokka.com"));
+    check("Quokka/1.0 (quokka.com)", Class::Crawler, Some("Quokka"));
+    check("Mollie.nl-crawler/1.0", Class::Crawler, Some("Mollie.nl-crawler"));
+    check(&format!("{CHROME} Sphinx/8.2.3"), Class::Fetcher, Some("Sphinx"));
+}
+
+#[test]
 fn the_registry_outranks_a_word_in_a_url() {
     check("Renovate/40.1 (https://forge.example/renovatebot/renovate)", Class::Script, Some("Renovate"));
     check("Portage (https://quokka.example/rss)", Class::Script, Some("Portage"));
@@ -228,6 +250,34 @@ fn the_operators_file_adds_and_replaces() {
     assert_eq!([&b"GPTBot/1"[..], b"Intranet/2"].map(|header| registry.identify(header).class), [Class::Fetcher; 2]);
     let (_, message) = Registry::with(&toml::from_str(&format!("{own}verify = 'nobody'")).unwrap()).unwrap_err();
     assert!(message.cause.contains("[verify.nobody]"), "{message}");
+}
+
+#[test]
+fn an_own_table_keeps_the_known_networks_unless_it_has_its_own() {
+    let networks_of = |own: &str| {
+        let registry = Registry::with(&toml::from_str(own).unwrap()).unwrap();
+        let networks = registry.verifiers()[registry.entry("Googlebot").unwrap().verifier.unwrap()].networks();
+        ["66.249.66.1", "192.0.2.1"].map(|address| networks.is_some_and(|networks| networks.contains(ip(address))))
+    };
+    assert_eq!(networks_of("verify.google.ranges = ['mirror.json']"), [true, false]);
+    assert_eq!(networks_of("verify.google.networks = ['192.0.2.0/24']"), [false, true]);
+    assert_eq!(networks_of("verify.google.networks = []"), [false, false]);
+    let error = toml::from_str::<RegistryFile>("verify.google.networks = ['192.0.2']").unwrap_err();
+    assert!(error.message().contains("`192.0.2` is not an address"), "{error}");
+}
+
+#[test]
+fn presets_hold_the_crawlers_that_are_known_for_their_use_and_no_search_engine() {
+    let names = |preset| REGISTRY.names_of_preset(preset, &Purpose::PRESETS).collect::<Vec<_>>();
+    for name in ["GPTBot", "CCBot", "Bytespider", "Amazonbot", "meta-externalagent", "Diffbot", "omgilibot"] {
+        assert!(names(Purpose::AiTraining).contains(&name), "{name}");
+    }
+    assert!(names(Purpose::Seo).contains(&"AhrefsBot"));
+    let shut_out = Purpose::PRESETS.map(names).concat();
+    for entry in REGISTRY.entries().iter().filter(|entry| entry.class == Class::Search || entry.sent_by_people) {
+        let mut own_names = entry.fallback.iter().map(String::as_str).chain([&*entry.name]);
+        assert!(own_names.all(|name| !shut_out.contains(&name)), "{}", entry.name);
+    }
 }
 
 #[test]

@@ -95,6 +95,24 @@ impl<'a> UserAgent<'a> {
         matches!(self.0[found.end..], [b'/', b'0'..=b'9', ..] | [b'/', b'v', b'0'..=b'9', ..])
     }
 
+    /// Whether the header opens with a name of one or more words, and then a number or a hash after a slash or a space.
+    pub fn opens_with_a_versioned_name(self) -> bool {
+        let product = self.0.split(|byte| b"(;,".contains(byte)).next().unwrap_or_default();
+        let is_version = |word: &[u8]| {
+            matches!(word, [b'0'..=b'9', ..] | [b'v' | b'V', b'0'..=b'9', ..] | b"dev" | b"latest" | b"next")
+                || word.len() >= 7 && word.iter().all(u8::is_ascii_hexdigit)
+        };
+        product.split(|byte| b"/ ".contains(byte)).skip(1).any(is_version)
+    }
+
+    /// Whether the header opens with these bytes and the ending of a domain name, as `Mollie.nl` does.
+    pub fn opens_as_a_domain(self, found: &Range<usize>) -> bool {
+        let ending = &self.0[found.end..self.word(found).end];
+        let is_ending =
+            |letters: &[u8]| (2..=3).contains(&letters.len()) && letters.iter().all(u8::is_ascii_alphabetic);
+        found.start == 0 && ending.strip_prefix(b".").is_some_and(is_ending) && !self.in_contact(found)
+    }
+
     /// Whether a name that starts here is the one that the client gives as its own.
     pub fn introduces(self, start: usize) -> bool {
         start == 0 || self.0[..start].ends_with(b"compatible; ")

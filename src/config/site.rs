@@ -45,9 +45,11 @@ pub struct SiteConfig {
     pub wildcard: Classes,
     pub time_zone: Zone,
     pub case_insensitive: bool,
-    pub spare_search_engines: bool,
+    /// Left out, it spares verified search engines the rate and time rules of `*`.
+    pub spare_search_engines: Option<bool>,
     pub deny_impostors: bool,
-    pub uncharged: Vec<PathPattern>,
+    /// Left out, it stands for assets.
+    pub uncharged: Option<Vec<PathPattern>>,
     pub rate_wait: Wait,
     pub rates: Vec<RateConfig>,
     pub contact: Option<Contact>,

@@ -107,7 +107,7 @@ fn a_site_takes_the_defaults_key_by_key() {
         merged.pages.refusal_named_at.take().map(|line| (line.file, line.number)),
         Some(("/etc/robotgate.toml".into(), 5))
     );
-    let written_out = "hosts = 'a'\nmode = 'observe'\nrobots = '/etc/shared.txt'\npages.refusal = '/etc/no.html'\n\
+    let written_out = "hosts = 'a'\nuncharged = []\nmode = 'observe'\nrobots = '/etc/shared.txt'\npages.refusal = '/etc/no.html'\n\
         deny.addresses = '/etc/deny.txt'\ntls = { certificate = '/etc/all.crt', key = 'own.key' }\n\
         origin = { robot_concurrency = 2, timeout = '1s' }\nrates = [{ rate = '1/s' }]";
     let mut expected = site(written_out.as_bytes()).unwrap();

@@ -47,6 +47,8 @@ pub enum CheckAnswer {
 pub struct SiteDecision<'a> {
     pub site: &'a Arc<Site>,
     pub decision: Decision<'a>,
+    /// The verification rests only on the registry's networks.
+    pub is_by_known_networks: bool,
     /// The ban that this request has earned.
     pub new_ban: Option<Box<Ban>>,
     /// What an `uncharged` request costs if its answer turns out to be a page.
@@ -75,8 +77,16 @@ impl<'a> Action<'a> {
 }
 
 impl<'a> SiteDecision<'a> {
-    pub(super) fn new(site: &'a Arc<Site>, decision: Decision<'a>) -> Self {
-        Self { site, decision, new_ban: None, deferred_charge: None, queue_client: None, place: None }
+    pub(super) fn new(site: &'a Arc<Site>, decision: Decision<'a>, is_by_known_networks: bool) -> Self {
+        Self {
+            site,
+            decision,
+            is_by_known_networks,
+            new_ban: None,
+            deferred_charge: None,
+            queue_client: None,
+            place: None,
+        }
     }
 
     pub(super) fn refuse_for_rate(&mut self, over: OverLimit) {

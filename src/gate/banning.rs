@@ -47,19 +47,22 @@ impl BanCheck<'_> {
             return BanEffect::Unchanged;
         };
         let is_search_engine = decided.decision.is_verified_search_engine();
-        if self.site.denies(address) && !(is_search_engine && self.site.policy.spare_search_engines) {
+        // The registry's networks may be out of date, so they do not outrank what the site's operator has ordered.
+        let is_proven = is_search_engine && !decided.is_by_known_networks;
+        if self.site.denies(address) && !(is_proven && self.site.policy.spare_search_engines) {
             return refuse_as_banned(decided, Ground::DenyList);
         }
-        if is_search_engine {
+        if is_proven {
             return BanEffect::Unchanged;
         }
         if let Some(ban) = self.bans.covering(&self.site.name, address, self.request.time.wall)
             && !(ban.observed && decided.decision.applied)
+            && (!is_search_engine || ban.cause == Cause::Manual)
         {
             return refuse_as_banned(decided, ground_of(&ban));
         }
         let Some(config) = &self.site.config.bans else { return BanEffect::Unchanged };
-        if !self.can_earn_a_ban(address, &decided.decision) {
+        if !self.can_earn_a_ban(address, decided) {
             return BanEffect::Unchanged;
         }
         let effect = self.answer_trap(config, network_of(address), target, decided);
@@ -69,12 +72,14 @@ impl BanCheck<'_> {
         effect
     }
 
-    fn can_earn_a_ban(&self, address: IpAddr, decision: &Decision) -> bool {
+    fn can_earn_a_ban(&self, address: IpAddr, decided: &SiteDecision) -> bool {
+        let decision = &decided.decision;
         // Banning a proxy that nobody has listed would ban everyone behind it.
         let may_be_a_proxy = may_be_an_unlisted_proxy(self.snapshot, self.request, address);
         let may_be_a_search_engine = decision.identity.class == Class::Search
             && match decision.verification {
                 Verification::Unchecked => self.site.policy.spare_search_engines,
+                Verification::Unknown if decided.is_by_known_networks => self.site.policy.spare_search_engines,
                 verification => verification != Verification::Impostor,
             };
         !may_be_a_proxy

@@ -9,10 +9,11 @@ use super::routing::Via;
 use crate::client::{Class, network_of};
 use crate::message::Request;
 use crate::policy::{
-    BudgetKey, Charge, Crawler, Decision, OverLimit, PassReason, RateScope, RateState, Schedule, Verdict,
+    BudgetKey, Charge, Crawler, Decision, OverLimit, PassReason, RateScope, RateState, Schedule, SiteRateId, Uncharged,
+    Verdict, asset_allowance,
 };
 use crate::robots::{Limits, Target};
-use crate::site::Site;
+use crate::site::{Site, Snapshot};
 use crate::store::Budgets;
 use crate::time::{Micros, Monotonic, Time};
 
@@ -26,7 +27,7 @@ pub(super) struct PendingCharge<'a> {
     schedule: Option<Schedule<'a>>,
 }
 
-/// What a request costs. An `uncharged` path pays now only for the rates that name it.
+/// What a request costs. An uncharged path pays now only for the rates that name it, and for any allowance of assets.
 pub(super) struct Costs<'a> {
     pub now: Option<PendingCharge<'a>>,
     pub if_a_page: Option<Charge<'a>>,
@@ -37,11 +38,14 @@ pub(super) struct Payer<'a> {
     pub class: Class,
     pub keys: SmallVec<[BudgetKey<'a>; 2]>,
     pub max_hold: Micros,
+    /// The origin's answer goes to a front end, so a page cannot be charged afterwards.
+    pub is_answer_unseen: bool,
 }
 
 impl<'a> Costs<'a> {
     pub fn of(
         decided: &SiteDecision<'a>,
+        snapshot: &Snapshot,
         via: Via,
         request: &Request,
         target: &Target,
@@ -58,7 +62,10 @@ impl<'a> Costs<'a> {
         }
         let max_hold =
             if via == Via::FrontEnd { policy.rate_wait.min(MAX_FORWARD_AUTH_HOLD) } else { policy.rate_wait };
-        let payer = Payer { class: decision.identity.class, keys: budget_keys(request, decision), max_hold };
+        // A log is judged as the service would judge its requests.
+        let served_via = if via == Via::RulesOnly { Via::of(snapshot, Some(site)) } else { via };
+        let (class, keys) = (decision.identity.class, budget_keys(request, decision));
+        let payer = Payer { class, keys, max_hold, is_answer_unseen: served_via == Via::FrontEnd };
         Self::for_payer(site, &payer, request, target, decision.verdict, schedule)
     }
 
@@ -73,23 +80,44 @@ impl<'a> Costs<'a> {
         let (policy, own_keys) = (&site.policy, &payer.keys);
         let mut now = Charge { site: (*site.name).into(), claims: SmallVec::new(), max_hold: payer.max_hold };
         let mut if_a_page = Charge { max_hold: policy.rate_wait, ..now.clone() };
-        let is_uncharged =
-            verdict == Verdict::Pass(PassReason::Uncharged) || schedule.is_none() && policy.uncharged.contains(target);
+        let is_uncharged = verdict == Verdict::Pass(PassReason::Uncharged)
+            || schedule.is_none() && policy.uncharged.contains(request.method, target);
+        // Only the site knows that the paths which it lists are no pages.
+        let has_allowance = payer.is_answer_unseen && matches!(policy.uncharged, Uncharged::Assets);
 
+        let mut claim = |is_free: bool, site_rate, keys: &[BudgetKey<'a>], limits: Limits, retention| {
+            if is_free && has_allowance {
+                claim_assets(&mut now, site_rate, keys, &limits);
+            }
+            let charge = if is_free { &mut if_a_page } else { &mut now };
+            charge.claim(site_rate, keys, limits, retention);
+        };
         if let Some(schedule) = schedule {
-            let charge = if is_uncharged { &mut if_a_page } else { &mut now };
-            charge.claim(None, own_keys, schedule.limits(request.time.wall), schedule.timing.retention());
+            let on_this_host = |key: &BudgetKey<'a>| match site.robots_budget {
+                Some(host) => BudgetKey::OnHost(host, Box::new(key.clone())),
+                None => key.clone(),
+            };
+            let keys: SmallVec<[_; 2]> = own_keys.iter().map(on_this_host).collect();
+            claim(is_uncharged, None, &keys, schedule.limits(request.time.wall), schedule.timing.retention());
         }
         for rate in policy.rates.iter().filter(|rate| rate.applies_to(payer.class, target)) {
-            let charge = if is_uncharged && rate.paths.is_none() { &mut if_a_page } else { &mut now };
             let keys = if rate.per == RateScope::Site { &[BudgetKey::Site] } else { &own_keys[..] };
-            charge.claim(Some(rate.id), keys, smallvec![rate.limit], rate.limit.interval * rate.limit.burst);
+            let retention = rate.limit.interval * rate.limit.burst;
+            claim(is_uncharged && rate.paths.is_none(), Some(rate.id), keys, smallvec![rate.limit], retention);
         }
+        let schedule = schedule.filter(|_| !is_uncharged);
         Self {
             now: (!now.claims.is_empty()).then_some(PendingCharge { charge: now, schedule }),
             if_a_page: (!if_a_page.claims.is_empty()).then_some(if_a_page),
         }
     }
+}
+
+fn claim_assets<'a>(charge: &mut Charge<'a>, site_rate: Option<SiteRateId>, keys: &[BudgetKey<'a>], of_pages: &Limits) {
+    let keys: SmallVec<[_; 2]> = keys.iter().map(|key| BudgetKey::Assets(Box::new(key.clone()))).collect();
+    let limits: Limits = of_pages.iter().copied().map(asset_allowance).collect();
+    let retention = limits.iter().map(|limit| limit.interval * limit.burst).max().unwrap_or_default();
+    charge.claim(site_rate, &keys, limits, retention);
 }
 
 impl PendingCharge<'_> {

@@ -10,10 +10,23 @@ use super::routing::Via;
 use crate::client::{Class, network_of};
 use crate::message::RequestKind;
 use crate::message::names::COOKIE;
-use crate::policy::{BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict};
-use crate::robots::{Line, Target};
+use crate::policy::{
+    BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict, is_asset, names_a_file,
+};
+use crate::robots::{Limit, Line, Target};
 use crate::time::Micros;
 use crate::upstream::{Admission, Place, QueueClient};
+
+const MEDIA_AND_FEED_EXTENSIONS: [&str; 18] = [
+    "aac", "atom", "flac", "ics", "m3u8", "m4a", "m4v", "mov", "mp3", "mp4", "oga", "ogg", "opus", "rdf", "rss", "wav",
+    "webm", "xml",
+];
+
+/// The last segment of a feed's path, where it has no extension.
+const FEED_NAMES: [&[u8]; 6] = [b"atom", b"feed", b"feed.json", b"feeds", b"rss", b"rss2"];
+
+/// The pages that one address may get by asking for a feed or a file. A feed reader gets one when it looks for a feed.
+const DISGUISED_PAGES: Limit = Limit { interval: Micros::from_seconds(120), burst: 5, line: 0 };
 
 /// What becomes of a request that has passed as a browser's.
 pub(super) enum Doubting {
@@ -41,7 +54,7 @@ impl<'a> Checkpoint<'_, 'a> {
                 Err(line) => line,
             },
         };
-        if kind == RequestKind::Uncheckable {
+        if kind == RequestKind::Uncheckable || kind == RequestKind::FeedOrFile && self.trust_with_a_file(decided) {
             return self.allow_unchecked(decided);
         }
         decided.decision.verdict = Verdict::refuse(Reason::BrowserCheck, line, None);
@@ -70,7 +83,7 @@ impl<'a> Checkpoint<'_, 'a> {
         if self.settings.when == Doubt::Suspicious && !request.contradicts_its_name() || state.is_paused(now) {
             return None;
         }
-        let is_free = self.site.policy.uncharged.contains(target);
+        let is_free = self.site.policy.uncharged.contains(request.method, target);
         let can_pay = |id| is_free || self.budgets.charge(&self.pass_charge(id), request.time).is_ok();
         if self.signer.pass_ids(request).any(can_pay) {
             return Some(Standing::Pass);
@@ -82,7 +95,26 @@ impl<'a> Checkpoint<'_, 'a> {
     fn kind(&self, target: &Target) -> RequestKind {
         let cannot_show_a_page =
             self.request.target.len() > MAX_CHECKED_TARGET_BYTES || self.settings.unchecked_paths.contains(target);
-        if cannot_show_a_page { RequestKind::Uncheckable } else { self.request.kind() }
+        if cannot_show_a_page {
+            return RequestKind::Uncheckable;
+        }
+        match self.request.kind() {
+            RequestKind::Navigation if !self.request.asks_for_a_page() && is_feed_or_file(target) => {
+                RequestKind::FeedOrFile
+            }
+            kind => kind,
+        }
+    }
+
+    /// Any scraper can ask for a feed and take a page. So such pages are counted, and an address has only a few.
+    fn trust_with_a_file(&self, decided: &mut SiteDecision) -> bool {
+        let Some(network) = self.own_network() else { return true };
+        let charge = Charge::single(&self.site.name, BudgetKey::Disguised(network), DISGUISED_PAGES);
+        if charge.assess(&self.budgets.states(&charge), self.request.time.monotonic, Micros::ZERO).is_err() {
+            return false;
+        }
+        decided.deferred_charge = Some(Box::new(charge.into_owned()));
+        true
     }
 
     /// Charges what a robot would pay, and never waits. An error has the line of robots.txt that would refuse.
@@ -92,7 +124,8 @@ impl<'a> Checkpoint<'_, 'a> {
         if let Some(refusal) = assessment.verdict.refusal() {
             return Err(refusal.line);
         }
-        let payer = Payer { class: Class::Crawler, keys: smallvec![BudgetKey::Doubted], max_hold: Micros::ZERO };
+        let (keys, is_answer_unseen) = (smallvec![BudgetKey::Doubted], self.via == Via::FrontEnd);
+        let payer = Payer { class: Class::Crawler, keys, max_hold: Micros::ZERO, is_answer_unseen };
         let costs = Costs::for_payer(self.site, &payer, request, target, assessment.verdict, assessment.schedule);
         let overdraft = costs
             .if_a_page
@@ -142,4 +175,12 @@ impl<'a> Checkpoint<'_, 'a> {
     fn allowance(&self) -> Option<Charge<'_>> {
         Some(Charge::single(&self.site.name, BudgetKey::Unchecked(self.own_network()?), self.settings.unchecked_rate))
     }
+}
+
+fn is_feed_or_file(target: &Target) -> bool {
+    let is_feed = |form: &[u8]| {
+        let path = form.split(|byte| *byte == b'?').next().unwrap_or_default();
+        path.rsplit(|byte| *byte == b'/').find(|name| !name.is_empty()).is_some_and(|name| FEED_NAMES.contains(&name))
+    };
+    is_asset(target) || names_a_file(target, &MEDIA_AND_FEED_EXTENSIONS) || target.always(is_feed)
 }

@@ -2,25 +2,43 @@
 
 use std::sync::Arc;
 
-use crate::client::{Entry, Identity, SignatureCheck, Verification};
+use crate::client::{Entry, Identity, Proof, SignatureCheck, Verification};
 use crate::message::{Request, normal_host};
+use crate::robots::{Case, Target};
 use crate::site::{Site, Snapshot};
 
 pub(super) fn identify<'a>(
     snapshot: &'a Snapshot,
     site: &Arc<Site>,
     request: &Request<'a>,
-) -> (Identity<'a>, Verification, Option<SignatureCheck>) {
+) -> (Identity<'a>, Proof, Option<SignatureCheck>) {
     let claimed = snapshot.registry.identify(request.user_agent);
+    let claimed = if claimed.is_crawler_for_want_of_a_purpose() && is_an_errand(request) {
+        claimed.on_an_errand()
+    } else {
+        claimed
+    };
     let is_own_authority = |authority: &[u8]| {
         normal_host(authority).and_then(|host| snapshot.route(&host)).is_some_and(|named| Arc::ptr_eq(named, site))
     };
     let signer = snapshot.verifiers.find_signer(request, is_own_authority);
     let signer = signer.map(|signer| entry_of_signer(snapshot, signer?, &claimed).ok_or(SignatureCheck::UnknownAgent));
     if let Some(Ok(entry)) = signer {
-        return (Identity::by_signature(entry), Verification::Verified, Some(SignatureCheck::Verified));
+        return (Identity::by_signature(entry), Verification::Verified.into(), Some(SignatureCheck::Verified));
     }
     (claimed, verify_address(snapshot, &claimed, request), signer.and_then(Result::err))
+}
+
+/// What webhooks, feed readers, fediverse servers and package mirrors send, and no link leads a crawler to.
+fn is_an_errand(request: &Request) -> bool {
+    let is_for_a_protocol = |form: &[u8]| {
+        form.starts_with(b"/.well-known/")
+            || form.ends_with(b"?go-get=1")
+            || form.ends_with(b"/info/refs?service=git-upload-pack")
+    };
+    matches!(request.method, "POST" | "PUT" | "PATCH" | "DELETE")
+        || request.prefers_a_feed()
+        || Target::new(request.target, Case::Sensitive).always(is_for_a_protocol)
 }
 
 /// Where one operator signs for several clients, the User-Agent may choose among them.
@@ -28,12 +46,13 @@ fn entry_of_signer<'a>(snapshot: &'a Snapshot, verifier: usize, claimed: &Identi
     claimed.entry.into_iter().chain(snapshot.registry.entries()).find(|entry| entry.verifier == Some(verifier))
 }
 
-fn verify_address(snapshot: &Snapshot, identity: &Identity, request: &Request) -> Verification {
-    let Some(entry) = identity.entry else { return Verification::Unchecked };
+fn verify_address(snapshot: &Snapshot, identity: &Identity, request: &Request) -> Proof {
+    let Some(entry) = identity.entry else { return Verification::Unchecked.into() };
     let address = request.address.filter(|address| !snapshot.trusted.contains(*address));
-    match snapshot.verifiers.verify(entry, address, request.time.monotonic) {
+    let proof = snapshot.verifiers.verify(entry, address, request.time.monotonic);
+    match proof.verification {
         // The address may be that of a proxy whose list is missing.
-        Verification::Impostor if !snapshot.proxy_lists_loaded => Verification::Unknown,
-        verification => verification,
+        Verification::Impostor if !snapshot.proxy_lists_loaded => Verification::Unknown.into(),
+        _ => proof,
     }
 }

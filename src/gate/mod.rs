@@ -6,6 +6,8 @@ mod action;
 mod banning;
 mod charging;
 mod check_steps;
+#[cfg(test)]
+mod default_tests;
 mod doubt;
 mod identifying;
 mod live;

@@ -14,9 +14,9 @@ use super::identifying::identify;
 use super::passes::Signer;
 use super::routing::{Via, divert, find_site};
 use super::waiting::WaitingRoom;
-use crate::client::Class;
+use crate::client::{Class, Proof, Verification};
 use crate::message::{LoopMark, Request, claims_a_major_browser, split_ticket};
-use crate::policy::{Decision, Mode, OverLimit, PassReason, Verdict};
+use crate::policy::{Assessment, Decision, Mode, OverLimit, PassReason, Verdict};
 use crate::robots::Target;
 use crate::site::Snapshot;
 use crate::store::{AcmeState, Bans, Budgets, RedisStore, SigningKeys};
@@ -104,7 +104,7 @@ impl Gate {
         }
 
         let policy = &site.policy;
-        let (identity, verification, signature) = identify(snapshot, site, request);
+        let (identity, Proof { verification, is_by_known_networks }, signature) = identify(snapshot, site, request);
         // A ticket is no part of the URL that is judged.
         let ticket = policy.browser_check.as_ref().and_then(|_| split_ticket(request.target));
         let request = &Request { target: ticket.map_or(request.target, |(clean, _)| clean), ..*request };
@@ -143,6 +143,7 @@ impl Gate {
                     queued,
                     standing: None,
                 },
+                is_by_known_networks,
             )
         };
 
@@ -156,7 +157,12 @@ impl Gate {
             });
         }
 
-        let assessment = policy.assess(&identity, verification, &target, request);
+        let mut assessment = policy.assess(&identity, verification, &target, request);
+        let is_search_engine = identity.class == Class::Search && verification == Verification::Verified;
+        // Another host's rules may be wrong for this one, and a wrong 403 drops the page from the index.
+        if site.is_stand_in && is_search_engine && assessment.binding.is_some() {
+            assessment = Assessment::WITHOUT_RULES;
+        }
         let mut decided = decided_as(assessment.verdict, assessment.binding);
         let ban_check = BanCheck { bans: &self.bans, keys: &self.keys, snapshot, site, via, request };
         match ban_check.apply(&target, &mut decided) {
@@ -172,7 +178,7 @@ impl Gate {
             Doubting::Refuse => return Progress::Done(decided.into_action()),
         }
 
-        let costs = Costs::of(&decided, via, request, &target, assessment.schedule);
+        let costs = Costs::of(&decided, snapshot, via, request, &target, assessment.schedule);
         if let Some(charge) = costs.if_a_page {
             // Earlier `uncharged` requests may have been pages, and have overdrawn the budget.
             if let Some(over) = charge.overdraft(&self.budgets.states(&charge), request.time.monotonic) {
@@ -195,7 +201,7 @@ impl Gate {
         let keys = budget_keys(request, decision);
         Some(QueueClient {
             budgets: [keys.first()?, keys.last()?].map(|key| self.hasher.hash_one(key)),
-            is_spared: policy.spares(&decision.identity, decision.verification),
+            is_spared: policy.favours(&decision.identity, decision.verification),
         })
     }
 }

@@ -12,23 +12,23 @@ use crate::site::Snapshot;
 use crate::time::Time;
 
 const START: &str = "2026-01-05T00:00:00Z";
-const GOOGLEBOT: &str = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
-const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
+pub(super) const GOOGLEBOT: &str = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";
+pub(super) const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
 
 /// A status with its Retry-After, or `None` for a pass.
-type Outcome = Option<(u16, Option<u64>)>;
+pub(super) type Outcome = Option<(u16, Option<u64>)>;
 
-const FORBIDDEN: Outcome = Some((403, None));
+pub(super) const FORBIDDEN: Outcome = Some((403, None));
 
-fn too_fast(seconds: u64) -> Outcome {
+pub(super) fn too_fast(seconds: u64) -> Outcome {
     Some((429, Some(seconds)))
 }
 
-fn closed(seconds: u64) -> Outcome {
+pub(super) fn closed(seconds: u64) -> Outcome {
     Some((503, Some(seconds)))
 }
 
-fn snapshot(robots: &str, settings: &str) -> Snapshot {
+pub(super) fn snapshot(robots: &str, settings: &str) -> Snapshot {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("robots.txt"), robots).unwrap();
     let (path, text) = (folder.path().join("site.toml"), format!("hosts = '*'\nrobots = 'robots.txt'\n{settings}"));
@@ -45,12 +45,12 @@ fn gate(robots: &str) -> Gate {
     Gate::new(snapshot(robots, ""), None)
 }
 
-fn after(seconds: f64) -> Time {
+pub(super) fn after(seconds: f64) -> Time {
     START.parse::<Timestamp>().unwrap().checked_add(SignedDuration::from_secs_f64(seconds)).unwrap().into()
 }
 
 impl Gate {
-    fn ask(&self, time: Time, user_agent: &str, path: &str, address: Option<&str>) -> Outcome {
+    pub(super) fn ask(&self, time: Time, user_agent: &str, path: &str, address: Option<&str>) -> Outcome {
         let snapshot = self.current.load();
         let request =
             Request::new(time, user_agent.as_bytes(), path.as_bytes(), address.map(|address| address.parse().unwrap()));
@@ -62,11 +62,11 @@ impl Gate {
         self.ask(after(seconds), "GPTBot/1.2", "/", None)
     }
 
-    fn from(&self, address: &str, user_agent: &str) -> Outcome {
+    pub(super) fn from(&self, address: &str, user_agent: &str) -> Outcome {
         self.ask(after(0.0), user_agent, "/", Some(address))
     }
 
-    fn path(&self, user_agent: &str, path: &str) -> Outcome {
+    pub(super) fn path(&self, user_agent: &str, path: &str) -> Outcome {
         self.ask(after(0.0), user_agent, path, None)
     }
 }

@@ -1,8 +1,59 @@
-//! The form in which a client wants a refusal: RFC 9110 section 12.5.1.
+//! What a client asks for in `Accept`, and the form in which it wants a refusal: RFC 9110 section 12.5.1.
 
 use super::edits::list_items;
 use super::headers::Headers;
 use super::names::ACCEPT;
+use super::request::Request;
+
+/// Feeds, calendars, and what fediverse servers fetch from each other.
+const FEED_TYPES: [&str; 8] = [
+    "application/activity+json",
+    "application/atom+xml",
+    "application/feed+json",
+    "application/jrd+json",
+    "application/ld+json",
+    "application/rdf+xml",
+    "application/rss+xml",
+    "text/calendar",
+];
+
+const MEDIA_TYPES: [&str; 5] = ["audio/", "font/", "image/", "text/css", "video/"];
+
+impl Request<'_> {
+    /// As a browser does when it opens a URL.
+    pub fn asks_for_a_page(&self) -> bool {
+        self.first_accepted_type_is(&["text/html", "application/xhtml+xml"])
+    }
+
+    /// Crawlers ask for pages before anything else, even if they take feeds too.
+    pub fn prefers_a_feed(&self) -> bool {
+        self.first_accepted_type_is(&FEED_TYPES)
+    }
+
+    /// No browser names these types when it opens a URL, so their place in the list does not matter.
+    pub(super) fn asks_for_a_feed(&self) -> bool {
+        self.accepted_types().any(|accepted| starts_with_any(accepted, &FEED_TYPES))
+            || self.first_accepted_type_is(&["application/xml", "text/xml"])
+    }
+
+    pub(super) fn asks_for_media(&self) -> bool {
+        self.first_accepted_type_is(&MEDIA_TYPES)
+    }
+
+    fn first_accepted_type_is(&self, types: &[&str]) -> bool {
+        self.accepted_types().next().is_some_and(|accepted| starts_with_any(accepted, types))
+    }
+
+    fn accepted_types(&self) -> impl Iterator<Item = &[u8]> {
+        self.headers.into_iter().flat_map(|headers| list_items(headers.get_all(ACCEPT)))
+    }
+}
+
+fn starts_with_any(accepted: &[u8], types: &[&str]) -> bool {
+    types
+        .iter()
+        .any(|start| accepted.get(..start.len()).is_some_and(|same| same.eq_ignore_ascii_case(start.as_bytes())))
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum RefusalFormat {

@@ -24,6 +24,8 @@ pub enum RequestKind {
     Prefetch,
     /// A subresource, a WebSocket or a form's post, which a page would break.
     Uncheckable,
+    /// From a program that borrows a browser's header, such as a feed reader, a player or a link preview.
+    FeedOrFile,
 }
 
 /// Small browsers and apps send fewer headers, and some cannot pass the check, so only these three are doubted.
@@ -41,6 +43,8 @@ impl Request<'_> {
             RequestKind::Prefetch
         } else if self.is_subresource() {
             RequestKind::Uncheckable
+        } else if self.header(FETCH_DEST).is_none() && (self.asks_for_a_feed() || self.asks_for_media()) {
+            RequestKind::FeedOrFile
         } else {
             RequestKind::Navigation
         }

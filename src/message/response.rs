@@ -41,6 +41,12 @@ pub fn is_page(status: StatusCode, headers: Headers) -> bool {
     status.is_success() && (has_media_type(headers, b"text/html") || has_media_type(headers, b"application/xhtml+xml"))
 }
 
+impl Headers<'_> {
+    pub fn announce_json(self) -> bool {
+        has_media_type(self, b"application/json")
+    }
+}
+
 fn has_media_type(headers: Headers, wanted: &[u8]) -> bool {
     let media_type = headers.get(CONTENT_TYPE).and_then(|value| value.split(|byte| *byte == b';').next());
     media_type.is_some_and(|media_type| media_type.trim_ascii().eq_ignore_ascii_case(wanted))

@@ -29,6 +29,12 @@ pub enum BudgetKey<'a> {
     NewPasses(IpNet),
     /// The requests from an address that the browser check would stop, and cannot.
     Unchecked(IpNet),
+    /// The pages that an address gets past the browser check by asking for a feed or a file.
+    Disguised(IpNet),
+    /// The assets that go with a budget for pages.
+    Assets(Box<Self>),
+    /// A budget under the robots.txt of a further host. Clients can invent hosts, so these may be evicted.
+    OnHost(u64, Box<Self>),
 }
 
 /// Either every claim is charged, or none is.
@@ -122,6 +128,9 @@ impl BudgetKey<'_> {
             Self::Pass(_) => "pass",
             Self::NewPasses(_) => "new-passes",
             Self::Unchecked(_) => "unchecked",
+            Self::Disguised(_) => "disguised",
+            Self::Assets(_) => "assets",
+            Self::OnHost(..) => "host",
         }
     }
 
@@ -135,6 +144,9 @@ impl BudgetKey<'_> {
             Self::Pass(id) => BudgetKey::Pass(id),
             Self::NewPasses(network) => BudgetKey::NewPasses(network),
             Self::Unchecked(network) => BudgetKey::Unchecked(network),
+            Self::Disguised(network) => BudgetKey::Disguised(network),
+            Self::Assets(pages) => BudgetKey::Assets(Box::new(pages.into_owned())),
+            Self::OnHost(host, key) => BudgetKey::OnHost(host, Box::new(key.into_owned())),
         }
     }
 }
@@ -151,10 +163,17 @@ impl Hash for BudgetKey<'_> {
                 lower.make_ascii_lowercase();
                 hasher.write(&lower);
             }
-            Self::Address(network) | Self::NewPasses(network) | Self::Unchecked(network) => match network {
-                IpNet::V4(network) => hasher.write(&network.addr().octets()),
-                IpNet::V6(network) => hasher.write(&network.addr().octets()),
-            },
+            Self::Address(network) | Self::NewPasses(network) | Self::Unchecked(network) | Self::Disguised(network) => {
+                match network {
+                    IpNet::V4(network) => hasher.write(&network.addr().octets()),
+                    IpNet::V6(network) => hasher.write(&network.addr().octets()),
+                }
+            }
+            Self::Assets(pages) => pages.hash(hasher),
+            Self::OnHost(host, key) => {
+                hasher.write_u64(*host);
+                key.hash(hasher);
+            }
             Self::Pass(id) => hasher.write_u64(*id),
             Self::Site | Self::Doubted => {}
         }
@@ -167,10 +186,21 @@ impl fmt::Display for Claim<'_> {
         if let Some(SiteRateId(id)) = self.site_rate {
             write!(f, "rate:{id:016x}:")?;
         }
-        f.write_str(self.key.kind())?;
-        match &self.key {
+        self.key.fmt(f)
+    }
+}
+
+impl fmt::Display for BudgetKey<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.kind())?;
+        match self {
+            BudgetKey::Assets(pages) => write!(f, ":{pages}"),
+            BudgetKey::OnHost(host, key) => write!(f, ":{host:016x}:{key}"),
             BudgetKey::Listed(name, _) | BudgetKey::Unlisted(name) => write!(f, ":{}", name.to_ascii_lowercase()),
-            BudgetKey::Address(network) | BudgetKey::NewPasses(network) | BudgetKey::Unchecked(network) => {
+            BudgetKey::Address(network)
+            | BudgetKey::NewPasses(network)
+            | BudgetKey::Unchecked(network)
+            | BudgetKey::Disguised(network) => {
                 write!(f, ":{network}")
             }
             BudgetKey::Pass(id) => write!(f, ":{id:016x}"),

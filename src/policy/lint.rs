@@ -212,7 +212,8 @@ fn slowed_search_engines(policy: &Policy, rules: &Rules, registry: &Registry) ->
     for engine in ENGINES {
         let Some(binding) = rules.bind(&registry.identify(engine.as_bytes()), &policy.wildcard) else { continue };
         let timing = &binding.group.timing;
-        if disallows(binding.group, b"/", rules) {
+        let is_spared = binding.bound_as == BoundAs::Wildcard && policy.spares_verified_search_engines;
+        if is_spared || disallows(binding.group, b"/", rules) {
             continue;
         }
         let (open, closed): (Vec<u16>, Vec<u16>) =
@@ -254,7 +255,7 @@ fn slowed_search_engines(policy: &Policy, rules: &Rules, registry: &Registry) ->
             .0
             .push(engine);
     }
-    let help = "Google reads no timing line, and drops pages that answer 429 or 503 for days; set spare_search_engines = true for the site";
+    let help = "Google reads no timing line, and drops pages that answer 429 or 503 for days; keep such lines under `*`, and do not set spare_search_engines = false";
     let notices = by_line.into_iter().map(|(line, (engines, consequence))| {
         let others = if engines.len() > 1 { format!(" (so too {})", engines[1..].join(", ")) } else { String::new() };
         Notice::warning(Code::SlowsSearch, line, format!("{}: {consequence}{others}", engines[0]), help)
@@ -263,8 +264,12 @@ fn slowed_search_engines(policy: &Policy, rules: &Rules, registry: &Registry) ->
 }
 
 fn open_budget(policy: &Policy, rules: &Rules, registry: &Registry) -> Option<Notice> {
-    let charged =
-        |entry: &&Entry| entry.verifier.is_some() && !(policy.spare_search_engines && entry.class == Class::Search);
+    let charged = |entry: &&Entry| {
+        let needs_a_switch = registry.ways_to_verify(entry).iter().any(|way| *way != "signatures");
+        needs_a_switch
+            && !registry.has_known_networks(entry)
+            && !(policy.spare_search_engines && entry.class == Class::Search)
+    };
     registry.entries().iter().filter(charged).find_map(|entry| {
         let timing = &rules.bind(&registry.identify(entry.name.as_bytes()), &policy.wildcard)?.group.timing;
         let line = [0]

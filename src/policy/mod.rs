@@ -21,6 +21,7 @@ mod signals;
 mod site_policy;
 mod site_rate;
 mod template;
+mod uncharged;
 mod verdict;
 
 pub use addition_warnings::AdditionReview;
@@ -39,7 +40,8 @@ pub use refusal_page::{RefusalFacts, RefusalPage};
 pub use robot_share::RobotShare;
 pub use rules::{BoundAs, Rules};
 pub use schedule::Schedule;
-pub use site_policy::{Blame, CACHE_LIFE, Mode, Policy, is_acme_challenge};
+pub use site_policy::{Assessment, Blame, CACHE_LIFE, Mode, Policy, is_acme_challenge};
 pub use site_rate::{RateScope, SiteRate};
 pub use template::MAX_PAGE_BYTES;
+pub use uncharged::{Uncharged, asset_allowance, is_asset, names_a_file};
 pub use verdict::{PassReason, Reason, Refusal, Verdict};

@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use super::browser_check::BrowserCheck;
 use super::exemptions::RequestExemptions;
 use super::robot_share::RobotShare;
-use super::rules::{Binding, Rules};
+use super::rules::{Binding, BoundAs, Rules};
 use super::schedule::Schedule;
 use super::signals::refusing_signal;
 use super::site_rate::SiteRate;
+use super::uncharged::Uncharged;
 use super::verdict::{PassReason, Reason, Verdict};
 use crate::client::{AddressSet, Class, Identity, NameIndex, Registry, Verification};
 use crate::message::Request;
@@ -38,7 +39,10 @@ pub struct Policy {
     pub wildcard: Vec<Class>,
     pub time_zone: TimeZone,
     pub case: Case,
+    /// Whoever may be a search engine is spared every rate and time rule, and new Disallow rules.
     pub spare_search_engines: bool,
+    /// A verified search engine is spared the rate and time rules of `*`, and goes first in the queue.
+    pub spares_verified_search_engines: bool,
     pub deny_impostors: bool,
     pub enforces_signals: bool,
     /// robotgate answers `/robots.txt` itself, so a query on it cannot reach the origin.
@@ -49,8 +53,10 @@ pub struct Policy {
     pub exempt_addresses: AddressSet,
     pub denied_addresses: AddressSet,
     pub exempt_agents: NameIndex,
+    /// `exempt_agents` without the names of tools, which a crawler could add to its own.
+    pub exempt_crawlers: NameIndex,
     pub exempt_requests: RequestExemptions,
-    pub uncharged: PathList,
+    pub uncharged: Uncharged,
     pub rates: Vec<SiteRate>,
     /// A request that is this early for a rate is held, and not refused.
     pub rate_wait: Micros,
@@ -70,6 +76,10 @@ pub struct Assessment<'a> {
     pub verdict: Verdict,
     /// Present where a budget may still refuse the request.
     pub schedule: Option<Schedule<'a>>,
+}
+
+impl Assessment<'_> {
+    pub const WITHOUT_RULES: Self = Self { binding: None, verdict: Verdict::Pass(PassReason::NoRules), schedule: None };
 }
 
 /// Whether a request for a disallowed path may count towards a ban.
@@ -131,7 +141,7 @@ impl Policy {
         request: &Request,
     ) -> Assessment<'_> {
         let unbound = |verdict| Assessment { binding: None, verdict, schedule: None };
-        let Some(rules) = &self.rules else { return unbound(Verdict::Pass(PassReason::NoRules)) };
+        let Some(rules) = &self.rules else { return Assessment::WITHOUT_RULES };
         let Some(binding) = rules.bind(identity, wildcard) else {
             return unbound(Verdict::Pass(PassReason::Unbound));
         };
@@ -161,14 +171,14 @@ impl Policy {
         if binding.group.timing.is_empty() {
             return bound(allowed, None);
         }
-        if spared {
+        if spared || binding.bound_as == BoundAs::Wildcard && self.favours(identity, verification) {
             return bound(Verdict::Pass(PassReason::SparedTiming), None);
         }
         let schedule = Schedule { timing: &binding.group.timing, zone: &self.time_zone };
         if let Some((line, wait)) = schedule.closed(now) {
             return bound(Verdict::refuse(Reason::VisitTime, Some(line), Some(wait)), None);
         }
-        if self.uncharged.contains(target) {
+        if self.uncharged.contains(request.method, target) {
             return bound(Verdict::Pass(PassReason::Uncharged), Some(schedule));
         }
         bound(allowed, Some(schedule))
@@ -189,13 +199,22 @@ impl Policy {
         verification: Verification,
         request: &Request,
     ) -> Option<PassReason> {
+        let names = if identity.is_known_crawler() { &self.exempt_crawlers } else { &self.exempt_agents };
         // Borrowing an exempt name gains an impostor nothing.
-        if verification != Verification::Impostor && self.exempt_agents.find(identity).is_some() {
+        if verification != Verification::Impostor && names.find(identity).is_some() {
             return Some(PassReason::ExemptAgent);
         }
-        self.exempt_requests.find(request)
+        // These are for the tools of the site's own users, and any crawler could send them.
+        if identity.is_known_crawler() { None } else { self.exempt_requests.find(request) }
     }
 
+    /// Whether it is a search engine that is spared at least the rate and time rules of `*`.
+    pub fn favours(&self, identity: &Identity, verification: Verification) -> bool {
+        let is_verified = identity.class == Class::Search && verification == Verification::Verified;
+        is_verified && self.spares_verified_search_engines || self.spares(identity, verification)
+    }
+
+    /// Whether it is a search engine that is spared every rate and time rule, and new Disallow rules.
     pub fn spares(&self, identity: &Identity, verification: Verification) -> bool {
         self.spare_search_engines && identity.class == Class::Search && verification != Verification::Impostor
     }

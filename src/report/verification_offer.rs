@@ -1,4 +1,4 @@
-//! Verification is off by default, so the status page offers it once it would be of use.
+//! Lists, DNS and signatures are off by default, so the status page offers them once they would be of use.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

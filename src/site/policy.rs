@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::client::{Class, NameIndex, Registry};
 use crate::config::{AddressSource, PathPattern, RateConfig, SiteConfig};
-use crate::policy::{BrowserCheck, Policy, RequestExemptions, RobotShare, Rules, SiteRate, SiteRateId};
+use crate::policy::{BrowserCheck, Policy, RequestExemptions, RobotShare, Rules, SiteRate, SiteRateId, Uncharged};
 use crate::robots::PathList;
 use crate::text::{printable, sha256};
 
@@ -25,13 +25,16 @@ pub struct SiteRules {
 }
 
 pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> Policy {
-    let list = |paths| path_list(paths, config);
+    let list = |paths: &[PathPattern]| path_list(paths, config);
+    let agents = config.exempt.agents.iter().map(|name| name.trim());
+    let is_a_tool = |name: &str| registry.entry(name).is_some_and(|entry| entry.class == Class::Script);
     Policy {
         mode: config.mode,
         wildcard: config.wildcard.0.clone(),
         time_zone: config.time_zone.0.clone(),
         case: config.case(),
-        spare_search_engines: config.spare_search_engines,
+        spare_search_engines: config.spare_search_engines == Some(true),
+        spares_verified_search_engines: config.spare_search_engines != Some(false),
         deny_impostors: config.deny_impostors,
         serves_robots: config.serves_robots() && rules.current.is_some() && rules.is_complete,
         is_unpublished: config.withholds_robots() || !rules.is_complete,
@@ -39,13 +42,14 @@ pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> 
         exempt_paths: list(&config.exempt.paths),
         exempt_addresses: config.exempt.addresses.iter().map(|network| network.0).collect(),
         denied_addresses: config.deny.addresses.iter().filter_map(AddressSource::network).collect(),
-        exempt_agents: NameIndex::new(config.exempt.agents.iter().map(|name| name.trim()), registry),
+        exempt_agents: NameIndex::new(agents.clone(), registry),
+        exempt_crawlers: NameIndex::new(agents.filter(|name| !is_a_tool(name)), registry),
         exempt_requests: RequestExemptions {
             methods: config.exempt.methods.iter().map(|method| method.0.clone()).collect(),
             headers: config.exempt.headers.iter().map(|header| header.0.clone()).collect(),
             cookies: config.exempt.cookies.clone(),
         },
-        uncharged: list(&config.uncharged),
+        uncharged: config.uncharged.as_deref().map_or(Uncharged::Assets, |paths| Uncharged::Paths(list(paths))),
         rates: site_rates(config),
         rate_wait: config.rate_wait.0.into(),
         robot_share: robot_share(config),

@@ -13,7 +13,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use self::dns::Finding;
-use crate::client::{AddressSet, Entry, SignatureCheck, Verification, Verifier, is_public};
+use crate::client::{AddressSet, Entry, Proof, SignatureCheck, Verification, Verifier, is_public};
 use crate::message::Request;
 use crate::time::Monotonic;
 
@@ -27,6 +27,7 @@ pub struct Verifiers {
 }
 
 pub struct VerifyMethod {
+    known_networks: Option<AddressSet>,
     /// `None` stands for a list that is missing or stale.
     lists: Vec<Option<Arc<AddressSet>>>,
     /// With a key for its host names, under which results outlive a reload of the registry.
@@ -36,7 +37,14 @@ pub struct VerifyMethod {
 impl VerifyMethod {
     pub fn new(verifier: &Verifier, lists: Vec<Option<Arc<AddressSet>>>, use_dns: bool) -> Self {
         let key = foldhash::quality::FixedState::default().hash_one(&verifier.dns);
-        Self { lists, hosts: (use_dns && !verifier.dns.is_empty()).then(|| (key, Arc::new(verifier.clone()))) }
+        let hosts = (use_dns && !verifier.dns.is_empty()).then(|| (key, Arc::new(verifier.clone())));
+        Self { known_networks: verifier.networks().cloned(), lists, hosts }
+    }
+
+    /// The operator's own lists replace the registry's networks for as long as they are up to date.
+    fn networks_in_use(&self) -> Option<&AddressSet> {
+        let has_fresh_lists = !self.lists.is_empty() && self.lists.iter().all(Option::is_some);
+        self.known_networks.as_ref().filter(|_| !has_fresh_lists)
     }
 }
 
@@ -58,10 +66,29 @@ impl Verifiers {
         if self.agents.is_empty() { None } else { signatures::find_signer(&self.agents, request, is_own_authority) }
     }
 
+    /// The registry's networks answer where lists and DNS do not. They make no impostor, since they may be out of date.
+    pub fn verify(&self, entry: &Entry, address: Option<IpAddr>, now: Monotonic) -> Proof {
+        let live = self.by_lists_and_dns(entry, address, now);
+        let networks = self.method(entry).and_then(VerifyMethod::networks_in_use);
+        let Some((networks, address)) = networks.zip(address.filter(|address| is_public(*address))) else {
+            return live.into();
+        };
+        let verification = match live {
+            Verification::Unchecked | Verification::Unknown if networks.contains(address) => Verification::Verified,
+            Verification::Unchecked => Verification::Unknown,
+            _ => return live.into(),
+        };
+        Proof { verification, is_by_known_networks: true }
+    }
+
+    fn method(&self, entry: &Entry) -> Option<&VerifyMethod> {
+        self.methods.get(entry.verifier?)
+    }
+
     /// One yes verifies. It takes a no from every method to make an impostor.
-    pub fn verify(&self, entry: &Entry, address: Option<IpAddr>, now: Monotonic) -> Verification {
-        let method = entry.verifier.and_then(|verifier| self.methods.get(verifier));
-        let Some(method) = method.filter(|method| !method.lists.is_empty() || method.hosts.is_some()) else {
+    fn by_lists_and_dns(&self, entry: &Entry, address: Option<IpAddr>, now: Monotonic) -> Verification {
+        let Some(method) = self.method(entry).filter(|method| !method.lists.is_empty() || method.hosts.is_some())
+        else {
             // Its signed requests are verified, and those that only borrow its name must not spend their budget.
             let can_sign = self.agents.iter().any(|agent| Some(agent.verifier) == entry.verifier);
             return if can_sign { Verification::Unknown } else { Verification::Unchecked };

@@ -40,7 +40,7 @@ fn one_flag_shuts_out_training_on_an_origin_without_a_file() {
 }
 
 #[test]
-fn presets_refuse_exactly_the_clients_that_have_no_other_purpose() {
+fn presets_refuse_exactly_their_members_and_the_clients_that_have_no_other_purpose() {
     let clients = registry();
     let all = ["ai-training", "ai-search", "ai-input", "seo"];
     for presets in all.chunks(1).chain([&all[..]]) {
@@ -50,8 +50,9 @@ fn presets_refuse_exactly_the_clients_that_have_no_other_purpose() {
         let mut refused = 0;
         for (client, answer) in clients.iter().zip(setup.explain(clients.iter().map(question))) {
             let purposes = client["purposes"].as_array().unwrap();
-            let is_covered =
-                !purposes.is_empty() && purposes.iter().all(|purpose| presets.iter().any(|preset| purpose == preset));
+            let is_chosen = |purpose: &Value| presets.iter().any(|preset| purpose == preset);
+            let is_covered = client["presets"].as_array().unwrap().iter().any(is_chosen)
+                || !purposes.is_empty() && purposes.iter().all(is_chosen);
             assert_eq!(answer["status"] == 403, is_covered, "{} under {presets:?}", client["name"]);
             refused += usize::from(is_covered);
         }
@@ -74,7 +75,10 @@ fn every_purpose_has_its_operators_page_and_no_preset_covers_a_search_engine() {
 fn clients_searches_the_registry() {
     let table = robotgate(&["clients", "OPENAI"], b"").success();
     let row = table.lines().find(|row| row.contains("GPTBot")).unwrap();
-    assert_eq!(row.split_whitespace().collect::<Vec<_>>(), ["GPTBot", "ai", "ai-training", "OpenAI", "ranges"]);
+    assert_eq!(
+        row.split_whitespace().collect::<Vec<_>>(),
+        ["GPTBot", "ai", "ai-training", "ai-training", "OpenAI", "networks,", "ranges"]
+    );
     assert!(!table.contains("Googlebot"));
     assert!(robotgate(&["clients", "no such name"], b"").stderr.contains("no client in the registry matches"));
 

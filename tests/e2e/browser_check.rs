@@ -92,6 +92,53 @@ fn what_cannot_show_a_page_passes_up_to_an_allowance_and_a_prefetch_gets_no_page
 }
 
 #[test]
+fn a_program_with_a_browsers_header_gets_its_feed_or_file_but_few_pages() {
+    let (setup, gate) = started(RULES, ALWAYS);
+    let ask =
+        |path: &str, accept: &str| get(gate.proxy, FIREFOX, path, &format!("{VISITOR}Accept: {accept}\r\n")).status;
+    let (feed, page) = ("application/atom+xml, */*;q=0.1", "text/html,*/*;q=0.8");
+    for (path, accept, status) in [
+        ("/private/news", feed, 200),
+        ("/private/news", "text/html, application/rss+xml", 200),
+        ("/private/users/news", "application/activity+json", 200),
+        ("/private/avatar", "image/*", 200),
+        ("/private/cat.png", "*/*", 200),
+        ("/private/1.mp3?from=feed", "*/*", 200),
+        ("/private/feed/", "*/*", 200),
+        ("/private/dates.ics", "*/*", 200),
+        ("/private/cat.png", page, 403),
+        ("/private/news?.png", "*/*", 403),
+        ("/private/blame/app.js", "*/*", 403),
+        ("/private/all.zip", "*/*", 403),
+    ] {
+        assert_eq!(ask(path, accept), status, "{path} as {accept}");
+    }
+    setup.origin.serve("/private/article", 200, "Content-Type: text/html\r\n", "<p>");
+    assert_eq!([(); 6].map(|()| ask("/private/article", feed)), [200, 200, 200, 200, 200, 403]);
+}
+
+#[test]
+fn an_unknown_service_that_posts_or_asks_for_a_feed_is_no_crawler() {
+    let (_setup, gate) = started(&format!("{RULES}\nUser-agent: Wombat\nDisallow: /"), "");
+    let ask = |method: &str, who: &str, accept: &str| {
+        let head =
+            format!("{method} /private HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {who}\r\nAccept: {accept}\r\n\r\n");
+        Client::connect(gate.proxy).send(head).response().status
+    };
+    for (who, status) in [
+        ("Quokka/1.0 (+https://quokka.example)", 200),
+        ("Quokka/1.0 (+https://quokka.example/bot)", 403),
+        ("QuokkaBot/1.0", 403),
+        ("Wombat/1.0 (+https://wombat.example)", 403),
+        (GPTBOT, 403),
+    ] {
+        let requests =
+            [("POST", "*/*"), ("GET", "application/activity+json"), ("GET", "text/html, application/rss+xml")];
+        assert_eq!(requests.map(|(method, accept)| ask(method, who, accept)), [status, status, 403], "{who}");
+    }
+}
+
+#[test]
 fn suspicious_is_only_a_major_browser_that_lacks_what_it_always_sends() {
     let (_setup, gate) = started(RULES, "[browser_check]");
     let safari = "Mozilla/5.0 (Macintosh; Intel Mac OS X 10_15_7) AppleWebKit/605.1.15 (KHTML, like Gecko) Version/17.0 Safari/605.1.15";

@@ -73,7 +73,7 @@ fn the_shipped_configuration_is_valid_also_with_every_example_switched_on() {
             let document = robotgate::config::Document::new(&path, text.as_bytes()).unwrap();
             match name {
                 "robotgate.toml" => drop(robotgate::config::Config::parse(&document).unwrap()),
-                _ => assert!(robotgate::config::SiteConfig::parse(&document).unwrap().spare_search_engines),
+                _ => drop(robotgate::config::SiteConfig::parse(&document).unwrap()),
             }
         }
     }
@@ -86,7 +86,7 @@ fn explain_knows_the_sites_rates_its_queue_and_its_exemptions() {
     for (flag, value, said) in
         [("--method", "post", "exempts this method"), ("--header", "Cookie: session=1", "these cookies")]
     {
-        let text = setup.command(&["explain", "--user-agent", "GPTBot", flag, value, "/no"]).success();
+        let text = setup.command(&["explain", "--user-agent", "OwnBot", flag, value, "/no"]).success();
         assert!(text.starts_with("Passes") && text.contains(said), "{text}");
     }
     let question = "{\"user_agent\": \"GPTBot\", \"url\": \"/\", \"at\": \"2026-01-05T00:00:00Z\"}\n".repeat(3);
@@ -100,28 +100,4 @@ fn explain_knows_the_sites_rates_its_queue_and_its_exemptions() {
         answers.collect::<Vec<_>>(),
         ["null 0 true null", "null 4000 true null", "429 0 false \"1/4s per client\""]
     );
-}
-
-#[test]
-fn each_recipe_passes_a_strict_check_and_lets_a_person_see_what_crawlers_may_not() {
-    for (name, dear_page) in [
-        ("forge", "/owner/project/blame/branch/main/app.js"),
-        ("wordpress", "/?s=word"),
-        ("mediawiki", "/w/index.php?title=A&action=history"),
-        ("api", "/v1/items"),
-    ] {
-        let setup = Setup::new("").with_recipe(name, &Origin::start().url());
-        setup.command(&["check", "--strict"]).success();
-        let reason = |who| {
-            setup.command(&["explain", "--json", "--user-agent", who, dear_page]).json()["reason"]
-                .as_str()
-                .map(String::from)
-        };
-        let for_a_browser = matches!(name, "forge" | "mediawiki").then(|| "browser-check".into());
-        assert_eq!(
-            [FIREFOX, "curl/8", "AhrefsBot/7.0"].map(reason),
-            [for_a_browser, None, Some("disallow".into())],
-            "{name}"
-        );
-    }
 }

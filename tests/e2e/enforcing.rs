@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use crate::support::*;
 
 fn all_three() -> Setup {
@@ -175,6 +177,16 @@ fn an_uncharged_path_that_turns_out_to_be_a_page_is_charged_afterwards() {
 }
 
 #[test]
+fn with_nothing_set_assets_are_free_until_they_turn_out_to_be_pages() {
+    let setup = Setup::new("User-agent: *\nCrawl-delay: 600");
+    setup.origin.serve("/page.css", 200, "Content-Type: text/html\r\n", "<p>");
+    let gate = setup.start();
+    assert_eq!(["/", "/a.css", "/a.js?v=2", "/b?.css"].map(|path| gate.status(GPTBOT, path)), [200, 200, 200, 429]);
+    assert!((0..60).all(|number| gate.status(GPTBOT, &format!("/{number}.png")) == 200));
+    assert_eq!([(); 3].map(|()| gate.status("CCBot", "/page.css")), [200, 200, 429]);
+}
+
+#[test]
 fn a_draft_can_be_enforced_without_being_published() {
     let setup = Setup::new("User-agent: *\nDisallow: /draft").site("mode = 'observe'");
     setup.origin.serve("/robots.txt", 200, "", "# published");
@@ -192,7 +204,7 @@ fn a_draft_can_be_enforced_without_being_published() {
 }
 
 #[test]
-fn a_method_a_header_or_a_cookie_lifts_the_rules_but_not_a_ban() {
+fn a_method_a_header_or_a_cookie_lifts_the_rules_but_not_a_ban_and_not_for_a_known_crawler() {
     let site = "[exempt]\nmethods = ['post']\nheaders = ['Authorization']\ncookies = ['session', 'wp_*', '*UserID']\n\
                 [[rates]]\nrate = '1/1h'\n[bans]\nstrikes = 100";
     let setup = Setup::new("User-agent: *\nDisallow: /").site(site);
@@ -207,13 +219,62 @@ fn a_method_a_header_or_a_cookie_lifts_the_rules_but_not_a_ban() {
         ("Cookie: Session=1; my_session=1; a=session=1; session", 403),
         ("X-HTTP-Method-Override: POST", 403),
     ] {
-        assert_eq!(get(gate.proxy, GPTBOT, "/", &format!("{lines}\r\n")).status, status, "{lines}");
+        let statuses = ["OwnBot/1", GPTBOT].map(|who| get(gate.proxy, who, "/", &format!("{lines}\r\n")).status);
+        assert_eq!(statuses, [status, 403], "{lines}");
     }
-    let post = || {
-        let head = "POST / HTTP/1.1\r\nHost: example.org\r\nUser-Agent: GPTBot\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n";
+    let post = |who| {
+        let head =
+            format!("POST / HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {who}\r\nX-Forwarded-For: 192.0.2.1\r\n\r\n");
         Client::connect(gate.proxy).send(head).response().status
     };
-    assert_eq!([post(), post()], [200; 2]);
+    assert_eq!(["OwnBot/1", "OwnBot/1", GPTBOT].map(post), [200, 200, 403]);
     setup.command(&["bans", "add", "192.0.2.1"]).success();
-    assert_eq!(post(), 403);
+    assert_eq!(post("OwnBot/1"), 403);
+}
+
+#[test]
+fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_in_any_disguise() {
+    for (name, dear_page) in [
+        ("forge", "/owner/project/blame/branch/main/app.js"),
+        ("wordpress", "/?s=word"),
+        ("mediawiki", "/w/index.php?title=A&action=history"),
+        ("api", "/v1/items"),
+    ] {
+        let setup = Setup::new("").with_recipe(name, &Origin::start().url());
+        setup.command(&["check", "--strict"]).success();
+        let (key, language) = (json!({ "Authorization": "x" }), json!({ "Accept-Language": "en" }));
+        let clients = [(FIREFOX, &language), ("curl/8", &language), ("OwnBot/1", &key), ("AhrefsBot/7.0 git/2", &key)];
+        let answers = setup
+            .explain(clients.map(|(who, headers)| json!({ "user_agent": who, "url": dear_page, "headers": headers })));
+        let reasons: Vec<_> = answers.iter().map(|answer| answer["reason"].as_str()).collect();
+        assert_eq!(reasons, [Some("browser-check"), None, None, Some("disallow")], "{name}");
+    }
+}
+
+#[test]
+fn the_mediawiki_recipe_fits_short_urls_and_those_of_a_new_wiki() {
+    let setup = Setup::new("").with_recipe("mediawiki", &Origin::start().url());
+    let paths = [
+        ("/wiki/Main_Page", true),
+        ("/index.php/Main_Page", true),
+        ("/index.php?title=Main_Page", true),
+        ("/mediawiki/index.php/Main_Page", true),
+        ("/load.php?modules=site.styles", true),
+        ("/w/load.php?modules=site.styles", true),
+        ("/api.php?action=login", true),
+        ("/wiki/Special:Random", false),
+        ("/wiki/Main_Page?action=history", false),
+        ("/w/index.php?title=Main_Page", false),
+        ("/index.php?title=Main_Page&action=history", false),
+        ("/index.php?oldid=6", false),
+        ("/index.php?title=Special%3ARecentChanges", false),
+        ("/index.php/Special:RecentChanges", false),
+        ("/index.php/Main_Page?diff=7", false),
+        ("/?title=Main_Page&action=edit", false),
+        ("/mediawiki/index.php?title=Main_Page&action=history", false),
+    ];
+    let answers = setup.explain(paths.map(|(path, _)| json!({ "user_agent": "MJ12bot", "url": path })));
+    for ((path, is_allowed), answer) in paths.iter().zip(answers) {
+        assert_eq!(answer["reason"] != "disallow", *is_allowed, "{path}");
+    }
 }

@@ -37,6 +37,20 @@ fn each_host_is_judged_by_its_own_file_from_its_first_request() {
 }
 
 #[test]
+fn each_host_has_its_own_budgets_for_robots_txt_and_all_share_the_sites_rates() {
+    let setup = virtual_hosts(&format!("{NAMED}\n[[rates]]\npaths = '/dear'\nrate = '1/1h'"));
+    let hosts = ["staging.example.org", "shop.example.org", "blog.example.org"];
+    for host in hosts {
+        setup.origin.serve(&format!("{host}/robots.txt"), 200, "", "User-agent: *\nCrawl-delay: 3600");
+    }
+    let requests = [(0, "/dear"), (1, "/dear"), (1, "/"), (2, "/"), (0, "/"), (1, "/"), (2, "/")];
+    let questions =
+        requests.map(|(host, path)| json!({ "user_agent": GPTBOT, "url": format!("http://{}{path}", hosts[host]) }));
+    let passes: Vec<bool> = setup.explain(questions).iter().map(|answer| answer["status"].is_null()).collect();
+    assert_eq!(passes, [true, false, true, true, false, false, false]);
+}
+
+#[test]
 fn a_file_that_the_site_names_judges_all_of_its_hosts() {
     let setup = Setup::new(PRIVATE).site("hosts = ['example.org', 'www.example.org', '*']");
     let gate = setup.start();
@@ -151,6 +165,10 @@ fn while_a_hosts_file_does_not_come_its_requests_are_answered() {
     assert_eq!(gate.on("slow.example", FIREFOX, "/page"), 200);
     eventually("the fetch hangs", || setup.origin.times_asked("/hold") == 1);
     assert_eq!(gate.on("slow.example", GPTBOT, "/page"), 403);
+    let googlebot = |address| {
+        get(gate.proxy, GOOGLEBOT, "/page", &format!("Host: slow.example\r\nX-Forwarded-For: {address}\r\n")).status
+    };
+    assert_eq!(["66.249.66.1", "192.0.2.1"].map(googlebot), [200, 403], "another host's file refuses no search engine");
     assert!(!gate.process.log().contains("no whole answer"), "it waited until the fetch gave up");
 }
 

@@ -115,7 +115,7 @@ fn the_operators_registry_is_reloaded() {
 
 #[test]
 fn impostors_cannot_spend_the_real_crawlers_budget() {
-    let setup = with_lists(Setup::new("User-agent: *\nCrawl-delay: 3600"), "'google.json'", "ranges = true");
+    let setup = with_lists(Setup::new("User-agent: Googlebot\nCrawl-delay: 3600"), "'google.json'", "ranges = true");
     setup.write("google.json", LIST);
     let gate = setup.start();
     let addresses = ["198.51.100.1", "198.51.100.2", "10.0.0.1", "192.0.2.1", "2001:db8:1::5"];
@@ -123,6 +123,18 @@ fn impostors_cannot_spend_the_real_crawlers_budget() {
     let told: Vec<_> =
         setup.origin.seen().iter().map(|seen| seen.headers.get("robotgate-verification").unwrap().to_owned()).collect();
     assert_eq!(told, ["impostor", "unknown", "verified"]);
+}
+
+#[test]
+fn the_registrys_networks_stand_in_until_the_operators_list_has_come() {
+    let lists = Origin::start();
+    lists.serve("/hold", 200, "", LIST);
+    let setup = with_lists(Setup::new(""), &format!("'{}/hold'", lists.url()), "ranges = true");
+    let gate = setup.start();
+    let both = || ["66.249.66.1", "192.0.2.1"].map(|address| verification(&setup, &gate, address));
+    assert_eq!(both(), ["verified", "unknown"]);
+    lists.release();
+    eventually("the list has come", || both() == ["impostor", "verified"]);
 }
 
 #[test]

@@ -46,7 +46,7 @@ fn each_kind_of_mistake_is_found_on_its_line() {
         ("User-agent: Goglebot\nDisallow: /", "1 misspelt-name"),
         ("User-agent: GPT-Bot\nDisallow: /", "1 misspelt-name"),
         ("User-agent: *\nDisallow: /admin\nUser-agent: AhrefsBot\nCrawl-delay: 5", "3 drops-wildcard"),
-        ("User-agent: *\nCrawl-delay: 10", "2 slows-search"),
+        ("User-agent: Googlebot\nCrawl-delay: 10", "2 slows-search"),
     ] {
         assert_eq!(findings(robots), [expected], "{robots}");
     }
@@ -54,8 +54,12 @@ fn each_kind_of_mistake_is_found_on_its_line() {
 
 #[test]
 fn timing_lines_are_told_in_figures_unless_search_engines_are_spared() {
-    assert!(check("User-agent: *\nCrawl-delay: 10", &[]).success().contains("Googlebot: at most 8,640 pages a day"));
+    assert!(
+        check("User-agent: Googlebot\nCrawl-delay: 10", &[]).success().contains("Googlebot: at most 8,640 pages a day")
+    );
     let setup = Setup::new("User-agent: *\nVisit-time: 0000-0459\nRequest-rate: 1/1m");
+    setup.command(&["check", "--strict"]).success();
+    let setup = setup.site("spare_search_engines = false\nwildcard = ['search', 'fetcher']");
     let said = setup.command(&["check"]).success();
     for words in ["Googlebot: closed for 19 hours a day", "at most 300 pages a day", "can spend its budget"] {
         assert!(said.contains(words), "{said}");

@@ -56,7 +56,7 @@ fn a_robot_that_finds_no_place_in_time_is_shed_and_keeps_its_budget() {
     let mut first = occupy(&setup, &gate);
     let shed = gate.get(GPTBOT, "/");
     assert_eq!((shed.status, shed.header("robotgate-reason"), shed.retry_after()), (503, Some("busy"), 1));
-    assert_eq!(get(gate.proxy, GPTBOT, "/", "Authorization: token\r\n").status, 200);
+    assert_eq!(get(gate.proxy, "OwnBot/1", "/", "Authorization: token\r\n").status, 200);
 
     setup.origin.release();
     first.response();

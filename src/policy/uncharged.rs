@@ -1,0 +1,120 @@
+//! The requests that use no budget: a page's assets, or the paths that a site lists in their place.
+
+use http::StatusCode;
+
+use crate::message::{Headers, is_page};
+use crate::robots::{Limit, PathList, Target};
+use crate::time::Micros;
+
+const ASSET_EXTENSIONS: [&str; 20] = [
+    "apng", "avif", "bmp", "css", "eot", "gif", "ico", "jpeg", "jpg", "js", "jxl", "mjs", "otf", "png", "svg", "svgz",
+    "ttf", "webp", "woff", "woff2",
+];
+
+/// A program with such a name gets the rest of the path, as in `/index.php/Main_Page/a.css`.
+const PROGRAM_EXTENSIONS: [&str; 10] = ["asp", "aspx", "cfm", "cgi", "do", "htm", "html", "jsp", "php", "pl"];
+
+/// Under these, a forge has a page for each file of a repository.
+const FORGE_VIEWS: [&str; 6] = ["blame", "blob", "branch", "commit", "commits", "tree"];
+
+/// A first page brings many assets. Later pages share most of theirs with it.
+const ASSETS_OF_A_FIRST_PAGE: u32 = 50;
+const ASSETS_OF_A_LATER_PAGE: u32 = 10;
+
+#[derive(Debug)]
+pub enum Uncharged {
+    Assets,
+    Paths(PathList),
+}
+
+impl Uncharged {
+    pub fn contains(&self, method: &str, target: &Target) -> bool {
+        match self {
+            Self::Assets => matches!(method, "GET" | "HEAD") && is_asset(target),
+            Self::Paths(paths) => paths.contains(target),
+        }
+    }
+
+    /// Whether this answer shows that an uncharged request must be charged after all.
+    pub fn is_charged_for(&self, status: StatusCode, headers: Headers) -> bool {
+        is_page(status, headers) || matches!(self, Self::Assets) && status.is_success() && headers.announce_json()
+    }
+}
+
+/// How many assets go with a limit on pages, where no answer shows which of them are really pages.
+pub fn asset_allowance(pages: Limit) -> Limit {
+    Limit {
+        interval: (pages.interval / ASSETS_OF_A_LATER_PAGE).max(Micros(1)),
+        burst: pages.burst.saturating_mul(ASSETS_OF_A_FIRST_PAGE),
+        line: pages.line,
+    }
+}
+
+/// A style, a script, an image or a font.
+pub fn is_asset(target: &Target) -> bool {
+    names_a_file(target, &ASSET_EXTENSIONS)
+}
+
+/// Whether every form of the path has one of these extensions, and nothing in it says that it is a page all the same.
+pub fn names_a_file(target: &Target, extensions: &[&str]) -> bool {
+    target.always(|form| {
+        let path = &form[..memchr::memchr(b'?', form).unwrap_or(form.len())];
+        let mut segments = path.rsplit(|byte| *byte == b'/');
+        let name = segments.next().unwrap_or_default();
+        has_extension(name, extensions)
+            // A wiki has pages such as `File:Cat.png`.
+            && !name.contains(&b':')
+            // An origin that decodes twice would take what follows for a query or a fragment.
+            && !path.contains(&b'#')
+            && !path.windows(3).any(|escape| escape == b"%3F")
+            && !segments.any(|folder| has_extension(folder, &PROGRAM_EXTENSIONS) || is_among(folder, &FORGE_VIEWS))
+    })
+}
+
+fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
+    memchr::memrchr(b'.', name).is_some_and(|dot| dot > 0 && is_among(&name[dot + 1..], extensions))
+}
+
+fn is_among(word: &[u8], words: &[&str]) -> bool {
+    words.iter().any(|listed| word.eq_ignore_ascii_case(listed.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::robots::Case;
+
+    fn is_uncharged(method: &str, path: &str) -> bool {
+        Uncharged::Assets.contains(method, &Target::new(path.as_bytes(), Case::Sensitive))
+    }
+
+    #[test]
+    fn an_asset_is_known_by_its_extension_in_any_case_and_with_any_query() {
+        for path in ["/a.css", "/static/app.min.js?v=3", "/DCIM/CAT.JPG", "/f/a%20b.woff2", "//img/a.webp?w=300"] {
+            assert!(is_uncharged("GET", path), "{path}");
+        }
+    }
+
+    #[test]
+    fn an_extension_does_not_make_an_asset_of_a_page() {
+        for path in [
+            "/page?.css",
+            "/page?file=a.css",
+            "/page;.css",
+            "/page;a.css",
+            "/page/.css",
+            "/page%3Fa.css",
+            "/page%23a.css",
+            "/a.css/../page",
+            "/a.css/page",
+            "/index.php/Main_Page/a.css",
+            "/index.php%2Fa.css",
+            "/wiki/File%3ACat.png",
+            "/owner/project/blame/main/app.js",
+            "/report.pdf",
+        ] {
+            assert!(!is_uncharged("GET", path), "{path}");
+        }
+        assert!(!is_uncharged("POST", "/a.css"));
+    }
+}
