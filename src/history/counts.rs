@@ -1,5 +1,7 @@
 //! A site's totals and its clients' counts, in each tier.
 
+use std::cell::OnceCell;
+
 use anyhow::Result;
 use foldhash::HashMap;
 use rusqlite::{Connection, OptionalExtension, Params};
@@ -14,9 +16,15 @@ const MAX_LISTED_NAMES: usize = 500;
 /// A step, its start, and a site.
 type Key<'a> = (i64, i64, &'a str);
 
+/// A client that is to be added, with its row for the tiers that do not have it yet.
+struct Addition<'a> {
+    client: &'a ClientActivity,
+    data: OnceCell<String>,
+}
+
 pub fn add(database: &Connection, now: i64, site: &str, activity: &Activity) -> Result<()> {
-    let keys = TIERS.map(|(step, _)| (step, floor(now, step), site));
-    keys.into_iter().try_for_each(|key| add_to_step(database, key, &activity.totals, &activity.clients))
+    let (keys, clients) = (TIERS.map(|(step, _)| (step, floor(now, step), site)), Addition::all(&activity.clients));
+    keys.into_iter().try_for_each(|key| add_to_step(database, key, &activity.totals, &clients))
 }
 
 /// Adds all counts to another database.
@@ -25,7 +33,7 @@ pub fn copy(from: &Connection, to: &Connection) -> Result<()> {
     for row in select.query_map([], |row| <(i64, i64, String, String)>::try_from(row))? {
         let (step, start, site, totals) = row?;
         let key = (step, start, &*site);
-        add_to_step(to, key, &serde_json::from_str(&totals)?, &clients_in_step(from, key)?)?;
+        add_to_step(to, key, &serde_json::from_str(&totals)?, &Addition::all(&clients_in_step(from, key)?))?;
     }
     Ok(())
 }
@@ -47,7 +55,7 @@ pub fn shorten_lists(database: &Connection, most: i64, up_to: i64, kind: Option<
     Ok(())
 }
 
-fn add_to_step(database: &Connection, key: Key, more: &Totals, clients: &[ClientActivity]) -> Result<()> {
+fn add_to_step(database: &Connection, key: Key, more: &Totals, clients: &[Addition]) -> Result<()> {
     let sql = "SELECT data FROM totals WHERE (step, start, site) = (?1, ?2, ?3)";
     let mut totals: Totals = read_one(database, sql, key)?.unwrap_or_default();
     totals.merge(more);
@@ -60,53 +68,53 @@ fn add_to_step(database: &Connection, key: Key, more: &Totals, clients: &[Client
 }
 
 /// Keeps the heaviest, as `Heaviest` does in memory. Says whether any had to go.
-fn add_clients(database: &Connection, key: Key, kind: NameKind, clients: &[ClientActivity]) -> Result<bool> {
+fn add_clients(database: &Connection, key: Key, kind: NameKind, additions: &[Addition]) -> Result<bool> {
     let ((step, start, site), room, kind_name) = (key, room_for(kind) as i64, <&str>::from(kind));
-    let mut newcomers = Vec::new();
-    for client in clients.iter().filter(|client| client.name_kind == kind) {
-        let sql = "SELECT data FROM clients WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)";
-        let Some(mut saved) = read_one::<ClientActivity>(database, sql, (step, start, site, kind_name, &client.name))?
-        else {
-            newcomers.push(client);
-            continue;
-        };
-        saved.merge(client);
-        database
-            .prepare_cached(
-                "UPDATE clients SET weight = weight + ?6, data = ?7
-                 WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)",
-            )?
-            .execute((
-                step,
-                start,
-                site,
-                kind_name,
-                &client.name,
-                client.weight() as i64,
-                serde_json::to_string(&saved)?,
-            ))?;
+    let mut newcomers: Vec<_> = additions.iter().filter(|addition| addition.client.name_kind == kind).collect();
+    if newcomers.is_empty() {
+        return Ok(false);
+    }
+    let list = (step, start, site, kind_name);
+    let sql = "SELECT 1 FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4)";
+    if database.prepare_cached(sql)?.exists(list)? {
+        for addition in std::mem::take(&mut newcomers) {
+            if !add_to_saved(database, key, addition.client)? {
+                newcomers.push(addition);
+            }
+        }
     }
     if newcomers.is_empty() {
         return Ok(false);
     }
-    let lightest_if_full: Option<i64> = database
+    let (count, lightest): (i64, i64) = database
         .prepare_cached(
-            "SELECT iif(count(*) >= ?5, min(weight), NULL) FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4)",
+            "SELECT count(*), ifnull(min(weight), 0) FROM clients WHERE (step, start, site, kind) = (?1, ?2, ?3, ?4)",
         )?
-        .query_row((step, start, site, kind_name, room), |row| row.get(0))?;
-    for client in newcomers {
-        let weight = lightest_if_full.unwrap_or(0) + client.weight() as i64;
-        database.prepare_cached("REPLACE INTO clients VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?.execute((
-            step,
-            start,
-            site,
-            kind_name,
-            &client.name,
-            weight,
-            serde_json::to_string(client)?,
-        ))?;
+        .query_row(list, |row| row.try_into())?;
+    let first_weight = if count >= room { lightest } else { 0 };
+    let mut insert = database.prepare_cached("REPLACE INTO clients VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?;
+    for addition in &newcomers {
+        let weight = first_weight + addition.client.weight() as i64;
+        insert.execute((step, start, site, kind_name, &addition.client.name, weight, addition.data()?))?;
     }
-    keep_heaviest(database, key, kind_name, room)
+    Ok(count + newcomers.len() as i64 > room && keep_heaviest(database, key, kind_name, room)?)
+}
+
+/// Says whether the client had a row.
+fn add_to_saved(database: &Connection, (step, start, site): Key, client: &ClientActivity) -> Result<bool> {
+    let (kind, name) = (<&str>::from(client.name_kind), &client.name);
+    let sql = "SELECT data FROM clients WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)";
+    let Some(mut saved) = read_one::<ClientActivity>(database, sql, (step, start, site, kind, name))? else {
+        return Ok(false);
+    };
+    saved.merge(client);
+    database
+        .prepare_cached(
+            "UPDATE clients SET weight = weight + ?6, data = ?7
+             WHERE (step, start, site, kind, name) = (?1, ?2, ?3, ?4, ?5)",
+        )?
+        .execute((step, start, site, kind, name, client.weight() as i64, serde_json::to_string(&saved)?))?;
+    Ok(true)
 }
 
 /// Says whether any had to go.
@@ -164,4 +172,18 @@ fn clients_in_step(database: &Connection, key: Key) -> Result<Vec<ClientActivity
 fn read_one<T: DeserializeOwned>(database: &Connection, sql: &str, key: impl Params) -> Result<Option<T>> {
     let data: Option<String> = database.prepare_cached(sql)?.query_row(key, |row| row.get(0)).optional()?;
     Ok(data.and_then(|data| serde_json::from_str(&data).ok()))
+}
+
+impl<'a> Addition<'a> {
+    fn all(clients: &'a [ClientActivity]) -> Vec<Self> {
+        clients.iter().map(|client| Self { client, data: OnceCell::new() }).collect()
+    }
+
+    fn data(&self) -> Result<&str> {
+        if let Some(data) = self.data.get() {
+            return Ok(data);
+        }
+        let data = serde_json::to_string(self.client)?;
+        Ok(self.data.get_or_init(|| data))
+    }
 }

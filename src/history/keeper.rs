@@ -35,6 +35,8 @@ pub struct History {
     /// Apart from the state, so that a scrape need not wait for a stalled disk.
     is_ok: AtomicBool,
     progress: AtomicU64,
+    /// Other threads then leave the rest to the last save, which would otherwise wait for one of a low priority.
+    is_closing: AtomicBool,
 }
 
 struct State {
@@ -42,6 +44,7 @@ struct State {
     /// Taken from the sites, and not yet saved. Until it is, they go on counting by themselves.
     unsaved: VecDeque<Batch>,
     save_problem: Option<String>,
+    has_new_refusals: bool,
     has_expired_addresses: bool,
 }
 
@@ -59,8 +62,15 @@ impl History {
     pub(super) fn with_capacity(dir: Option<&StateDir>, capacity: Capacity) -> Result<Self> {
         let storage = Storage::open(dir.map(StateDir::history), capacity)?;
         let is_ok = storage.open_problem.is_none().into();
-        let state = State { storage, unsaved: VecDeque::new(), save_problem: None, has_expired_addresses: false };
-        Ok(Self { state: Mutex::new(state), cleaning: Mutex::default(), is_ok, progress: AtomicU64::new(0) })
+        let state = State {
+            storage,
+            unsaved: VecDeque::new(),
+            save_problem: None,
+            has_new_refusals: false,
+            has_expired_addresses: false,
+        };
+        let (cleaning, progress, is_closing) = Default::default();
+        Ok(Self { state: Mutex::new(state), cleaning, is_ok, progress, is_closing })
     }
 
     /// Call at least once a minute. A minute without a call is a gap.
@@ -70,9 +80,10 @@ impl History {
         keep_addresses: Duration,
         sites: impl Iterator<Item = (&'a Arc<str>, &'a SiteStats)>,
     ) {
-        let saved = self.save_unsaved(keep_addresses).and_then(|()| {
+        let goes_on = || !self.is_closing.load(Relaxed);
+        let saved = self.save_while(goes_on, keep_addresses).and_then(|()| {
             self.lock().take_activity(now, sites);
-            self.save_unsaved(keep_addresses)
+            self.save_while(goes_on, keep_addresses)
         });
         self.note_result(saved);
     }
@@ -84,9 +95,10 @@ impl History {
         keep_addresses: Duration,
         sites: impl Iterator<Item = (&'a Arc<str>, &'a SiteStats)>,
     ) {
+        self.is_closing.store(true, Relaxed);
         self.lock().take_activity(now, sites);
         for attempt in 1..=LAST_SAVE_ATTEMPTS {
-            let Err(error) = self.save_unsaved(keep_addresses) else { break };
+            let Err(error) = self.save_while(|| true, keep_addresses) else { break };
             let state = self.lock();
             let lost = state.unsaved_requests();
             if lost == 0 {
@@ -160,15 +172,16 @@ impl History {
         state
     }
 
-    fn save_unsaved(&self, keep_addresses: Duration) -> Result<()> {
+    fn save_while(&self, goes_on: impl Fn() -> bool, keep_addresses: Duration) -> Result<()> {
         self.lock().storage.reopen_if_needed()?;
-        loop {
-            let Some(time) = self.lock().save_next_batch(keep_addresses)? else { return Ok(()) };
+        while goes_on() {
+            let Some(time) = self.lock().save_next_batch(keep_addresses)? else { break };
             self.make_room(time)?;
         }
+        Ok(())
     }
 
-    /// Starts a batch's worth below the capacity, and frees enough that it is seldom needed.
+    /// Begins below the capacity, which leaves room for the next batch, and frees enough that it is seldom needed.
     fn make_room(&self, now: Timestamp) -> Result<()> {
         let capacity = self.lock().storage.capacity();
         let mut most = capacity.bytes / 16 * 15;
@@ -233,7 +246,7 @@ impl State {
     /// Gives the batch's time, or `None` if all is saved.
     fn save_next_batch(&mut self, keep_addresses: Duration) -> Result<Option<Timestamp>> {
         let Some(&Batch { time, ref activities }) = self.unsaved.front() else { return Ok(None) };
-        let (now, capacity) = (time.as_second(), self.storage.capacity());
+        let (now, capacity, is_last) = (time.as_second(), self.storage.capacity(), self.unsaved.len() == 1);
         let is_new_minute = self.storage.change(|database| {
             let is_new_minute = tiers::note_running(database, now)?;
             if is_new_minute {
@@ -243,13 +256,16 @@ impl State {
                 counts::add(database, now, site, activity)?;
                 refusals::add(database, site, &activity.refusals)?;
             }
-            if activities.iter().any(|(_, activity)| !activity.refusals.is_empty()) {
+            self.has_new_refusals |= activities.iter().any(|(_, activity)| !activity.refusals.is_empty());
+            // This sorts them all, so it is done once for a save.
+            if self.has_new_refusals && is_last {
                 refusals::keep_at_most(database, capacity.refusals)?;
             }
             self.has_expired_addresses |= refusals::expire(database, now - keep_addresses.as_secs() as i64)?;
             Ok(is_new_minute)
         })?;
         self.unsaved.pop_front();
+        self.has_new_refusals &= !is_last;
         // Until then, the write-ahead log and the file still hold the deleted addresses.
         if is_new_minute && std::mem::take(&mut self.has_expired_addresses) {
             self.storage.checkpoint()?;
