@@ -170,8 +170,9 @@ fn the_manual_has_every_metric_and_no_other() {
 
 #[test]
 fn the_manuals_links_lead_somewhere() {
-    for page in
-        files(root().join("docs"), "md").into_iter().chain(["README.md", "SECURITY.md", "CHANGELOG.md"].map(|name| root().join(name)))
+    for page in files(root().join("docs"), "md")
+        .into_iter()
+        .chain(["README.md", "SECURITY.md", "CHANGELOG.md"].map(|name| root().join(name)))
     {
         for link in read(&page)
             .split("](")

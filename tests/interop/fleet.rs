@@ -302,7 +302,7 @@ fn the_keys_of_the_first_release_are_read_whole() {
     let [(_setup, gate)] = fleet(DAILY, port, PATIENT);
     let status = |(address, who)| gate.from(address, who, "/").status;
     let crawlers =
-        [("192.0.2.9", GPTBOT), ("192.0.2.9", "MadeUpBot"), ("198.51.100.2", "OtherBot"), ("192.0.2.9", "CCBot")];
+        [("20.171.207.1", GPTBOT), ("192.0.2.9", "MadeUpBot"), ("198.51.100.2", "OtherBot"), ("192.0.2.9", "CCBot")];
     assert_eq!(crawlers.map(status), [429, 429, 429, 200]);
     let people = ["192.0.2.1", "2001:db8::7", "192.0.2.2"].map(|address| (address, FIREFOX));
     eventually("two bans hold and one is lifted", || people.map(status) == [403, 403, 200]);
