@@ -12,7 +12,7 @@ use super::check_limits::check_limits;
 use super::offline::Offline;
 use super::output::{say, say_json};
 use super::own_listener::leads_to_own_listener;
-use crate::config::{Config, HostPattern, ListenMode, Problem};
+use crate::config::{Config, ListenMode, Problem};
 use crate::diagnostic::{Code, Mistake, Severity};
 use crate::gate::Gate;
 use crate::policy::{Mode, group_allowing, lint};
@@ -127,15 +127,6 @@ fn of_site(health: &SiteHealth, site: &Site, config: &Config) -> Vec<Problem> {
     let Some(path) = &health.path else { return Vec::new() };
     let own = &site.config;
     let findings = [
-        (
-            own.robots.is_none()
-                && !own.upstream.is_empty()
-                && own.hosts.iter().any(|host| !matches!(host, HostPattern::Exact(_))),
-            Mistake::new(
-                "one host's robots.txt is enforced on all of this site's wildcard hosts",
-                "name it with `robots`, or make a site of each host",
-            ),
-        ),
         (
             own.upstream.is_empty() && !config.listens_as(ListenMode::ForwardAuth),
             Mistake::new("the site has no upstream, so it gets 421", "add `upstream`, or a forward-auth listener"),
