@@ -2,7 +2,9 @@
 //!
 //! The site's own lines come first, since crawlers may stop reading at 500 KiB.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -10,8 +12,20 @@ use bytes::Bytes;
 use super::line_sources::LineSources;
 use super::rules::Rules;
 use crate::client::{Class, Purpose, Registry, Unenforceable, unenforceable};
-use crate::robots::{Block, Case, JoinedGroup, Line, MAX_ROBOTS_BYTES, Robots, in_rfc_form};
+use crate::robots::{
+    Group, JoinedGroup, JoinedLine, Line, MAX_ROBOTS_BYTES, NameLookup, Robots, in_rfc_form, line_in_rfc_form,
+};
 use crate::text::printable;
+
+/// No group is begun past the largest robots.txt that is read, and none ends past this.
+const MAX_COMPOSED_BYTES: usize = MAX_ROBOTS_BYTES as usize + (2 << 20);
+
+/// A site with additions holds its rules twice. Only a file of many megabytes of very short lines compiles to more than this.
+const MAX_OWN_MEMORY_BYTES: usize = 56 << 20;
+
+/// An added group's blank line, comment and rule take no less, and nor does a name's line besides the name.
+const MIN_GROUP_BYTES: usize = 24;
+const NAME_LINE_BYTES: usize = "User-agent: \n".len();
 
 /// A preset, a file or a list.
 #[derive(Clone, PartialEq)]
@@ -31,22 +45,24 @@ pub struct Composition {
     line_count: Line,
 }
 
-/// One file in the RFC's form, with its blocks found by name.
-struct Source {
+/// One file, with its groups found by name.
+struct Source<'a> {
     /// `None` for the site's own.
     label: Option<Arc<str>>,
-    robots: Robots,
-    blocks: Vec<Block>,
-    /// By the name in lower case: each block's place, and the line that has the name.
-    places: HashMap<String, Vec<(usize, Line)>>,
-    shut_out: HashSet<String>,
+    robots: &'a Robots,
+    names: NameLookup<'a>,
+    /// The places of the names that are left out.
+    excepted: Vec<usize>,
+    /// The place of `*`, and its [`Self::fingerprint`].
+    wildcard: Option<(usize, u64)>,
 }
 
-/// Names that get the same lines.
-enum Treatment<'a> {
-    ShutOut(&'a Source),
-    /// For each source, the name whose lines apply.
-    Joined(Vec<String>),
+/// For names that get the same lines.
+enum Treatment {
+    /// By the source with this number.
+    ShutOut(usize),
+    /// For each source, the place of the name whose lines apply.
+    Joined(Vec<Option<usize>>),
 }
 
 impl Addition {
@@ -59,120 +75,103 @@ impl Addition {
 
 /// `except` has the names that are to be left out of the additions.
 pub fn compose(own: &Rules, additions: &[Addition], except: &[String], registry: &Registry) -> Composition {
-    let (text, case) = (in_rfc_form(&own.robots), own.robots.case());
-    let mut sources = vec![Source::new(None, &text, case, &[])];
-    sources.extend(additions.iter().map(|addition| {
-        let text = in_rfc_form(&Robots::parse(&addition.text, case));
-        Source::new(Some(Arc::clone(&addition.label)), &text, case, except)
-    }));
+    let fits = own.memory_bytes() <= MAX_OWN_MEMORY_BYTES;
+    let Some(text) = fits.then(|| in_rfc_form(&own.robots, MAX_COMPOSED_BYTES)).flatten() else {
+        return Composition::without_additions(own);
+    };
+    let files: Vec<Robots> = additions.iter().map(|addition| Robots::new(&addition.text, own.robots.case())).collect();
+    let added = additions
+        .iter()
+        .zip(&files)
+        .map(|(addition, file)| Source::new(Some(Arc::clone(&addition.label)), file, except));
+    let sources: Vec<Source> = std::iter::once(Source::new(None, &own.robots, &[])).chain(added).collect();
 
     let mut composition = Composition::starting_with(text);
     composition.add_to_wildcard(&sources);
-    for (treatment, names) in added_names(own, &sources, registry) {
-        if composition.text.len() as u64 > MAX_ROBOTS_BYTES {
+    for (treatment, names) in composition.added_names(own, &sources, registry) {
+        let is_added = composition.text.len() as u64 <= MAX_ROBOTS_BYTES
+            && match treatment {
+                Treatment::ShutOut(at) => composition.add_group(&sources, at, &names, None),
+                Treatment::Joined(places) => {
+                    let names_it = |at: &usize| places[*at].is_some() && places[*at] != sources[*at].wildcard_place();
+                    let joined = composition.join(&sources, &places);
+                    composition.add_group(
+                        &sources,
+                        (1..sources.len()).find(names_it).unwrap_or(0),
+                        &names,
+                        Some(&joined),
+                    )
+                }
+            };
+        if !is_added {
             composition.is_cut_short = true;
             break;
-        }
-        match treatment {
-            Treatment::ShutOut(source) => {
-                composition.add_group(&source.label, &names, &[(source.label.as_ref(), b"Disallow: /")], &[]);
-            }
-            Treatment::Joined(keys) => {
-                let named_by = sources[1..].iter().zip(&keys[1..]).find(|(_, key)| *key != "*");
-                let joined = composition.join(&sources, &keys);
-                let label = named_by.and_then(|(source, _)| source.label.clone());
-                composition.add_group(&label, &names, &joined.rules(), &joined.other_lines);
-            }
         }
     }
     composition
 }
 
-/// In the order of the additions.
-fn added_names<'a>(own: &Rules, sources: &'a [Source], registry: &Registry) -> Vec<(Treatment<'a>, Vec<&'a str>)> {
-    let mut groups: Vec<(Treatment, Vec<&str>)> = Vec::new();
-    let mut place_of_blocks: HashMap<Vec<Vec<usize>>, usize> = HashMap::new();
-    let mut seen = HashSet::new();
-    for name in sources[1..].iter().flat_map(|source| source.robots.named()).map(|group| group.name.as_str()) {
-        let key = name.to_ascii_lowercase();
-        if !seen.insert(key.clone()) || !may_be_added(&key, sources, registry) {
-            continue;
-        }
-        let (treatment, blocks) = match sources.iter().position(|source| source.shut_out.contains(&key)) {
-            Some(at) => (Treatment::ShutOut(&sources[at]), vec![vec![at]]),
-            None => {
-                let keys = keys_for(name, own, sources, registry);
-                let blocks = sources.iter().zip(&keys).map(|(source, key)| source.fingerprint(key)).collect();
-                (Treatment::Joined(keys), blocks)
-            }
-        };
-        let place = *place_of_blocks.entry(blocks).or_insert_with(|| {
-            groups.push((treatment, Vec::new()));
-            groups.len() - 1
-        });
-        groups[place].1.push(name);
-    }
-    groups
-}
-
-fn may_be_added(key: &str, sources: &[Source], registry: &Registry) -> bool {
+fn may_be_added(name: &str, sources: &[Source], registry: &Registry) -> bool {
     // Google's parser reads only the first word of a name, and would merge the two groups.
-    let first_word = key.split(' ').next().unwrap_or_default();
-    let is_the_sites_own = [key, first_word].iter().any(|name| sources[0].places.contains_key(*name));
-    let changes_something = sources[1..]
-        .iter()
-        .any(|source| source.places.contains_key(key) && (source.restricts(key) || source.restricts("*")));
-    !is_the_sites_own && changes_something && unenforceable(key, registry) != Some(Unenforceable::Boilerplate)
+    let first_word = name.split(' ').next().unwrap_or_default();
+    let is_the_sites_own = [name, first_word].iter().any(|name| sources[0].place(name).is_some());
+    let changes_something = sources[1..].iter().any(|source| {
+        source.place(name).is_some_and(|place| source.group(place).restricts() || source.restricts_wildcard())
+    });
+    !is_the_sites_own && changes_something && unenforceable(name, registry) != Some(Unenforceable::Boilerplate)
 }
 
-/// A crawler reads only one group, so its new one must repeat the one that it had.
-fn keys_for(name: &str, own: &Rules, sources: &[Source], registry: &Registry) -> Vec<String> {
+/// Also gives what is equal for two names only if they get the same lines.
+fn treatment_of(name: &str, own: &Rules, sources: &[Source], registry: &Registry) -> (Treatment, Vec<u64>) {
+    let shuts_it_out = |source: &Source| source.place(name).is_some_and(|place| source.group(place).shuts_out());
+    if let Some(at) = sources.iter().position(shuts_it_out) {
+        return (Treatment::ShutOut(at), vec![at as u64]);
+    }
+    // A crawler reads only one group, so its new one must repeat the one that it had.
     let earlier = own.bind(&registry.identify(name.as_bytes()), &Class::ALL);
-    let key = name.to_ascii_lowercase();
-    let of_additions = sources[1..].iter().map(|source| if source.places.contains_key(&key) { &key } else { "*" });
-    let of_own = earlier.map_or("*", |binding| &binding.group.name);
-    std::iter::once(of_own).chain(of_additions).map(str::to_ascii_lowercase).collect()
+    let of_own = earlier.and_then(|binding| sources[0].place(&binding.group.name));
+    let of_additions = sources[1..].iter().map(|source| source.place(name).or(source.wildcard_place()));
+    let places: Vec<Option<usize>> = std::iter::once(of_own).chain(of_additions).collect();
+    let fingerprints =
+        sources.iter().zip(&places).map(|(source, place)| place.map_or(0, |place| source.fingerprint(place)));
+    let fingerprints = fingerprints.collect();
+    (Treatment::Joined(places), fingerprints)
 }
 
-impl Source {
-    fn new(label: Option<Arc<str>>, text: &[u8], case: Case, except: &[String]) -> Self {
-        let robots = Robots::parse(text, case);
-        let blocks = robots.blocks();
-        let mut places: HashMap<String, Vec<(usize, Line)>> = HashMap::new();
-        for (place, block) in blocks.iter().enumerate() {
-            for (name, line) in &block.names {
-                places.entry(name.to_ascii_lowercase()).or_default().push((place, *line));
-            }
-        }
-        places.values_mut().for_each(|places| places.dedup_by_key(|(place, _)| *place));
-        except.iter().for_each(|name| _ = places.remove(&name.trim().to_ascii_lowercase()));
-        let shut_out =
-            robots.named().iter().filter(|group| group.shuts_out()).map(|group| group.name.to_ascii_lowercase());
-        let shut_out = shut_out.filter(|key| places.contains_key(key)).collect();
-        Self { label, robots, blocks, places, shut_out }
+impl<'a> Source<'a> {
+    fn new(label: Option<Arc<str>>, robots: &'a Robots, except: &[String]) -> Self {
+        let names = robots.compiled().lookup();
+        let excepted = except.iter().filter_map(|name| names.place(name.trim())).collect();
+        let source = Self { label, robots, names, excepted, wildcard: None };
+        Self { wildcard: source.place("*").map(|place| (place, source.fingerprint(place))), ..source }
     }
 
-    fn blocks_for(&self, key: &str) -> Vec<(&Block, Line)> {
-        self.places.get(key).into_iter().flatten().map(|(place, line)| (&self.blocks[*place], *line)).collect()
+    fn place(&self, name: &str) -> Option<usize> {
+        self.names.place(name).filter(|place| !self.excepted.contains(place))
+    }
+
+    fn wildcard_place(&self) -> Option<usize> {
+        self.wildcard.map(|(place, _)| place)
+    }
+
+    fn group(&self, place: usize) -> Group {
+        self.robots.compiled().build(place)
+    }
+
+    fn restricts_wildcard(&self) -> bool {
+        self.wildcard.is_some() && self.robots.wildcard().is_some_and(Group::restricts)
     }
 
     /// Equal for two names only if this file says the same to both.
-    fn fingerprint(&self, key: &str) -> Vec<usize> {
-        let blocks = self.blocks_for(key).into_iter();
-        let signals_above = |block: &Block, named_at| block.signals.partition_point(|signal| signal.line < named_at);
-        blocks.flat_map(|(block, named_at)| [block.first_line as usize, signals_above(block, named_at)]).collect()
-    }
-
-    fn restricts(&self, key: &str) -> bool {
-        self.blocks_for(key).iter().any(|(block, _)| {
-            block.rules.iter().any(|rule| !rule.allow)
-                || !block.timing.is_empty()
-                || block.signals.iter().any(|signal| signal.forbids_anything())
-        })
+    fn fingerprint(&self, place: usize) -> u64 {
+        if let Some((_, known)) = self.wildcard.filter(|(of_wildcard, _)| *of_wildcard == place) {
+            return known;
+        }
+        let mut hasher = DefaultHasher::new();
+        self.robots.compiled().block_marks(place).for_each(|mark| mark.hash(&mut hasher));
+        hasher.finish()
     }
 }
-
-type Label<'a> = Option<&'a Arc<str>>;
 
 impl Composition {
     fn starting_with(mut text: Vec<u8>) -> Self {
@@ -183,53 +182,118 @@ impl Composition {
         Self { text, sources: LineSources::after(line_count), left_out: Vec::new(), is_cut_short: false, line_count }
     }
 
-    /// RFC 9309 merges this group with the site's own for `*`, so it has the new lines only.
-    fn add_to_wildcard(&mut self, sources: &[Source]) {
-        let Some(first) = sources[1..].iter().find(|source| source.restricts("*")) else { return };
-        let joined = self.join(sources, &vec!["*".into(); sources.len()]);
-        let [rules, other_lines] = [joined.rules(), joined.other_lines].map(|mut lines| {
-            lines.retain(|(label, _)| label.is_some());
-            lines
-        });
-        self.add_group(&first.label, &["*"], &rules, &other_lines);
+    fn without_additions(own: &Rules) -> Self {
+        Self {
+            text: own.bytes.to_vec(),
+            sources: LineSources::OWN,
+            left_out: Vec::new(),
+            is_cut_short: true,
+            line_count: 0,
+        }
     }
 
-    fn join<'a>(&mut self, sources: &'a [Source], keys: &[String]) -> JoinedGroup<'a, Label<'a>> {
-        let mut joined = JoinedGroup::default();
-        for (source, key) in sources.iter().zip(keys) {
-            joined.tighten(source.label.as_ref(), &source.robots, &source.blocks_for(key));
+    /// In the order of the additions, and no more than could fit.
+    fn added_names<'a>(
+        &mut self,
+        own: &Rules,
+        sources: &[Source<'a>],
+        registry: &Registry,
+    ) -> Vec<(Treatment, Vec<Cow<'a, str>>)> {
+        let (mut groups, mut length) = (Vec::<(Treatment, Vec<_>)>::new(), self.text.len());
+        let mut group_of_fingerprints: HashMap<Vec<u64>, usize> = HashMap::new();
+        for (at, source) in sources.iter().enumerate().skip(1) {
+            let of_source = source.robots.compiled();
+            for name in of_source.named_places().map(|place| of_source.name(place)) {
+                let is_new = sources[1..at].iter().all(|earlier| earlier.names.place(&name).is_none());
+                if !is_new || !may_be_added(&name, sources, registry) {
+                    continue;
+                }
+                let (treatment, fingerprints) = treatment_of(&name, own, sources, registry);
+                let group = group_of_fingerprints.get(&fingerprints).copied();
+                length += NAME_LINE_BYTES + name.len() + if group.is_none() { MIN_GROUP_BYTES } else { 0 };
+                if length > MAX_COMPOSED_BYTES {
+                    self.is_cut_short = true;
+                    return groups;
+                }
+                match group {
+                    Some(group) => groups[group].1.push(name),
+                    None => {
+                        group_of_fingerprints.insert(fingerprints, groups.len());
+                        groups.push((treatment, vec![name]));
+                    }
+                }
+            }
         }
-        for (label, line) in joined.left_out.iter().filter_map(|(label, line)| Some(((*label)?, line))) {
-            if self.left_out.iter().all(|(earlier, _)| earlier != label) {
-                self.left_out.push((Arc::clone(label), printable(line, 200).into_owned()));
+        groups
+    }
+
+    /// RFC 9309 merges this group with the site's own for `*`, so it has the new lines only.
+    fn add_to_wildcard(&mut self, sources: &[Source]) {
+        let Some(first) = (1..sources.len()).find(|at| sources[*at].restricts_wildcard()) else { return };
+        let mut joined = self.join(sources, &sources.iter().map(Source::wildcard_place).collect::<Vec<_>>());
+        joined.rules.retain(|line| line.file > 0);
+        joined.other_lines.retain(|line| line.file > 0);
+        self.is_cut_short |= !self.add_group(sources, first, &["*".into()], Some(&joined));
+    }
+
+    fn join<'a>(&mut self, sources: &[Source<'a>], places: &[Option<usize>]) -> JoinedGroup<'a> {
+        let mut joined = JoinedGroup::default();
+        for (source, place) in sources.iter().zip(places) {
+            joined.tighten(source.robots, place.map(|place| source.group(place)).as_ref());
+        }
+        for line in &joined.left_out {
+            let (label, text) = written(sources, line);
+            if let Some(label) = label.filter(|label| self.left_out.iter().all(|(earlier, _)| earlier != *label)) {
+                self.left_out.push((Arc::clone(label), printable(&text, 200).into_owned()));
             }
         }
         joined
     }
 
+    /// Says whether it fits. Without `joined` lines, the group disallows everything.
     fn add_group(
         &mut self,
-        label: &Option<Arc<str>>,
-        names: &[&str],
-        rules: &[(Label, &[u8])],
-        other_lines: &[(Label, &[u8])],
-    ) {
+        sources: &[Source],
+        named_by: usize,
+        names: &[Cow<str>],
+        joined: Option<&JoinedGroup>,
+    ) -> bool {
+        let label = sources[named_by].label.as_ref();
+        let (old_length, old_line_count) = (self.text.len(), self.line_count);
         if self.line_count > 0 {
-            self.add_line(label.as_ref(), b"");
+            self.add_line(label, b"");
         }
-        self.add_line(label.as_ref(), format!("# Added from {}", label.as_deref().unwrap_or_default()).as_bytes());
-        names.iter().for_each(|name| self.add_line(label.as_ref(), format!("User-agent: {name}").as_bytes()));
-        rules.iter().chain(other_lines).for_each(|(label, line)| self.add_line(*label, line));
-        // Without a rule, the group would not end before the next.
-        if rules.is_empty() {
-            self.add_line(label.as_ref(), b"Disallow:");
+        self.add_line(label, format!("# Added from {}", label.map_or("", |label| label)).as_bytes());
+        names.iter().for_each(|name| self.add_line(label, format!("User-agent: {name}").as_bytes()));
+        for line in joined.into_iter().flat_map(|joined| joined.rules.iter().chain(&joined.other_lines)) {
+            let (label, text) = written(sources, line);
+            if self.text.len() + text.len() > MAX_COMPOSED_BYTES {
+                self.text.truncate(old_length);
+                self.line_count = old_line_count;
+                self.sources.forget_after(old_line_count);
+                return false;
+            }
+            self.add_line(label, &text);
         }
+        match joined {
+            None => self.add_line(label, b"Disallow: /"),
+            // Without a rule, the group would not end before the next.
+            Some(joined) if joined.rules.is_empty() => self.add_line(label, b"Disallow:"),
+            Some(_) => {}
+        }
+        true
     }
 
-    fn add_line(&mut self, label: Label, line: &[u8]) {
+    fn add_line(&mut self, label: Option<&Arc<str>>, line: &[u8]) {
         self.text.extend_from_slice(line);
         self.text.push(b'\n');
         self.line_count += 1;
         self.sources.note(self.line_count, label);
     }
+}
+
+/// With the label of its source.
+fn written<'a>(sources: &'a [Source], joined: &JoinedLine) -> (Option<&'a Arc<str>>, Vec<u8>) {
+    let source = &sources[usize::from(joined.file)];
+    (source.label.as_ref(), line_in_rfc_form(source.robots, joined.line, MAX_COMPOSED_BYTES))
 }

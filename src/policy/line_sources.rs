@@ -27,6 +27,10 @@ impl LineSources {
         }
     }
 
+    pub(super) fn forget_after(&mut self, last: Line) {
+        self.runs.retain(|(first, _)| *first <= last);
+    }
+
     /// `None` for a line of the site's own.
     pub fn of(&self, line: Line) -> Option<&Arc<str>> {
         self.runs[..self.runs.partition_point(|(first, _)| *first <= line)].last()?.1.as_ref()

@@ -1,13 +1,13 @@
 //! What is well formed in a robots.txt, and yet unlikely to be what its author wants enforced.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::rules::{Binding, BoundAs, Rules, is_google_name};
 use super::signals::lint_signals;
 use super::site_policy::Policy;
 use crate::client::{Class, Entry, Registry, Unenforceable, unenforceable};
 use crate::diagnostic::{Code, Severity};
-use crate::robots::{Block, Effort, Group, Line, MINUTES_PER_DAY, Notice, Rule, Target, google_token};
+use crate::robots::{Effort, Group, Line, MINUTES_PER_DAY, Notice, Rule, Target, google_token};
 use crate::text::{counted, grouped, span};
 use crate::time::SECOND;
 
@@ -20,10 +20,17 @@ const RULES_COMPARED: usize = 50;
 /// Comparing spellings is slow, and a longer list is generated anyway.
 const NAMES_COMPARED: usize = 2000;
 
+const MAX_WORDS_IN_A_NAME: usize = 5;
+
 /// The parser's findings and the linter's, in the order of their lines.
 pub fn lint(policy: &Policy, rules: &Rules, registry: &Registry, verifying: bool) -> Vec<Notice> {
     let mut notices = rules.robots.notices().to_vec();
-    notices.extend(rules.robots.named().iter().take(NAMES_COMPARED).filter_map(|group| odd_name(group, registry)));
+    let lists = rules.robots.user_agent_values().take(NAMES_COMPARED);
+    let lists: Vec<Notice> = lists.filter_map(|(line, value)| list_of_names(line, &value, registry)).collect();
+    let lines_with_lists: HashSet<Line> = lists.iter().map(|notice| notice.line).collect();
+    let named =
+        rules.robots.named().iter().take(NAMES_COMPARED).filter(|group| !lines_with_lists.contains(&group.line));
+    notices.extend(named.filter_map(|group| odd_name(group, registry)).chain(lists));
     notices.extend(dropped_wildcard_rules(rules, registry, &policy.wildcard));
     notices.extend(cancelled_rules(rules));
     notices.extend(search_engines_caught_by_a_word(policy, rules, registry));
@@ -42,15 +49,40 @@ pub fn lint(policy: &Policy, rules: &Rules, registry: &Registry, verifying: bool
 
 /// A group that would let an obedient crawler walk into a trap, if any does. `None` inside is the lack of a `*` group.
 pub fn group_allowing<'a>(trap: &str, rules: &'a Rules, registry: &Registry) -> Option<Option<&'a Group>> {
-    let allows = |group: &&Group| {
-        [trap.to_owned(), format!("{trap}?k=0")].iter().any(|path| !disallows(group, path.as_bytes(), rules))
+    let (groups, paths) = (rules.robots.compiled(), [trap.to_owned(), format!("{trap}?k=0")]);
+    let allows = |group: Group| {
+        unenforceable(&group.name, registry).is_none()
+            && paths.iter().any(|path| !disallows(&group, path.as_bytes(), rules))
     };
-    let mut enforceable = rules.robots.groups().filter(|group| unenforceable(&group.name, registry).is_none());
-    rules.robots.wildcard().map_or(Some(None), |_| enforceable.find(allows).map(Some))
+    let first_that_allows =
+        || groups.places().find(|place| allows(groups.build(*place))).map(|place| groups.get(place));
+    groups.wildcard().map_or(Some(None), |_| first_that_allows().map(Some))
 }
 
 fn disallows(group: &Group, path: &[u8], rules: &Rules) -> bool {
     group.disallows(Target::new(path, rules.robots.case()).sent())
+}
+
+/// `value` is that of a `User-agent` line.
+fn list_of_names(line: Line, value: &str, registry: &Registry) -> Option<Notice> {
+    // In brackets, a crawler's header may say which others it is like.
+    let words = value.split('(').next()?.split([' ', ',', ';', '|', '&', '/', '"', '\u{a0}']);
+    let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
+    let is_known = |name: &String| registry.entry(name).is_some() || registry.is_usage_only(name);
+    let looks_like_a_name = |word: &str| {
+        word == "*" || word.len() > 5 && word.to_ascii_lowercase().ends_with("bot") || registry.is_fallback(word)
+    };
+    let (mut names, mut rest) = (Vec::<String>::new(), &words[..]);
+    while words.len() > 1 && !rest.is_empty() {
+        let longest =
+            (1..=rest.len().min(MAX_WORDS_IN_A_NAME)).rev().map(|count| rest[..count].join(" ")).find(is_known);
+        let name = longest.or_else(|| looks_like_a_name(rest[0]).then(|| rest[0].into()));
+        rest = &rest[name.as_ref().map_or(1, |name| name.split(' ').count())..];
+        names.extend(name.filter(|name| !names.iter().any(|earlier| earlier.eq_ignore_ascii_case(name))));
+    }
+    let [first, second, ..] = &names[..] else { return None };
+    let message = format!("a `User-agent` line holds one name, so this one does not bind both {first} and {second}");
+    Some(Notice::warning(Code::UnenforceableName, line, message, "give each crawler a `User-agent` line of its own"))
 }
 
 fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
@@ -112,35 +144,29 @@ fn dropped_wildcard_rules(rules: &Rules, registry: &Registry, bound: &[Class]) -
     let Some(wildcard) = rules.robots.wildcard().filter(|wildcard| !disallows(wildcard, b"/", rules)) else {
         return Vec::new();
     };
-    let blocks = rules.robots.blocks();
-    let of_wildcard =
-        blocks.iter().filter(|block| block.names.iter().any(|(name, _)| name == "*")).flat_map(|block| &block.rules);
-    let refuses = |group: &Group, rule: &Rule| group.disallows(&rule.pattern.example());
-    let general: Vec<&Rule> =
-        of_wildcard.filter(|rule| !rule.allow).take(RULES_COMPARED).filter(|rule| refuses(wildcard, rule)).collect();
-    let Some(first) = general.first() else { return Vec::new() };
-
-    let opens_on_purpose = |block: &&Block| {
-        block.has_empty_rule || block.rules.iter().any(|rule| rule.allow && rule.pattern.matches(b"/"))
-    };
-    let opened: HashSet<String> = blocks
-        .iter()
-        .filter(opens_on_purpose)
-        .flat_map(|block| &block.names)
-        .map(|(name, _)| name.to_ascii_lowercase())
+    let disallowing = rules.robots.rules_of(wildcard).filter(|rule| !rule.allow).take(RULES_COMPARED);
+    let general: Vec<(Line, Vec<u8>)> = disallowing
+        .map(|rule| (rule.line, rule.pattern.example()))
+        .filter(|(_, path)| wildcard.disallows(path))
         .collect();
+    let Some((first_line, _)) = general.first() else { return Vec::new() };
+
     // Groups for names that nobody knows are mostly jokes and old lists, unless they set a pace.
     let is_bound = |group: &&Group| match registry.entry(&group.name) {
         Some(entry) => bound.contains(&entry.class),
         None => registry.is_fallback(&group.name) || !group.timing.is_empty(),
     };
-    let dropping = rules.robots.named().iter().take(NAMES_COMPARED).filter(is_bound).filter(|group| {
-        !opened.contains(&group.name.to_ascii_lowercase()) && !general.iter().any(|rule| refuses(group, rule))
-    });
+    let dropping = rules
+        .robots
+        .named()
+        .iter()
+        .take(NAMES_COMPARED)
+        .filter(is_bound)
+        .filter(|group| !group.opens_site && !general.iter().any(|(_, path)| group.disallows(path)));
     let notices = dropping.map(|group| {
         let message = format!(
-            "{} obeys only its own group, so it may fetch what `*` disallows, as on line {}",
-            group.name, first.line
+            "{} obeys only its own group, so it may fetch what `*` disallows, as on line {first_line}",
+            group.name
         );
         Notice::warning(
             Code::DropsWildcard,
@@ -154,15 +180,24 @@ fn dropped_wildcard_rules(rules: &Rules, registry: &Registry, bound: &[Class]) -
 
 /// Blocks for one name merge, and Allow wins a tie. So a block that a CDN puts in front can undo the site's own.
 fn cancelled_rules(rules: &Rules) -> Vec<Notice> {
-    let groups: HashMap<String, &Group> =
-        rules.robots.groups().map(|group| (group.name.to_ascii_lowercase(), group)).collect();
+    let groups = rules.robots.compiled();
+    // By the end of each block: its lines from its first name on, and the place of that name.
+    let mut blocks: BTreeMap<Line, (Line, usize)> = BTreeMap::new();
+    for place in groups.places().take(NAMES_COMPARED) {
+        for lines in groups.lines_for(place).take(NAMES_COMPARED) {
+            let first = blocks.entry(lines.end).or_insert((lines.start, place));
+            *first = (lines.start, place).min(*first);
+            if blocks.len() > NAMES_COMPARED {
+                blocks.pop_last();
+            }
+        }
+    }
     let mut notices = Vec::new();
-    for block in rules.robots.blocks().iter().take(NAMES_COMPARED) {
-        let Some((name, first_line)) = block.names.first() else { continue };
-        let group = groups[&name.to_ascii_lowercase()];
-        let own_lines = *first_line..=block.rules.last().map_or(*first_line, |rule| rule.line);
-        for rule in block.rules.iter().filter(|rule| !rule.allow).take(RULES_COMPARED) {
-            let Some(allow) = cancelling_line(group, rule).filter(|line| !own_lines.contains(line)) else { continue };
+    for (end, (start, place)) in blocks {
+        let (group, own_lines) = (groups.get(place), start..end);
+        let name = &group.name;
+        for rule in rules.robots.rules_in(own_lines.clone()).filter(|rule| !rule.allow).take(RULES_COMPARED) {
+            let Some(allow) = cancelling_line(group, &rule).filter(|line| !own_lines.contains(line)) else { continue };
             let message = format!(
                 "this rule has no effect: all groups for {name} are merged, and `{}` on line {allow} wins over it",
                 rules.robots.quote(allow)
@@ -171,6 +206,7 @@ fn cancelled_rules(rules: &Rules) -> Vec<Notice> {
             notices.push(Notice::warning(Code::CancelledRule, rule.line, message, help));
         }
     }
+    notices.truncate(NAMES_COMPARED);
     notices
 }
 

@@ -1,12 +1,15 @@
 //! One version of a robots.txt, ready to say which of its groups binds a client.
 
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::line_sources::LineSources;
 use crate::client::{Class, Entry, Identity, NameIndex, Registry, unenforceable};
-use crate::robots::{Case, Effort, Group, Groups, Line, Robots, Target, google_reading, strict_reading};
+use crate::robots::{
+    Case, Effort, Group, Groups, Line, Robots, Target, google_reading, release_freed_memory, strict_reading,
+};
 
 #[derive(Debug)]
 pub struct Rules {
@@ -14,7 +17,7 @@ pub struct Rules {
     pub bytes: bytes::Bytes,
     pub robots: Robots,
     pub sources: LineSources,
-    index: GroupIndex,
+    index: Arc<GroupIndex>,
     /// Present where Google reads the file otherwise.
     for_google: Option<Reading>,
     /// Made when it is first needed, since only bans depend on it.
@@ -38,20 +41,20 @@ pub enum BoundAs {
 #[derive(Debug)]
 struct Reading {
     groups: Groups,
-    index: GroupIndex,
+    index: Arc<GroupIndex>,
 }
 
 /// Finds a client's place among the named groups.
 #[derive(Debug)]
 struct GroupIndex {
-    all: GroupFinder,
-    /// For the site's own groups, which come first, if others were added.
-    own: Option<GroupFinder>,
+    /// For the site's own groups, which come first.
+    own: GroupFinder,
+    added: GroupFinder,
 }
 
 #[derive(Debug)]
 struct GroupFinder {
-    group_count: usize,
+    first_place: usize,
     names: NameIndex,
     /// For a registry entry: the group with its own name, or else with a fallback's.
     by_entry: HashMap<usize, (usize, BoundAs)>,
@@ -63,22 +66,28 @@ impl Rules {
     }
 
     pub fn with_sources(bytes: bytes::Bytes, sources: LineSources, case: Case, registry: &Registry) -> Self {
-        let robots = Robots::parse(&bytes, case);
-        let for_google = google_reading(&robots, |name| is_google_name(name, registry));
-        Self {
-            index: GroupIndex::new(robots.compiled(), sources.last_own_line, registry),
-            for_google: for_google.map(|groups| Reading::new(groups, sources.last_own_line, registry)),
-            strict: OnceLock::new(),
-            bytes,
-            robots,
-            sources,
-        }
+        let robots = Robots::new(&bytes, case);
+        let index = Arc::new(GroupIndex::new(robots.compiled(), sources.last_own_line, registry));
+        let for_google = google_reading(&robots, |name| is_google_name(name, registry)).map(|groups| {
+            match groups.shares_names_with(robots.compiled()) {
+                true => Reading { groups, index: Arc::clone(&index) },
+                false => Reading::new(groups, sources.last_own_line, registry),
+            }
+        });
+        release_freed_memory(&bytes);
+        Self { index, for_google, strict: OnceLock::new(), bytes, robots, sources }
     }
 
-    /// About how much memory it holds, with the file itself.
+    /// About how much memory it holds, with the file itself. It grows a little with each name that clients send.
     pub fn memory_bytes(&self) -> usize {
-        let (rules, names) = (self.robots.rule_count(), self.robots.named().len());
-        size_of::<Self>() + 4 * self.bytes.len() + 200 * rules + 500 * names + 200 * self.robots.notices().len()
+        let text = self.robots.text();
+        let decoded = if self.bytes.as_ptr_range().contains(&text.as_ptr()) { 0 } else { text.len() };
+        let readings = self.for_google.iter().chain(self.strict.get()).map(|Reading { groups, index }| {
+            let index = if Arc::ptr_eq(index, &self.index) { 0 } else { index.memory_bytes() };
+            index + groups.memory_bytes(Some(self.robots.compiled()))
+        });
+        let compiled = self.robots.memory_bytes() + self.index.memory_bytes() + readings.sum::<usize>();
+        size_of::<Self>() + self.bytes.len() + decoded + compiled
     }
 
     /// `wildcard` lists the classes that `*` binds.
@@ -115,40 +124,45 @@ impl Rules {
         let is_own_name = identity.name.is_some_and(|name| name.eq_ignore_ascii_case(&binding.group.name));
         let may_follow_wildcard = binding.bound_as == BoundAs::Named && !is_own_name;
         disallows(Some(binding.group), Case::Sensitive)
-            && (!may_follow_wildcard || disallows(strict.groups.wildcard.as_ref(), Case::Sensitive))
+            && (!may_follow_wildcard || disallows(strict.groups.wildcard(), Case::Sensitive))
     }
 }
 
 impl Reading {
     fn new(groups: Groups, last_own_line: Line, registry: &Registry) -> Self {
-        Self { index: GroupIndex::new(&groups, last_own_line, registry), groups }
+        Self { index: Arc::new(GroupIndex::new(&groups, last_own_line, registry)), groups }
     }
 }
 
 impl GroupIndex {
     fn new(groups: &Groups, last_own_line: Line, registry: &Registry) -> Self {
-        let own = &groups.named[..groups.named.partition_point(|group| group.line <= last_own_line)];
+        let own_count = groups.count_up_to(last_own_line);
         Self {
-            all: GroupFinder::new(&groups.named, registry),
-            own: (own.len() < groups.named.len()).then(|| GroupFinder::new(own, registry)),
+            own: GroupFinder::new(groups, 0..own_count, registry),
+            added: GroupFinder::new(groups, own_count..groups.count(), registry),
         }
+    }
+
+    fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.own.memory_bytes() + self.added.memory_bytes()
     }
 
     fn bind<'a>(&self, groups: &'a Groups, identity: &Identity, wildcard: &[Class]) -> Option<Binding<'a>> {
         if let Some((at, bound_as)) = self.find(groups, identity) {
-            return Some(Binding { group: &groups.named[at], bound_as });
+            return Some(Binding { group: groups.get(at), bound_as });
         }
-        let group = groups.wildcard.as_ref().filter(|_| wildcard.contains(&identity.class))?;
+        let group = groups.wildcard().filter(|_| wildcard.contains(&identity.class))?;
         Some(Binding { group, bound_as: BoundAs::Wildcard })
     }
 
     /// An added group takes a client from one of the site's only if it has the client's own name and frees it
     /// from nothing. It repeats the rules of a fallback, but not those for other words in the header.
     fn find(&self, groups: &Groups, identity: &Identity) -> Option<(usize, BoundAs)> {
-        let found = self.all.find(identity)?;
-        let own = self.own.as_ref().filter(|own| found.0 >= own.group_count);
-        let Some(of_the_site) = own.and_then(|own| own.find(identity)) else { return Some(found) };
-        let added = &groups.named[found.0];
+        let (of_the_site, found) = match (self.own.find(identity), self.added.find(identity)) {
+            (Some(of_the_site), Some(found)) => (of_the_site, found),
+            (of_the_site, found) => return of_the_site.or(found),
+        };
+        let added = groups.get(found.0);
         let has_its_name = identity.name.is_some_and(|name| name.eq_ignore_ascii_case(&added.name));
         let frees_nothing = of_the_site.1 == BoundAs::Fallback || added.shuts_out();
         Some(if has_its_name && frees_nothing { found } else { of_the_site })
@@ -156,22 +170,31 @@ impl GroupIndex {
 }
 
 impl GroupFinder {
-    fn new(groups: &[Group], registry: &Registry) -> Self {
-        let names = || groups.iter().map(|group| group.name.as_str());
-        let enforceable = names().zip(0..).filter(|(name, _)| unenforceable(name, registry).is_none());
-        let places: HashMap<String, usize> = enforceable.map(|(name, at)| (name.to_ascii_lowercase(), at)).collect();
-        let place = |name: &str| places.get(&name.to_ascii_lowercase()).copied();
-        let entries = if places.is_empty() { &[] } else { registry.entries() };
+    fn new(groups: &Groups, places: Range<usize>, registry: &Registry) -> Self {
+        let names = || places.clone().map(|place| groups.name_in_headers(place).unwrap_or_default());
+        let has_names = names().any(|name| !name.is_empty());
+        let entries = if has_names { registry.entries() } else { &[] };
+        let fallbacks: HashSet<String> =
+            entries.iter().flat_map(|entry| &entry.fallback).map(|name| name.to_ascii_lowercase()).collect();
+        let known = names().map(|name| name.to_ascii_lowercase()).zip(places.clone()).filter(|(name, _)| {
+            (registry.entry(name).is_some() || fallbacks.contains(name)) && unenforceable(name, registry).is_none()
+        });
+        let known: HashMap<String, usize> = known.collect();
+        let place = |name: &str| known.get(&name.to_ascii_lowercase()).copied();
         let by_entry = entries.iter().filter_map(|entry| {
             let fallback = || entry.fallback.iter().find_map(|name| place(name)).map(|at| (at, BoundAs::Fallback));
             Some((entry.id, place(&entry.name).map(|at| (at, BoundAs::Named)).or_else(fallback)?))
         });
-        Self { group_count: groups.len(), by_entry: by_entry.collect(), names: NameIndex::new(names(), registry) }
+        Self { first_place: places.start, by_entry: by_entry.collect(), names: NameIndex::new(names(), registry) }
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.names.memory_bytes() + self.by_entry.capacity() * size_of::<(usize, (usize, BoundAs))>()
     }
 
     fn find(&self, identity: &Identity) -> Option<(usize, BoundAs)> {
         let by_entry = identity.entry.and_then(|entry| self.by_entry.get(&entry.id)).copied();
-        by_entry.or_else(|| Some((self.names.find(identity)?, BoundAs::Named)))
+        by_entry.or_else(|| Some((self.first_place + self.names.find(identity)?, BoundAs::Named)))
     }
 }
 

@@ -22,7 +22,7 @@ pub struct Statement<'a> {
     pub well_spelt: bool,
 }
 
-const SPELLINGS: &[(&str, Directive)] = &[
+pub const SPELLINGS: &[(&str, Directive)] = &[
     ("disallow", Directive::Disallow),
     ("allow", Directive::Allow),
     ("user-agent", Directive::UserAgent),
@@ -93,6 +93,39 @@ impl<'a> Statement<'a> {
             && self.well_spelt
             && memchr::memmem::find(code, NO_BREAK_SPACE).is_none()
     }
+}
+
+/// The name in the value of a `User-agent` line, without quotes, a version or a star at its end.
+pub fn name_in(mut value: &[u8]) -> &[u8] {
+    if let Some(at) = second_directive_after_name(value) {
+        value = trim(&value[..at]);
+    }
+    if let [b'"', inner @ .., b'"'] = value {
+        value = inner;
+    }
+    if matches!(value, [b'*', rest @ ..] if rest.first().is_none_or(|next| !next.is_ascii_alphanumeric())) {
+        return &value[..1];
+    }
+    let version = memchr::memchr_iter(b'/', value).find(|at| {
+        matches!(value[*at..], [b'/'] | [b'/', b'0'..=b'9' | b'*', ..] | [b'/', b'v' | b'V', b'0'..=b'9', ..])
+    });
+    let name = &value[..version.unwrap_or(value.len())];
+    trim(name.strip_suffix(b"*").unwrap_or(name))
+}
+
+/// Where it starts in the value of a `User-agent` line.
+pub fn second_directive_after_name(value: &[u8]) -> Option<usize> {
+    let last_colon = memchr::memrchr(b':', value)?;
+    let spaces = value[..last_colon].iter().enumerate().filter(|(_, byte)| byte.is_ascii_whitespace()).take(8);
+    spaces
+        .map(|(at, _)| at)
+        .find(|at| Statement::parse(trim(&value[*at..])).is_some_and(|statement| statement.well_spelt))
+}
+
+/// Such a value of Allow or Disallow is no rule.
+pub fn is_full_url(value: &[u8]) -> bool {
+    let starts = |scheme: &[u8]| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
+    starts(b"http://") || starts(b"https://")
 }
 
 fn recognise(key: &[u8]) -> Option<(Directive, bool)> {

@@ -2,14 +2,21 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::Arc;
 
-use super::group::{Group, Groups};
+use bytes::Bytes;
+
+use super::directive::{Directive, Statement, is_full_url};
+use super::group::Group;
+use super::groups::{Dialect, Groups, NamedGroups};
+use super::lines::{LineIndex, directive_of, lines_from};
 use super::notice::Notice;
-use super::parse;
-use super::parse::{Block, Strictness};
+use super::parse::{self, Parsed, Strictness};
 use super::path::Case;
-use super::rule::Line;
+use super::pattern::Pattern;
+use super::rule::{Line, Rule};
 use super::signal::Signal;
+use super::tables::{Tables, release_freed_memory};
 use crate::text;
 
 /// The largest robots.txt that is read.
@@ -20,9 +27,8 @@ const QUOTE_BYTES: usize = 200;
 
 #[derive(Debug)]
 pub struct Robots {
-    pub(super) text: Vec<u8>,
-    /// The lines that say something, without their comments and surrounding space.
-    lines: Vec<(Line, Range<u32>)>,
+    /// The lines that say something.
+    lines: LineIndex,
     groups: Groups,
     pub(super) allows_an_index_page: bool,
     notices: Vec<Notice>,
@@ -33,69 +39,98 @@ pub struct Robots {
 
 impl Robots {
     /// Never fails: what is not understood becomes a [`Notice`].
+    pub fn new(bytes: &Bytes, case: Case) -> Self {
+        release_freed_memory(bytes);
+        let text = decoded(bytes);
+        let Parsed { lines, contents, rule_count, allows_an_index_page, notices, skipped_signals } =
+            parse::parse(&text, case, Strictness::Forgiving);
+        let (tables, names) = Tables::compile(text, contents);
+        let groups = Groups::new(Arc::new(tables), Arc::new(names), Dialect::Rfc);
+        Self { lines, groups, allows_an_index_page, notices, skipped_signals, rule_count, case }
+    }
+
+    /// [`Self::new`] for a copy of the bytes.
     pub fn parse(bytes: &[u8], case: Case) -> Self {
-        let text = text::decode(bytes);
-        let parsed = parse::parse(&text, case, Strictness::Forgiving);
-        let rule_count = parsed.blocks.iter().map(|block| block.rules.len()).sum();
-        let mut rules = parsed.blocks.iter().flat_map(|block| &block.rules);
-        let allows_an_index_page = rules.any(|rule| rule.allow && rule.pattern.folder_of_index_page().is_some());
-        let groups = Groups::compile(parsed.blocks);
-        Self {
-            text,
-            lines: parsed.lines,
-            groups,
-            allows_an_index_page,
-            notices: parsed.notices,
-            skipped_signals: parsed.skipped_signals,
-            rule_count,
-            case,
-        }
-    }
-
-    /// The groups as written, for a linter; serving keeps only their compiled form.
-    pub fn blocks(&self) -> Vec<Block> {
-        parse::parse(&self.text, self.case, Strictness::Forgiving).blocks
-    }
-
-    /// The Allow and Disallow lines of all groups, in order.
-    pub fn rules(&self) -> impl Iterator<Item = super::rule::Rule> {
-        self.blocks().into_iter().flat_map(|block| block.rules)
-    }
-
-    /// In any case of letters.
-    pub fn group_named(&self, name: &str) -> Option<&Group> {
-        self.groups().find(|group| group.name.eq_ignore_ascii_case(name))
-    }
-
-    /// Every signal of every group.
-    pub fn signals(&self) -> Vec<Signal> {
-        self.blocks().into_iter().flat_map(|block| block.signals).collect()
-    }
-
-    /// The first `User-agent` line that names anybody.
-    pub fn first_named_line(&self) -> Option<Line> {
-        self.groups().map(|group| group.line).min()
+        Self::new(&Bytes::copy_from_slice(bytes), case)
     }
 
     /// As UTF-8, without a byte-order mark.
     pub fn text(&self) -> &[u8] {
-        &self.text
+        &self.groups.tables.text
     }
 
     pub fn compiled(&self) -> &Groups {
         &self.groups
     }
 
-    pub fn named(&self) -> &[Group] {
-        &self.groups.named
+    pub fn named(&self) -> NamedGroups<'_> {
+        NamedGroups(&self.groups)
     }
 
     pub fn wildcard(&self) -> Option<&Group> {
-        self.groups.wildcard.as_ref()
+        self.groups.wildcard()
     }
 
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.wildcard().into_iter().chain(self.named())
+    /// That of `*` first. Each is put together anew, so a look at all of them keeps none.
+    pub fn groups(&self) -> impl Iterator<Item = Group> {
+        self.groups.places().map(|place| self.groups.build(place))
+    }
+
+    /// In any case of letters.
+    pub fn group_named(&self, name: &str) -> Option<&Group> {
+        let place = self.groups.places().find(|place| self.groups.name(*place).eq_ignore_ascii_case(name))?;
+        Some(self.groups.get(place))
+    }
+
+    /// The first `User-agent` line that names anybody.
+    pub fn first_named_line(&self) -> Option<Line> {
+        self.groups.names.first_mentions().first().map(|first| first.line)
+    }
+
+    /// The value of each `User-agent` line, as it is written.
+    pub fn user_agent_values(&self) -> impl Iterator<Item = (Line, Cow<'_, str>)> {
+        let names = self
+            .statements_in(self.lines_of_blocks())
+            .filter(|(_, statement)| statement.directive == Directive::UserAgent);
+        names.map(|(line, statement)| (line, text::printable(statement.value, QUOTE_BYTES)))
+    }
+
+    /// Every signal of every group.
+    pub fn signals(&self) -> &[Signal] {
+        &self.groups.tables.signals
+    }
+
+    /// The Allow and Disallow lines of all groups, in order.
+    pub fn rules(&self) -> impl Iterator<Item = Rule> {
+        self.rules_in(self.lines_of_blocks())
+    }
+
+    /// For a group of this file. Only the compiled form is kept, so the lines are read again.
+    pub fn rules_of(&self, group: &Group) -> impl Iterator<Item = Rule> {
+        self.groups.lines_for(group.place).flat_map(|lines| self.rules_in(lines))
+    }
+
+    /// `lines` start with one that says something.
+    pub fn rules_in(&self, lines: Range<Line>) -> impl Iterator<Item = Rule> {
+        self.statements_in(lines).filter_map(|(line, Statement { directive, value, .. })| {
+            let is_rule =
+                matches!(directive, Directive::Allow | Directive::Disallow) && !value.is_empty() && !is_full_url(value);
+            is_rule.then(|| Rule {
+                pattern: Pattern::parse(value, self.case),
+                allow: directive == Directive::Allow,
+                line,
+            })
+        })
+    }
+
+    fn statements_in(&self, lines: Range<Line>) -> impl Iterator<Item = (Line, Statement<'_>)> {
+        let start = self.lines.start(self.text(), lines.start).unwrap_or(usize::MAX);
+        let within = lines_from(self.text(), lines.start, start).take(lines.len());
+        within.filter_map(|(line, _, whole)| Some((line, Statement::parse(directive_of(whole))?)))
+    }
+
+    fn lines_of_blocks(&self) -> Range<Line> {
+        self.groups.tables.blocks.first().map_or(0..0, |first| first.first_line..Line::MAX)
     }
 
     pub fn notices(&self) -> &[Notice] {
@@ -112,18 +147,18 @@ impl Robots {
     }
 
     pub fn refuses_nothing(&self) -> bool {
-        let mut blocks = self.blocks().into_iter();
-        blocks.all(|block| block.timing.is_empty() && block.rules.iter().all(|rule| rule.allow))
+        let tables = &self.groups.tables;
+        tables.timing.is_empty() && !tables.blocks.iter().any(|block| block.has_disallow_rule)
     }
 
     /// The lines that say something, in order.
     pub fn lines(&self) -> impl ExactSizeIterator<Item = Line> {
-        self.lines.iter().map(|(line, _)| *line)
+        self.lines.iter()
     }
 
     /// A line's place in [`Self::lines`].
     pub fn place(&self, line: Line) -> Option<usize> {
-        self.lines.binary_search_by_key(&line, |(line, _)| *line).ok()
+        self.lines.place(line)
     }
 
     pub fn case(&self) -> Case {
@@ -132,7 +167,7 @@ impl Robots {
 
     /// Whether this is a web page, such as an error page, standing where the file should be.
     pub fn is_html(&self) -> bool {
-        self.groups().next().is_none() && parse::starts_with_markup(&self.text)
+        self.groups.count() == 0 && parse::starts_with_markup(self.text())
     }
 
     /// A line's directive, safe to print. Empty for a line that the file does not have.
@@ -140,8 +175,22 @@ impl Robots {
         text::printable(self.directive(line), QUOTE_BYTES)
     }
 
+    /// Without its text.
+    pub fn memory_bytes(&self) -> usize {
+        let notices = self.notices.iter().map(|notice| size_of::<Notice>() + notice.message.len() + notice.help.len());
+        self.lines.memory_bytes() + self.groups.memory_bytes(None) + notices.sum::<usize>()
+    }
+
     pub(super) fn directive(&self, line: Line) -> &[u8] {
-        let range = self.place(line).map(|place| self.lines[place].1.clone()).unwrap_or_default();
-        &self.text[range.start as usize..range.end as usize]
+        self.lines.start(self.text(), line).map_or(&[], |start| directive_of(&self.text()[start..]))
+    }
+}
+
+/// Only UTF-16 needs a copy.
+fn decoded(bytes: &Bytes) -> Bytes {
+    match bytes[..] {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => text::decode(bytes).into(),
+        [0xef, 0xbb, 0xbf, ..] => bytes.slice(3..),
+        _ => bytes.clone(),
     }
 }

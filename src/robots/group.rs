@@ -1,26 +1,16 @@
-//! A file's blocks, merged by name and compiled.
+//! All that a file says to one name: RFC 9309 section 2.2.1 merges its groups.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::matcher::{Effort, Matcher};
-use super::parse::Block;
+use super::matcher::Matcher;
 use super::path::Target;
-use super::rule::{Hit, Line, Rule};
+use super::rule::{Hit, Line};
 use super::signal::{ContentUse, Signal, forbidding_line};
+use super::starred::Effort;
+use super::tables::Tables;
 use super::timing::Timing;
 
-/// A name that stands in more differently headed blocks than this gets one matcher for them all.
-const MAX_MATCHERS: usize = 8;
-
-#[derive(Debug)]
-pub struct Groups {
-    pub named: Vec<Group>,
-    pub wildcard: Option<Group>,
-}
-
-/// All that the file says to one name: RFC 9309 section 2.2.1 merges its groups.
 #[derive(Debug)]
 pub struct Group {
     /// As first spelt in the file.
@@ -28,17 +18,16 @@ pub struct Group {
     /// The first `User-agent` line with this name.
     pub line: Line,
     pub timing: Arc<Timing>,
-    matchers: Vec<Arc<Matcher>>,
-    has_allow_rule: bool,
-    /// The signals of each of its blocks, with the line that has its name there.
-    signals: Vec<(Line, Arc<[Signal]>)>,
-}
-
-/// The rules of all blocks that have the same names.
-#[derive(Default)]
-struct SharedRules {
-    rules: Vec<Rule>,
-    timing: Timing,
+    /// It has an Allow that matches `/`, or a `Disallow:` with no path.
+    pub opens_site: bool,
+    pub(super) has_allow_rule: bool,
+    pub(super) has_disallow_rule: bool,
+    /// Among the file's names.
+    pub(super) place: usize,
+    pub(super) matchers: Vec<Matcher>,
+    /// Their places in `tables`.
+    pub(super) signals: Vec<Range<usize>>,
+    pub(super) tables: Arc<Tables>,
 }
 
 impl Group {
@@ -65,8 +54,13 @@ impl Group {
         !self.has_allow_rule && self.disallows(b"/") && self.disallows(b"/\x01")
     }
 
+    /// Whether any of its lines can refuse a request.
+    pub fn restricts(&self) -> bool {
+        self.has_disallow_rule || !self.timing.is_empty() || self.signals().any(Signal::forbids_anything)
+    }
+
     pub fn signals(&self) -> impl Iterator<Item = &Signal> + Clone {
-        self.signals.iter().flat_map(|(named_at, signals)| signals.iter().filter(|signal| signal.line > *named_at))
+        self.signals.iter().flat_map(|places| &self.tables.signals[places.clone()])
     }
 
     /// The line that forbids a use of one form of a path.
@@ -74,93 +68,8 @@ impl Group {
         forbidding_line(self.signals(), path, content_use)
     }
 
-    fn new(name: String, line: Line) -> Self {
-        Self { name, line, timing: Arc::default(), matchers: Vec::new(), has_allow_rule: false, signals: Vec::new() }
+    pub(super) fn memory_bytes(&self) -> usize {
+        let lists = size_of_val(&*self.matchers) + size_of_val(&*self.signals);
+        size_of::<Self>() + self.name.len() + lists + size_of::<Timing>() + 32 * self.timing.len()
     }
-
-    fn add_timing(&mut self, timing: &Arc<Timing>) {
-        if self.timing.is_empty() {
-            self.timing = Arc::clone(timing);
-        } else if !timing.is_empty() {
-            Arc::make_mut(&mut self.timing).merge(timing);
-        }
-    }
-}
-
-impl Groups {
-    /// A rule is compiled once for all the names that share it, so cost follows the file's size.
-    pub fn compile(blocks: Vec<Block>) -> Self {
-        let (mut groups, shared) = merge_blocks(blocks);
-        let has_own_matcher = give_scattered_names_one_matcher(&mut groups, &shared);
-        for (members, SharedRules { rules, timing }) in shared {
-            let timing = Arc::new(timing);
-            members.iter().for_each(|member| groups[*member].add_timing(&timing));
-            let mut sharing = members.into_iter().filter(|member| !has_own_matcher[*member]).peekable();
-            if !rules.is_empty() && sharing.peek().is_some() {
-                let matcher = Arc::new(Matcher::new(rules));
-                sharing.for_each(|member| groups[member].matchers.push(Arc::clone(&matcher)));
-            }
-        }
-        let wildcard = groups.iter().position(|group| group.name == "*").map(|at| groups.remove(at));
-        Self { named: groups, wildcard }
-    }
-}
-
-/// An empty group for each name, and the rules of each set of names, given as places in that list.
-fn merge_blocks(blocks: Vec<Block>) -> (Vec<Group>, Vec<(Vec<usize>, SharedRules)>) {
-    let mut groups: Vec<Group> = Vec::new();
-    let mut group_of_name: HashMap<String, usize> = HashMap::new();
-    let mut shared: Vec<(Vec<usize>, SharedRules)> = Vec::new();
-    let mut shared_of_members: HashMap<Vec<usize>, usize> = HashMap::new();
-    for block in blocks {
-        let mut members: Vec<usize> = Vec::new();
-        let has_allow_rule = block.rules.iter().any(|rule| rule.allow);
-        let signals = (!block.signals.is_empty()).then(|| Arc::<[Signal]>::from(block.signals));
-        for (name, line) in block.names {
-            let member = *group_of_name.entry(name.to_ascii_lowercase()).or_insert_with(|| {
-                groups.push(Group::new(name, line));
-                groups.len() - 1
-            });
-            let group = &mut groups[member];
-            group.has_allow_rule |= has_allow_rule;
-            let is_named_twice = group.signals.last().is_some_and(|(named_at, _)| *named_at >= block.first_line);
-            group.signals.extend(signals.clone().filter(|_| !is_named_twice).map(|signals| (line, signals)));
-            members.push(member);
-        }
-        members.sort_unstable();
-        members.dedup();
-        let at = *shared_of_members.entry(members.clone()).or_insert_with(|| {
-            shared.push((members, SharedRules::default()));
-            shared.len() - 1
-        });
-        let (_, set) = &mut shared[at];
-        set.rules.extend(block.rules);
-        set.timing.merge(&block.timing);
-    }
-    (groups, shared)
-}
-
-/// Each matcher reads the whole path, so a name with thousands of them would be slow to judge.
-/// The copies of rules that this makes are capped at twice the file's own number.
-fn give_scattered_names_one_matcher(groups: &mut [Group], shared: &[(Vec<usize>, SharedRules)]) -> Vec<bool> {
-    let mut has_own_matcher = vec![false; groups.len()];
-    if shared.len() <= MAX_MATCHERS {
-        return has_own_matcher;
-    }
-    let mut lists_of_group: Vec<Vec<&[Rule]>> = vec![Vec::new(); groups.len()];
-    for (members, set) in shared.iter().filter(|(_, set)| !set.rules.is_empty()) {
-        members.iter().for_each(|member| lists_of_group[*member].push(&set.rules));
-    }
-    let mut scattered: Vec<usize> = (0..groups.len()).filter(|at| lists_of_group[*at].len() > MAX_MATCHERS).collect();
-    scattered.sort_by_key(|at| Reverse(lists_of_group[*at].len()));
-    let mut copies_left = 2 * shared.iter().map(|(_, set)| set.rules.len()).sum::<usize>();
-    for at in scattered {
-        let Some(left) = copies_left.checked_sub(lists_of_group[at].iter().map(|list| list.len()).sum()) else {
-            continue;
-        };
-        copies_left = left;
-        groups[at].matchers.push(Arc::new(Matcher::new(lists_of_group[at].concat())));
-        has_own_matcher[at] = true;
-    }
-    has_own_matcher
 }

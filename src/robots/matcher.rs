@@ -1,155 +1,117 @@
-//! A set of rules compiled to find the longest that matches a path.
+//! Sets of rules compiled to find the longest that matches a path. All sets of a file lie in one table.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
-use daachorse::{DoubleArrayAhoCorasick, DoubleArrayAhoCorasickBuilder};
-use foldhash::HashMap;
-use smallvec::{SmallVec, smallvec};
-
-use super::pattern::Pattern;
+use super::compiled::{CompiledRule, PatternStore, RuleList};
+use super::prefixes;
 use super::rule::{Hit, Rule};
-use super::trie::{Literal, Trie};
+use super::starred::{self, Effort, Starred, WordFilter};
 
-/// Up to this many starred rules, trying each is quicker than searching for their words.
-const FEW_STARRED: usize = 12;
+/// Shrinking a larger list would copy it, and the room that it has never used takes no memory.
+const MAX_SHRUNK_RULES: usize = 50_000;
 
-/// A rule is looked for by a word of its text. The words shorten as they near this total, which
-/// bounds the search automaton.
-const ALL_WORDS_BYTES: usize = 1 << 20;
-const MIN_WORD_BYTES: usize = 6;
-const MAX_WORD_BYTES: usize = 24;
-
-/// For one request, starred rules may read this many bytes of its path in all. Real paths need far less.
-const MAX_COMPARED_BYTES: usize = 8 << 20;
-
-/// What is left of the work that one request may cause.
-///
-/// When it is used up, a Disallow rule counts as matching and an Allow rule does not, so that a long
-/// path is no way round the rules.
-pub struct Effort {
-    bytes_left: Option<usize>,
+#[derive(Debug)]
+pub struct RuleTable {
+    store: Arc<PatternStore>,
+    rules: Vec<CompiledRule>,
+    filter: WordFilter,
 }
 
-impl Default for Effort {
-    fn default() -> Self {
-        Self { bytes_left: Some(MAX_COMPARED_BYTES) }
-    }
-}
+/// The place of one set of rules in its table.
+pub type Span = Range<u32>;
 
-impl Effort {
-    pub fn is_used_up(&self) -> bool {
-        self.bytes_left.is_none()
-    }
-
-    fn matches(&mut self, hit: Hit, pattern: &Pattern, path: &[u8]) -> bool {
-        self.bytes_left = self.bytes_left.and_then(|left| left.checked_sub(path.len()));
-        if self.is_used_up() { !hit.allows() } else { pattern.matches(path) }
-    }
-}
-
-/// Best first, each with the [`letters`] that a path needs to match it.
-type Starred = Vec<(Hit, u64, Pattern)>;
-
-#[derive(Default)]
+#[derive(Debug)]
 pub struct Matcher {
-    literal: Trie,
-    /// Starred rules that are tried on every path.
-    few: Starred,
-    /// Starred rules filed under a word of theirs, and tried only on paths that hold it.
-    indexed: Option<Box<(DoubleArrayAhoCorasick<usize>, Vec<Starred>)>>,
+    table: Arc<RuleTable>,
+    literal: Span,
+    starred: Span,
 }
 
-impl fmt::Debug for Matcher {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_struct("Matcher").finish_non_exhaustive()
+impl RuleTable {
+    /// The key of each rule is the number of its set. Also gives the span of each set.
+    pub fn new(list: RuleList, set_count: usize) -> (Arc<Self>, Vec<Span>) {
+        Self::arranged(Arc::new(list.store), list.rules, set_count)
+    }
+
+    /// A further table, in which each set has the rules of several of this one's.
+    pub fn merged(&self, sets: &[Vec<Span>]) -> (Arc<Self>, Vec<Span>) {
+        let mut rules = Vec::with_capacity(sets.iter().flatten().map(|span| span.len()).sum());
+        for (spans, key) in sets.iter().zip(0..) {
+            for mut rule in spans.iter().flat_map(|span| self.at(span)).copied() {
+                rule.key = key;
+                rules.push(rule);
+            }
+        }
+        Self::arranged(Arc::clone(&self.store), rules, sets.len())
+    }
+
+    fn arranged(store: Arc<PatternStore>, mut rules: Vec<CompiledRule>, set_count: usize) -> (Arc<Self>, Vec<Span>) {
+        if rules.len() <= MAX_SHRUNK_RULES {
+            rules.shrink_to_fit();
+        }
+        rules.sort_unstable_by_key(|rule| u64::from(rule.key) << 32 | u64::from(rule.kind()));
+        let mut filter = WordFilter::for_rules(rules.iter().filter(|rule| rule.is_starred()).count());
+        let (mut spans, mut start) = (vec![0..0; set_count], 0);
+        for set in rules.chunk_by_mut(|a, b| a.key == b.key) {
+            spans[set[0].key as usize] = start..start + set.len() as u32;
+            start += set.len() as u32;
+            for alike in set.chunk_by_mut(|a, b| a.kind() == b.kind()) {
+                match alike[0].is_starred() {
+                    true => starred::arrange(alike, &store, &mut filter),
+                    false => prefixes::arrange(alike, &store),
+                }
+            }
+        }
+        (Arc::new(Self { store, rules, filter }), spans)
+    }
+
+    /// A set's matcher for the rules as they are written, and the one for those that Google infers.
+    pub fn matchers(self: &Arc<Self>, set: &Span) -> [Option<Matcher>; 2] {
+        let split = |span: &Span, is_first: fn(&CompiledRule) -> bool| {
+            let middle = span.start + self.at(span).partition_point(is_first) as u32;
+            [span.start..middle, middle..span.end]
+        };
+        split(set, |rule| !rule.is_for_google()).map(|span| {
+            let [literal, starred] = split(&span, |rule| !rule.is_starred());
+            (!span.is_empty()).then(|| Matcher { table: Arc::clone(self), literal, starred })
+        })
+    }
+
+    pub fn rule_count(&self) -> usize {
+        self.rules.len()
+    }
+
+    pub fn store(&self) -> &PatternStore {
+        &self.store
+    }
+
+    /// Without its store, which tables share.
+    pub fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&*self.rules) + self.filter.memory_bytes()
+    }
+
+    fn at(&self, span: &Span) -> &[CompiledRule] {
+        &self.rules[span.start as usize..span.end as usize]
     }
 }
 
 impl Matcher {
-    pub fn new(rules: Vec<Rule>) -> Self {
-        let mut literals = Vec::new();
-        let mut starred = Starred::new();
-        for rule in rules {
-            let hit = Hit::of(&rule);
-            for pattern in rule.pattern.with_other_spellings() {
-                if pattern.pieces.is_empty() {
-                    literals.push(Literal { path: pattern.prefix, anchored: pattern.anchored, hit });
-                } else {
-                    let needed = pattern.pieces.iter().fold(0, |needed, piece| needed | letters(piece));
-                    starred.push((hit, needed, pattern));
-                }
-            }
-        }
-        starred.sort_by_key(|(hit, ..)| Reverse(*hit));
-        let literal = Trie::new(literals);
-        if starred.len() <= FEW_STARRED {
-            return Self { literal, few: starred, indexed: None };
-        }
-        let by_word = by_rarest_word(starred);
-        // Not the aho-corasick crate, which takes quadratic time to build from numbered words.
-        let words = DoubleArrayAhoCorasickBuilder::new()
-            .use_prefilter(false)
-            .build(by_word.keys())
-            .expect("the limit on a file's size keeps the automaton far below its own");
-        Self { literal, few: Starred::new(), indexed: Some(Box::new((words, by_word.into_values().collect()))) }
+    /// For rules of no one file. `None` if there are none.
+    pub fn of(rules: impl ExactSizeIterator<Item = Rule>) -> Option<Self> {
+        let mut list = RuleList::new(bytes::Bytes::new(), rules.len());
+        rules.for_each(|rule| list.add(rule, 0, 0));
+        let (table, spans) = RuleTable::new(list, 1);
+        let [as_written, _] = table.matchers(&spans[0]);
+        as_written
     }
 
     pub fn longest_match(&self, path: &[u8], effort: &mut Effort) -> Option<Hit> {
-        let mut best = self.literal.longest_match(path);
-        if self.few.is_empty() && self.indexed.is_none() {
+        let RuleTable { store, filter, .. } = &*self.table;
+        let best = prefixes::longest_match(self.table.at(&self.literal), store, path);
+        if self.starred.is_empty() {
             return best;
         }
-        let present = letters(path);
-        let mut improve = |best: Option<Hit>, rules: &Starred| {
-            let mut better = rules.iter().take_while(|(hit, ..)| Some(*hit) > best);
-            let found =
-                better.find(|(hit, needed, pattern)| needed & !present == 0 && effort.matches(*hit, pattern, path));
-            found.map(|(hit, ..)| *hit).or(best)
-        };
-        best = improve(best, &self.few);
-        if let Some((words, rules)) = self.indexed.as_deref() {
-            let mut tried: SmallVec<[u64; 32]> = smallvec![0; rules.len().div_ceil(64)];
-            for found in words.find_overlapping_iter(path) {
-                let word = found.value();
-                let (cell, bit) = (&mut tried[word / 64], 1 << (word % 64));
-                if *cell & bit == 0 {
-                    *cell |= bit;
-                    best = improve(best, &rules[word]);
-                }
-            }
-        }
-        best
+        Starred { rules: self.table.at(&self.starred), store, filter }.improve(best, path, effort)
     }
-}
-
-/// Files each rule under the word that it shares with the fewest others, so that a path meets few rules.
-fn by_rarest_word(starred: Starred) -> BTreeMap<Vec<u8>, Starred> {
-    let word_bytes = (ALL_WORDS_BYTES / starred.len()).clamp(MIN_WORD_BYTES, MAX_WORD_BYTES);
-    let mut uses: HashMap<&[u8], usize> = HashMap::default();
-    starred
-        .iter()
-        .flat_map(|(.., pattern)| words(pattern, word_bytes))
-        .for_each(|word| *uses.entry(word).or_default() += 1);
-    let chosen = starred.iter().map(|(.., pattern)| {
-        // A very short word is in most paths, however few rules have it.
-        let rarest = words(pattern, word_bytes).min_by_key(|word| (word.len() < 3, uses[word], Reverse(word.len())));
-        rarest.expect("a starred rule has a piece").to_vec()
-    });
-    let chosen: Vec<Vec<u8>> = chosen.collect();
-    let mut by_word: BTreeMap<Vec<u8>, Starred> = BTreeMap::new();
-    chosen.into_iter().zip(starred).for_each(|(word, rule)| by_word.entry(word).or_default().push(rule));
-    by_word
-}
-
-/// Rules tend to share their beginnings, so the end of a piece tells them apart best.
-fn words(pattern: &Pattern, word_bytes: usize) -> impl Iterator<Item = &[u8]> {
-    let parts = pattern.pieces.iter().chain([&pattern.prefix]).filter(|part| !part.is_empty());
-    parts.map(move |part| &part[part.len().saturating_sub(word_bytes)..])
-}
-
-/// Roughly which bytes a text has. Most starred rules need one, such as `?`, that most paths lack.
-fn letters(text: &[u8]) -> u64 {
-    text.iter().fold(0, |letters, byte| letters | 1 << (byte & 31 | byte >> 1 & 32))
 }

@@ -1,40 +1,30 @@
 //! Lines to groups. Forgiving: a bad line costs only itself.
 
-use std::ops::Range;
+use bytes::Bytes;
 
-use super::directive::{Directive, Statement, trim, trim_end, trim_start};
+use super::directive::{Directive, Statement, is_full_url, name_in, second_directive_after_name, trim};
+use super::joined_lines::appended_directive;
+use super::lines::{LineIndex, directive_of, lines_from};
+use super::names::Mention;
 use super::notice::Notice;
 use super::path::Case;
 use super::pattern::Pattern;
 use super::rule::{Line, Rule};
 use super::signal::{MAX_SIGNALS, Signal, Vocabulary};
-use super::timing::{MAX_TIMING_LINES, Timing};
+use super::tables::{Block, Contents};
+use super::timing::{MAX_TIMING_LINES, TimingLine};
 use crate::diagnostic::{Code, Severity};
 use crate::text::printable;
 
 /// Keeps a file of junk from growing a notice for each of its millions of lines.
 const MAX_NOTICES: usize = 1000;
 
-/// No header is read further than this, so a longer name could bind nobody.
-const MAX_NAME_BYTES: usize = 256;
-
-/// A run of `User-agent` lines and what follows it.
-#[derive(Debug, Default)]
-pub struct Block {
-    pub first_line: Line,
-    pub names: Vec<(String, Line)>,
-    pub rules: Vec<Rule>,
-    pub timing: Timing,
-    /// Each is for the names above it only.
-    pub signals: Vec<Signal>,
-    /// It has a `Disallow:` with no path, the usual way to say that all is allowed.
-    pub has_empty_rule: bool,
-}
-
 #[derive(Default)]
 pub struct Parsed {
-    pub lines: Vec<(Line, Range<u32>)>,
-    pub blocks: Vec<Block>,
+    pub lines: LineIndex,
+    pub contents: Contents,
+    pub rule_count: usize,
+    pub allows_an_index_page: bool,
     pub notices: Vec<Notice>,
     /// Signals that are before the first group, or past the cap.
     pub skipped_signals: Vec<Line>,
@@ -50,7 +40,8 @@ pub enum Strictness {
 }
 
 #[derive(Default)]
-struct Parser {
+struct Parser<'a> {
+    text: &'a [u8],
     strictness: Strictness,
     parsed: Parsed,
     case: Case,
@@ -59,25 +50,23 @@ struct Parser {
     taking_names: bool,
     after_blank: bool,
     block_has_rule_line: bool,
-    signal_count: usize,
+    block_timing_count: usize,
+    /// The first line of the current block that names anybody.
+    block_named_at: Option<Line>,
     /// The first line of earlier blocks with only timing lines, which RFC 9309 joins to this one.
     joined_by_rfc: Option<Line>,
 }
 
-pub fn parse(text: &[u8], case: Case, strictness: Strictness) -> Parsed {
-    let mut parser = Parser { case, strictness, ..Parser::default() };
-    let mut start = 0;
-    while start < text.len() {
-        let end = memchr::memchr2(b'\n', b'\r', &text[start..]).map_or(text.len(), |at| start + at);
-        let whole = &text[start..end];
-        let code = trim_end(&whole[..memchr::memchr(b'#', whole).unwrap_or(whole.len())]);
-        let content = trim_start(code);
-        parser.line += 1;
+pub fn parse(text: &Bytes, case: Case, strictness: Strictness) -> Parsed {
+    let parsed = Parsed { contents: Contents::with_room_for(text), ..Parsed::default() };
+    let mut parser = Parser { text, case, strictness, parsed, ..Parser::default() };
+    for (line, start, whole) in lines_from(text, 1, 0) {
+        let content = directive_of(whole);
+        parser.line = line;
         if !content.is_empty() {
             let statement = Statement::parse(content);
             if statement.is_some() || parser.parsed.notices.len() < MAX_NOTICES {
-                let end = start + code.len();
-                parser.parsed.lines.push((parser.line, (end - content.len()) as u32..end as u32));
+                parser.parsed.lines.add(line, start);
             }
             match statement {
                 Some(statement) if strictness == Strictness::Rfc && !statement.is_in_rfc_form(whole) => {}
@@ -87,10 +76,10 @@ pub fn parse(text: &[u8], case: Case, strictness: Strictness) -> Parsed {
         } else if trim(whole).is_empty() {
             parser.after_blank = true;
         }
-        start = end + if text[end..].starts_with(b"\r\n") { 2 } else { 1 };
+        parser.look_for_second_directive(whole);
     }
     let mut parsed = parser.parsed;
-    if parsed.blocks.is_empty() && starts_with_markup(text) {
+    if parsed.contents.blocks.is_empty() && starts_with_markup(text) {
         let help = "this is often an error page or a login page; put the plain text of the rules in its place";
         let notice = Notice::warning(Code::Html, 1, "this is an HTML page, not a robots.txt", help);
         parsed.notices = vec![Notice { severity: Severity::Error, ..notice }];
@@ -99,10 +88,10 @@ pub fn parse(text: &[u8], case: Case, strictness: Strictness) -> Parsed {
 }
 
 pub fn starts_with_markup(text: &[u8]) -> bool {
-    matches!(trim_start(text), [b'<', next, ..] if next.is_ascii_alphabetic() || b"!?".contains(next))
+    matches!(trim(text), [b'<', next, ..] if next.is_ascii_alphabetic() || b"!?".contains(next))
 }
 
-impl Parser {
+impl Parser<'_> {
     fn read(&mut self, Statement { directive, value, well_spelt }: Statement) {
         match directive {
             Directive::Informative => return,
@@ -120,7 +109,7 @@ impl Parser {
         if directive == Directive::UserAgent {
             return self.user_agent(value);
         }
-        if self.parsed.blocks.is_empty() {
+        if self.parsed.contents.blocks.is_empty() {
             let message = format!("`{name}` comes before any `User-agent` line, so it binds nobody");
             return self.warn(Code::OutsideGroup, message, "put `User-agent: *` above it");
         }
@@ -149,12 +138,10 @@ impl Parser {
 
     fn user_agent(&mut self, value: &[u8]) {
         if !self.taking_names {
-            let previous = self.parsed.blocks.last().and_then(|block| block.names.first());
-            self.joined_by_rfc = match previous {
-                Some((_, line)) if !self.block_has_rule_line => self.joined_by_rfc.or(Some(*line)),
-                _ => None,
-            };
-            self.parsed.blocks.push(Block { first_line: self.line, ..Block::default() });
+            let previous = self.block_named_at.take().filter(|_| !self.block_has_rule_line);
+            self.joined_by_rfc = previous.map(|line| self.joined_by_rfc.unwrap_or(line));
+            self.parsed.contents.blocks.push(Block { first_line: self.line, ..Block::default() });
+            self.block_timing_count = 0;
             self.taking_names = true;
             self.block_has_rule_line = false;
         } else if self.after_blank {
@@ -169,44 +156,47 @@ impl Parser {
         if name.is_empty() {
             return self.warn(Code::EmptyName, "this `User-agent` line names nobody", "write `*` or a crawler's name");
         }
-        let line = self.line;
-        self.block().names.push((printable(name, MAX_NAME_BYTES).into_owned(), line));
+        self.block_named_at.get_or_insert(self.line);
+        self.block().has_names = true;
+        let mention = Mention { start: self.start_of(name) as u32, length: name.len() as u32, line: self.line };
+        self.parsed.contents.mentions.push(mention);
     }
 
-    fn name<'a>(&mut self, mut value: &'a [u8]) -> &'a [u8] {
-        let words = value.iter().enumerate().filter(|(_, byte)| byte.is_ascii_whitespace()).take(8);
-        let second_directive = words.map(|(at, _)| at).find(|at| {
-            let rest = trim(&value[*at..]);
-            rest.contains(&b':') && Statement::parse(rest).is_some_and(|statement| statement.well_spelt)
-        });
-        if let Some(at) = second_directive {
+    fn name<'a>(&mut self, value: &'a [u8]) -> &'a [u8] {
+        if second_directive_after_name(value).is_some() {
             let message = "a second directive on a `User-agent` line is skipped";
             self.warn(Code::TwoDirectives, message, "give each directive a line of its own");
-            value = trim(&value[..at]);
             // The author meant the group to end here; joining the next one could ban everybody.
             (self.taking_names, self.block_has_rule_line) = (false, true);
         }
-        if let [b'"', inner @ .., b'"'] = value {
-            value = inner;
+        name_in(value)
+    }
+
+    fn look_for_second_directive(&mut self, whole: &[u8]) {
+        let notices = &self.parsed.notices;
+        let is_reported =
+            |last: &Notice| last.line == self.line && matches!(last.code, Code::TwoDirectives | Code::NotUnderstood);
+        if notices.len() <= MAX_NOTICES
+            && !notices.last().is_some_and(is_reported)
+            && let Some(second) = appended_directive(whole)
+        {
+            let message =
+                format!("`{}` does not start a line, so no crawler reads it as a directive", printable(second, 60));
+            self.warn(
+                Code::TwoDirectives,
+                message,
+                "put a line break before it; a file that was joined to this one may lack its last",
+            );
         }
-        if matches!(value, [b'*', rest @ ..] if rest.first().is_none_or(|next| !next.is_ascii_alphanumeric())) {
-            return b"*";
-        }
-        let version = (0..value.len()).find(|at| {
-            matches!(value[*at..], [b'/'] | [b'/', b'0'..=b'9' | b'*', ..] | [b'/', b'v' | b'V', b'0'..=b'9', ..])
-        });
-        let name = &value[..version.unwrap_or(value.len())];
-        trim(name.strip_suffix(b"*").unwrap_or(name))
     }
 
     fn rule(&mut self, value: &[u8], allow: bool) {
         self.block_has_rule_line = true;
         if value.is_empty() {
-            self.block().has_empty_rule = true;
+            self.block().opens_site = true;
             return;
         }
-        let starts = |scheme: &[u8]| value.get(..scheme.len()).is_some_and(|start| start.eq_ignore_ascii_case(scheme));
-        if starts(b"http://") || starts(b"https://") {
+        if is_full_url(value) {
             return self.warn(
                 Code::FullUrl,
                 "a full URL is not a rule and is not enforced",
@@ -223,10 +213,10 @@ impl Parser {
                 format!("enforced as `/{meant}`, though many crawlers ignore a rule without its slash"),
                 format!("write `/{meant}`, or `/*{meant}` to match anywhere in the path"),
             );
-        } else if memchr::memchr_iter(b' ', value).any(|at| value[at + 1..].starts_with(b"/")) {
+        } else if memchr::memchr3_iter(b' ', b'\t', b',', value).any(|at| value[at + 1..].starts_with(b"/")) {
             self.warn(
                 Code::SeveralPaths,
-                "this is read as one path with spaces in it",
+                "this is read as one path, not as a list of them",
                 "give each path a line of its own",
             );
         }
@@ -244,44 +234,69 @@ impl Parser {
             );
             self.push(Notice::warning(Code::Grouping, first, message, "end this group with an empty `Disallow:` line"));
         }
-        let rule = Rule { pattern: Pattern::parse(value, self.case), allow, line: self.line };
-        self.block().rules.push(rule);
+        self.add_rule(Rule { pattern: Pattern::parse(value, self.case), allow, line: self.line }, self.start_of(value));
+    }
+
+    fn add_rule(&mut self, rule: Rule, written_at: usize) {
+        let block = self.block();
+        block.has_allow_rule |= rule.allow;
+        block.has_disallow_rule |= !rule.allow;
+        block.opens_site |= rule.allow && rule.pattern.matches(b"/");
+        let Contents { blocks, rules, .. } = &mut self.parsed.contents;
+        let block_number = blocks.len() as u32 - 1;
+        if let Some(pattern) = rule.pattern.folder_of_index_page().filter(|_| rule.allow) {
+            self.parsed.allows_an_index_page = true;
+            rules.add_for_google(Rule { pattern, ..rule }, written_at, block_number);
+        }
+        rules.add(rule, written_at, block_number);
+        self.parsed.rule_count += 1;
     }
 
     fn timing(&mut self, directive: Directive, value: &[u8]) {
         let (line, name) = (self.line, directive.name());
-        if self.block().timing.len() >= MAX_TIMING_LINES {
+        if self.block_timing_count >= MAX_TIMING_LINES {
             let message = format!("a group may have {MAX_TIMING_LINES} timing lines; this one is skipped");
             return self.warn(Code::TooManyTimingLines, message, "merge or remove some");
         }
-        let value = String::from_utf8_lossy(value);
-        match self.block().timing.add(directive, &value, line) {
-            Ok(Some(window)) if window.minutes() == 1 => self.warn(
+        let timing = match TimingLine::parse(directive, str::from_utf8(value).unwrap_or_default(), line) {
+            Ok(Some(timing)) => timing,
+            Ok(None) => return,
+            Err(help) => {
+                return self.warn(
+                    Code::BadValue,
+                    format!("this `{name}` value is not understood and is skipped"),
+                    help,
+                );
+            }
+        };
+        self.parsed.contents.timing.push(timing);
+        self.block_timing_count += 1;
+        if timing.window().is_some_and(|window| window.minutes() == 1) {
+            self.warn(
                 Code::OneMinuteWindow,
                 "this window starts and ends in the same minute, so it is one minute long",
                 "write `0000-2359` for the whole day",
-            ),
-            Ok(_) => {}
-            Err(help) => {
-                self.warn(Code::BadValue, format!("this `{name}` value is not understood and is skipped"), help)
-            }
+            );
         }
     }
 
     /// As in RFC 9309, it does not end a run of `User-agent` lines.
     fn signal(&mut self, vocabulary: Vocabulary, value: &[u8]) {
-        match self.parsed.blocks.last_mut().filter(|_| self.signal_count < MAX_SIGNALS) {
-            Some(block) => {
-                block.signals.push(Signal::parse(vocabulary, value, self.case, self.line));
-                self.signal_count += 1;
-            }
-            None if self.parsed.skipped_signals.len() < MAX_NOTICES => self.parsed.skipped_signals.push(self.line),
-            None => {}
+        let Contents { blocks, signals, .. } = &mut self.parsed.contents;
+        if !blocks.is_empty() && signals.len() < MAX_SIGNALS {
+            signals.push(Signal::parse(vocabulary, value, self.case, self.line));
+        } else if self.parsed.skipped_signals.len() < MAX_NOTICES {
+            self.parsed.skipped_signals.push(self.line);
         }
     }
 
+    /// `part` is a slice of the text.
+    fn start_of(&self, part: &[u8]) -> usize {
+        part.as_ptr().addr() - self.text.as_ptr().addr()
+    }
+
     fn block(&mut self) -> &mut Block {
-        self.parsed.blocks.last_mut().expect("lines before the first group are skipped earlier")
+        self.parsed.contents.blocks.last_mut().expect("lines before the first group are skipped earlier")
     }
 
     fn warn(&mut self, code: Code, message: impl Into<String>, help: impl Into<String>) {

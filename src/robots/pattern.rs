@@ -1,58 +1,94 @@
 //! The value of one Allow or Disallow line.
 
-use std::hash::Hash;
+use std::borrow::Cow;
 
 use super::path::{Case, decode_delimiters, normalise};
 
+/// The rest of a longer pattern is not kept. No path is long enough to match even this much.
+const MAX_PATTERN_BYTES: usize = 1 << 20;
+
+/// A `*` that stands for itself. Text in normal form has this escape nowhere else.
+const ESCAPED_STAR: &[u8] = b"%2A";
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Pattern {
-    /// What the path must start with, in normal form.
-    pub(super) prefix: Vec<u8>,
-    /// The text after each `*`.
-    pub(super) pieces: Vec<Vec<u8>>,
+    /// In normal form, with a `*` for each run of them but one at the end.
+    pub(super) text: Vec<u8>,
     /// Ends in `$`.
     pub(super) anchored: bool,
+    pub(super) has_escaped_star: bool,
     /// Its length in octets, by which RFC 9309 ranks it.
     pub(super) length: u32,
+}
+
+/// What is needed to match a path.
+#[derive(Clone, Copy)]
+pub struct PatternRef<'a> {
+    pub text: &'a [u8],
+    pub anchored: bool,
+    pub has_escaped_star: bool,
+}
+
+impl<'a> PatternRef<'a> {
+    /// What the path must start with, and then the piece of text after each `*`.
+    pub fn parts(self) -> impl DoubleEndedIterator<Item = Cow<'a, [u8]>> {
+        let parts = self.text.split(|byte| *byte == b'*');
+        parts.map(
+            move |part| if self.has_escaped_star { decode_delimiters(part, b"*").to_vec().into() } else { part.into() },
+        )
+    }
+
+    /// Takes each piece at its first occurrence, which is always right, so nothing is retried.
+    pub fn matches(self, path: &[u8]) -> bool {
+        let mut parts = self.parts();
+        let Some(mut rest) = parts.next().and_then(|prefix| path.strip_prefix(&*prefix)) else { return false };
+        if self.anchored {
+            let Some(last) = parts.next_back() else { return rest.is_empty() };
+            let Some(before) = rest.strip_suffix(&*last) else { return false };
+            rest = before;
+        }
+        parts.all(|piece| find(rest, &piece).map(|at| rest = &rest[at + piece.len()..]).is_some())
+    }
 }
 
 impl Pattern {
     pub fn parse(value: &[u8], case: Case) -> Self {
         let body = value.strip_suffix(b"$");
-        let mut anchored = body.is_some();
-        let mut parts = body.unwrap_or(value).split(|byte| *byte == b'*').map(|part| {
-            let mut normal = Vec::with_capacity(part.len());
-            normalise(part, case, |byte| normal.push(byte));
-            normal
-        });
-        let mut prefix = parts.next().unwrap_or_default();
-        let mut pieces: Vec<Vec<u8>> = parts.collect();
+        let (mut text, mut has_escaped_star) = (Vec::with_capacity(value.len().min(MAX_PATTERN_BYTES)), false);
         if !matches!(value.first(), Some(b'/' | b'*')) {
-            prefix.insert(0, b'/');
+            text.push(b'/');
         }
-        let literal = std::iter::once(&prefix).chain(&pieces).flatten();
-        let octets: usize = literal.map(|byte| if byte.is_ascii_graphic() { 1 } else { 3 }).sum();
-        let length = (octets + pieces.len() + usize::from(anchored)) as u32;
-        anchored &= !pieces.last().is_some_and(Vec::is_empty);
-        pieces.retain(|piece| !piece.is_empty());
-        Self { prefix, pieces, anchored, length }
+        let mut length = text.len() as u32 + u32::from(body.is_some());
+        for (stars_before, part) in body.unwrap_or(value).split(|byte| *byte == b'*').enumerate() {
+            if text.len() >= MAX_PATTERN_BYTES {
+                break;
+            }
+            if stars_before > 0 {
+                length += 1;
+                text.extend((text.last() != Some(&b'*')).then_some(b'*'));
+            }
+            normalise(&part[..part.len().min(MAX_PATTERN_BYTES)], case, |byte| {
+                length += if byte.is_ascii_graphic() { 1 } else { 3 };
+                has_escaped_star |= byte == b'*';
+                if byte == b'*' { text.extend(ESCAPED_STAR) } else { text.push(byte) }
+            });
+        }
+        let ends_in_star = text.pop_if(|last| *last == b'*').is_some();
+        Self { text, anchored: body.is_some() && !ends_in_star, has_escaped_star, length }
     }
 
-    /// Takes each piece at its first occurrence, which is always right, so nothing is retried.
+    pub(super) fn as_ref(&self) -> PatternRef<'_> {
+        PatternRef { text: &self.text, anchored: self.anchored, has_escaped_star: self.has_escaped_star }
+    }
+
     pub fn matches(&self, path: &[u8]) -> bool {
-        let Some(mut rest) = path.strip_prefix(self.prefix.as_slice()) else { return false };
-        let mut pieces = self.pieces.as_slice();
-        if self.anchored {
-            let Some((last, others)) = pieces.split_last() else { return rest.is_empty() };
-            let Some(before) = rest.strip_suffix(last.as_slice()) else { return false };
-            (rest, pieces) = (before, others);
-        }
-        pieces.iter().all(|piece| find(rest, piece).map(|at| rest = &rest[at + piece.len()..]).is_some())
+        self.as_ref().matches(path)
     }
 
     /// The shortest path that this matches.
     pub fn example(&self) -> Vec<u8> {
-        let mut example = [self.prefix.clone(), self.pieces.concat()].concat();
+        let mut example = Vec::with_capacity(self.text.len());
+        self.as_ref().parts().for_each(|part| example.extend_from_slice(&part));
         if !example.starts_with(b"/") {
             example.insert(0, b'/');
         }
@@ -69,37 +105,31 @@ impl Pattern {
     /// False only where no path matches both. `%` and `?` may start text that has other spellings.
     pub(super) fn may_overlap(&self, other: &Self) -> bool {
         let mut pairs =
-            self.prefix.iter().zip(&other.prefix).take_while(|(a, b)| !b"%?".contains(a) && !b"%?".contains(b));
+            self.text.iter().zip(&other.text).take_while(|(a, b)| !b"*%?".contains(a) && !b"*%?".contains(b));
         pairs.all(|(a, b)| a == b)
     }
 
     /// Whether it is a plain start of a path, which has one spelling.
     pub(super) fn is_plain(&self) -> bool {
-        let has_only_its_text = self.length as usize == self.prefix.len() + usize::from(self.anchored);
-        self.pieces.is_empty() && has_only_its_text && memchr::memchr2(b'%', b'?', &self.prefix).is_none()
+        let has_only_its_text = self.length as usize == self.text.len() + usize::from(self.anchored);
+        has_only_its_text && memchr::memchr3(b'*', b'%', b'?', &self.text).is_none()
     }
 
     /// The part before the first `?`, which must match a whole path, and the part from there on.
-    pub(super) fn split_at_query(self) -> Option<(Self, Self)> {
-        let mut path: Vec<Vec<u8>> = std::iter::once(self.prefix).chain(self.pieces).collect();
-        let (part, at) = path.iter().enumerate().find_map(|(part, text)| Some((part, memchr::memchr(b'?', text)?)))?;
-        let query = Self { pieces: path.split_off(part + 1), prefix: path[part].split_off(at), ..self };
-        let prefix = path.remove(0);
-        let ends_in_star = path.pop_if(|last| last.is_empty()).is_some();
-        Some((Self { prefix, pieces: path, anchored: !ends_in_star, length: self.length }, query))
+    pub(super) fn split_at_query(mut self) -> Option<(Self, Self)> {
+        let query = Self { text: self.text.split_off(memchr::memchr(b'?', &self.text)?), ..self };
+        let ends_in_star = self.text.pop_if(|last| *last == b'*').is_some();
+        Some((Self { anchored: !ends_in_star, ..self }, query))
     }
 
     /// For `/dir/index.html`, the pattern `/dir/$`.
     pub(super) fn folder_of_index_page(&self) -> Option<Self> {
-        let last = self.pieces.last().unwrap_or(&self.prefix);
-        let name_start = memchr::memrchr(b'/', last)? + 1;
-        if !last[name_start..].starts_with(b"index.htm") {
+        let (folder, name) = self.text.split_at(memchr::memrchr(b'/', &self.text)? + 1);
+        if !name.starts_with(b"index.htm") || name.contains(&b'*') {
             return None;
         }
-        let length = self.length - (last.len() - name_start) as u32 + u32::from(!self.anchored);
-        let mut folder = Self { anchored: true, length, ..self.clone() };
-        folder.pieces.last_mut().unwrap_or(&mut folder.prefix).truncate(name_start);
-        Some(folder)
+        let length = self.length - decode_delimiters(name, b"*").len() as u32 + u32::from(!self.anchored);
+        Some(Self { text: folder.to_vec(), anchored: true, length, ..*self })
     }
 
     pub(super) fn with_other_spellings(self) -> impl Iterator<Item = Self> {
@@ -110,8 +140,7 @@ impl Pattern {
     /// and `/` in the query (RFC 9309 figure 4). After a `*` it is not known which part is which.
     fn other_spellings(&self) -> Vec<Self> {
         let mut spellings = Vec::new();
-        let parts = || std::iter::once(&self.prefix).chain(&self.pieces);
-        if parts().all(|part| memchr::memchr2(b'%', b'?', part).is_none()) {
+        if memchr::memchr2(b'%', b'?', &self.text).is_none() {
             return spellings;
         }
         let decode = |query: &[u8]| decode_delimiters(query, b"/").to_vec();
@@ -125,16 +154,9 @@ impl Pattern {
     }
 
     fn respelt(&self, respell_query: impl Fn(&[u8]) -> Vec<u8>) -> Self {
-        let mut in_query = false;
-        let mut respell = |part: &[u8], path_delimiters: &[u8]| {
-            let split = if in_query { Some(0) } else { memchr::memchr(b'?', part) };
-            in_query = split.is_some();
-            let (path, query) = part.split_at(split.unwrap_or(part.len()));
-            [decode_delimiters(path, path_delimiters).to_vec(), respell_query(query)].concat()
-        };
-        let prefix = respell(&self.prefix, b"&=");
-        let pieces = self.pieces.iter().map(|piece| respell(piece, b"")).collect();
-        Self { prefix, pieces, ..*self }
+        let (path, query) = self.text.split_at(memchr::memchr(b'?', &self.text).unwrap_or(self.text.len()));
+        let (prefix, pieces) = path.split_at(memchr::memchr(b'*', path).unwrap_or(path.len()));
+        Self { text: [&decode_delimiters(prefix, b"&="), pieces, &respell_query(query)].concat(), ..*self }
     }
 }
 

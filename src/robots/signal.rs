@@ -10,6 +10,9 @@ use super::rule::Line;
 /// For a whole file. It bounds the work of a request.
 pub const MAX_SIGNALS: usize = 1000;
 
+/// Real ones have a few dozen bytes. Longer ones say nothing, since parsing takes much memory for each byte.
+const MAX_PREFERENCES_BYTES: usize = 4096;
+
 /// The two directives have different words, and neither overrides the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vocabulary {
@@ -42,6 +45,7 @@ impl Signal {
         };
         let (path, preferences) = value.split_at(path_length);
         let permits = match vocabulary {
+            _ if preferences.len() > MAX_PREFERENCES_BYTES => EnumMap::default(),
             Vocabulary::ContentSignal => content_signal(&String::from_utf8_lossy(preferences)),
             Vocabulary::ContentUsage => content_usage(preferences.trim_ascii()),
         };
@@ -62,6 +66,10 @@ impl Signal {
 
     pub(super) fn has_path(&self) -> bool {
         self.path.is_some()
+    }
+
+    pub(super) fn memory_bytes(&self) -> usize {
+        size_of::<Self>() + self.path.as_ref().map_or(0, |path| path.text.len())
     }
 
     fn rank(&self) -> u32 {

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use super::file::Robots;
-use super::matcher::Effort;
 use super::path::{Case, Target};
 use super::path_list::PathList;
 use super::rule::{Hit, Line};
+use super::starred::Effort;
 use super::timing::Timing;
 use super::window::{MINUTES_PER_DAY, Window};
 use crate::diagnostic::Code;
@@ -79,7 +79,7 @@ mod rfc {
     #[test]
     fn groups_for_one_name_merge() {
         let robots = parse("User-agent: A\nUser-agent: B\nDisallow: /1\nUser-agent: a\nDisallow: /2\nAllow: /1/x\n");
-        assert_eq!(robots.named().len(), 2);
+        assert_eq!(robots.named().iter().count(), 2);
         assert_eq!(["/1", "/2", "/1/x"].map(|path| refused(&robots, path)), [Some(3), Some(5), None]);
     }
 
@@ -270,6 +270,27 @@ fn the_compiled_matcher_agrees_with_a_naive_one() {
 }
 
 #[test]
+fn an_escaped_star_is_no_wildcard_among_few_rules_or_many() {
+    for others in [0, 20] {
+        let others: String = (0..others).map(|number| format!("Disallow: /*-{number}\n")).collect();
+        check(&format!("{others}Disallow: /a*b%2Ac$"), &["/a/b*c", "/ab%2ac"], &["/abxc", "/ab%252Ac"]);
+    }
+}
+
+#[test]
+fn every_line_is_found_again_however_the_lines_end() {
+    let gaps = ["\n", "\r\n", "\r", " # a\r\n\r\n", &"\n".repeat(200), &format!("\n#{}\r\n", "-".repeat(300))];
+    let mut random = fastrand::Rng::with_seed(1);
+    let text: String =
+        (0..2000).map(|number| format!(" Allow: /{number}{}", gaps[random.usize(..gaps.len())])).collect();
+    let robots = parse(&text);
+    assert_eq!(robots.lines().len(), 2000);
+    for (number, line) in robots.lines().enumerate() {
+        assert_eq!((robots.place(line), &*robots.quote(line)), (Some(number), &*format!("Allow: /{number}")));
+    }
+}
+
+#[test]
 fn hundreds_of_stars_are_not_retried() {
     // A backtracking matcher would not finish this.
     let rule = format!("Disallow: /{}b", "*a".repeat(500));
@@ -311,5 +332,8 @@ fn a_long_path_meets_few_of_many_rules_and_gains_nothing_by_using_up_the_effort(
     let scattered = parse(&blocks.collect::<String>());
     assert_eq!(effort_lasts(&scattered, &format!("/{filler}-")), (true, None));
     assert_eq!(effort_lasts(&scattered, &format!("/{filler}-4999x")), (true, Some(false)));
-    assert_eq!(["/-0x", "/-1x"].map(|path| scattered.named()[0].disallows(path.as_bytes())), [true, false]);
+    assert_eq!(
+        ["/-0x", "/-1x"].map(|path| scattered.group_named("N0Bot").unwrap().disallows(path.as_bytes())),
+        [true, false]
+    );
 }

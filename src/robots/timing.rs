@@ -30,6 +30,51 @@ pub struct Timing {
     visits: Vec<(Window, Line)>,
 }
 
+/// One line that sets a limit.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum TimingLine {
+    Delay(Limit),
+    Rate(Limit, Option<Window>),
+    Visit(Window, Line),
+}
+
+impl TimingLine {
+    /// `None` for a line that sets no limit. The error says how such a line is written.
+    pub fn parse(directive: Directive, value: &str, line: Line) -> Result<Option<Self>, &'static str> {
+        match directive {
+            Directive::CrawlDelay => {
+                let seconds = decimal(value).ok_or("give a number of seconds up to a year, such as `10` or `0.5`")?;
+                Ok(Limit::new(1, seconds, line).map(Self::Delay))
+            }
+            Directive::RequestRate => {
+                let (requests, seconds, window) = request_rate(value).ok_or(
+                    "write requests/time, such as `1/10s` or `100/15m 0100-0459`; the units are s, m, h and d",
+                )?;
+                Ok(Limit::new(requests, seconds, line).map(|limit| Self::Rate(limit, window)))
+            }
+            _ => {
+                let window = Window::parse(value).ok_or("write two times of day, such as `0100-0459`")?;
+                Ok(Some(Self::Visit(window, line)))
+            }
+        }
+    }
+
+    pub fn line(&self) -> Line {
+        match self {
+            Self::Delay(limit) | Self::Rate(limit, _) => limit.line,
+            Self::Visit(_, line) => *line,
+        }
+    }
+
+    pub fn window(self) -> Option<Window> {
+        match self {
+            Self::Delay(_) => None,
+            Self::Rate(_, window) => window,
+            Self::Visit(window, _) => Some(window),
+        }
+    }
+}
+
 impl Timing {
     pub fn is_empty(&self) -> bool {
         self.len() == 0
@@ -70,31 +115,12 @@ impl Timing {
         all.map(|limit| limit.interval * limit.burst).max().unwrap_or_default()
     }
 
-    /// Gives the line's window if it has one, or how such a line is written.
-    pub(super) fn add(
-        &mut self,
-        directive: Directive,
-        value: &str,
-        line: Line,
-    ) -> Result<Option<Window>, &'static str> {
-        match directive {
-            Directive::CrawlDelay => {
-                let seconds = decimal(value).ok_or("give a number of seconds up to a year, such as `10` or `0.5`")?;
-                self.delays.extend(Limit::new(1, seconds, line));
-                Ok(None)
-            }
-            Directive::RequestRate => {
-                let (requests, seconds, window) = request_rate(value).ok_or(
-                    "write requests/time, such as `1/10s` or `100/15m 0100-0459`; the units are s, m, h and d",
-                )?;
-                self.rates.extend(Limit::new(requests, seconds, line).map(|limit| (limit, window)));
-                Ok(window)
-            }
-            _ => {
-                let window = Window::parse(value).ok_or("write two times of day, such as `0100-0459`")?;
-                self.visits.push((window, line));
-                Ok(Some(window))
-            }
+    pub(super) fn add(&mut self, line: TimingLine) {
+        match line {
+            _ if self.room() == 0 => {}
+            TimingLine::Delay(limit) => self.delays.push(limit),
+            TimingLine::Rate(limit, window) => self.rates.push((limit, window)),
+            TimingLine::Visit(window, line) => self.visits.push((window, line)),
         }
     }
 

@@ -67,8 +67,9 @@ fn faults_with(file: &Path, additions: &[String]) -> Vec<String> {
 
 /// Paths that the file's rules match. Those with other spellings are left out, since robotgate judges each spelling.
 fn paths_to_try(file: &[u8]) -> Vec<String> {
-    let rules = Robots::parse(file, Case::Sensitive).blocks().into_iter().flat_map(|block| block.rules);
-    let mut paths: Vec<String> = rules.filter_map(|rule| String::from_utf8(rule.pattern.example()).ok()).collect();
+    let robots = Robots::parse(file, Case::Sensitive);
+    let mut paths: Vec<String> =
+        robots.rules().filter_map(|rule| String::from_utf8(rule.pattern.example()).ok()).collect();
     paths.retain(|path| {
         let is_plain = path.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-?=&".contains(&byte));
         is_plain && path.starts_with('/') && !["//", "/.", "/robots.txt"].iter().any(|part| path.contains(part))

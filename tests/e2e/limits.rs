@@ -120,6 +120,36 @@ fn behind_the_proxy_protocol_a_clients_network_gives_way_unless_a_cap_is_set() {
     }
 }
 
+/// At an eighth of the limit, since a debug build is slow. `make soak` tries the whole.
+#[test]
+fn a_large_robots_txt_of_any_shape_takes_a_few_times_its_size() {
+    const FILE_KIB: u64 = 2 << 10;
+    type Lines = fn(usize) -> String;
+    let peak_kib = |robots: &str, path: &str| {
+        let setup = Setup::new(&format!("User-agent: *\n{robots}\nUser-agent: LastBot\nDisallow: /\n"));
+        let setup = setup.main("threads = 1", "").site("robots_add = ['ai-training']");
+        let gate = setup.start();
+        assert_eq!(
+            [("ExampleBot", path), ("LastBot", "/"), (GPTBOT, "/")].map(|(who, path)| gate.status(who, path)),
+            [403; 3]
+        );
+        gate.process.memory("VmHWM")
+    };
+    let idle = peak_kib("Disallow: /7x", "/7x");
+    let shapes: [Lines; 5] = [
+        |number| format!("Disallow: /{number}x\n"),
+        |number| format!("Disallow: /*{number}*x\n"),
+        |number| format!("Disallow: /{number}x\nCrawl-delay: 1\nUser-agent: N{number}\nUser-agent: *\n"),
+        |number| if number == 0 { "Disallow: /7x\n".into() } else { format!("User-agent: N{number}\n") },
+        |number| if number == 0 { "Disallow: /7x\nAllow: /".into() } else { "*a".repeat(100) },
+    ];
+    for (shape, lines) in shapes.into_iter().enumerate() {
+        let robots: Vec<u8> = (0..).map(lines).flat_map(String::into_bytes).take(FILE_KIB as usize * 1024).collect();
+        let added = peak_kib(str::from_utf8(&robots).unwrap(), "/7x").saturating_sub(idle);
+        assert!(added < 12 * FILE_KIB, "shape {shape} takes {added} KiB");
+    }
+}
+
 #[test]
 fn past_the_cap_a_connection_gets_503_and_monitoring_goes_on() {
     let setup = Setup::new("").main("", "[limits]\nconnections = 5");

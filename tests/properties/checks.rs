@@ -31,19 +31,10 @@ pub fn robots(bytes: &[u8]) {
         );
     }
     // The compiled form finds a rule for each rule's own example, and it is a line of the file.
-    for block in rules.robots.blocks().iter().take(20) {
-        let Some((name, _)) = block.names.first() else { continue };
-        let group =
-            rules.robots.groups().find(|group| group.name.eq_ignore_ascii_case(name)).expect("each name has a group");
-        for path in block.rules.iter().map(|rule| rule.pattern.example()) {
-            assert!(
-                !rules
-                    .robots
-                    .quote(
-                        group.longest_match(&path, &mut Effort::default()).expect("a rule matches its example").line()
-                    )
-                    .is_empty()
-            );
+    for group in rules.robots.groups().take(20) {
+        for path in rules.robots.rules_of(&group).map(|rule| rule.pattern.example()) {
+            let hit = group.longest_match(&path, &mut Effort::default()).expect("a rule matches its example");
+            assert!(!rules.robots.quote(hit.line()).is_empty());
         }
     }
 }
@@ -57,8 +48,7 @@ pub fn additions(bytes: &[u8]) {
     assert!(str::from_utf8(&composition.text).is_ok());
     let composed = Rules::with_sources(composition.text.into(), composition.sources, Case::Sensitive, &REGISTRY);
 
-    let blocks = [own.robots.blocks(), composed.robots.blocks()];
-    let examples = blocks.iter().flatten().flat_map(|block| &block.rules).take(40).map(|rule| rule.pattern.example());
+    let examples = own.robots.rules().chain(composed.robots.rules()).take(40).map(|rule| rule.pattern.example());
     let paths: Vec<Vec<u8>> =
         examples.flat_map(|path| ["", "a", "/b", ".c"].map(|end| [&path, end.as_bytes()].concat())).collect();
     for header in ["GPTBot", "Googlebot", "Googlebot-Image", "Applebot", "OtherBot", "OtherBot (like GPTBot)"] {

@@ -310,7 +310,12 @@ fn files_at_their_limits_under_a_cap_on_memory_and_time() {
         let outcome = check("--robots", "robots.txt");
         assert_eq!(outcome.code, Some(0), "16 MiB of {shape} failed, or passed the cap on memory or time");
         assert!(outcome.stdout.contains("ok: "), "16 MiB of {shape} was not reported as ok");
-        say(&format!("held: 16 MiB of {shape} checks in {:.1?}", start.elapsed()));
+        let took = start.elapsed();
+        setup.write_site("example", "robots_add = ['ai-training']");
+        let peak = setup.start().process.memory("VmHWM") >> 10;
+        assert!(peak < 160, "16 MiB of {shape} took {peak} MiB");
+        std::fs::remove_dir_all(setup.path("state")).unwrap();
+        say(&format!("held: 16 MiB of {shape} checks in {took:.1?}, and runs with a preset in {peak} MiB"));
     }
     for (option, name, size) in [
         ("--robots", "robots.txt", LIMIT as u64 + 1),
