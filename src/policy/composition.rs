@@ -21,7 +21,7 @@ use crate::text::printable;
 const MAX_COMPOSED_BYTES: usize = MAX_ROBOTS_BYTES as usize + (2 << 20);
 
 /// A site with additions holds its rules twice. Only a file of many megabytes of very short lines compiles to more than this.
-const MAX_OWN_MEMORY_BYTES: usize = 56 << 20;
+const MAX_OWN_MEMORY_BYTES: usize = 54 << 20;
 
 /// An added group's blank line, comment and rule take no less, and nor does a name's line besides the name.
 const MIN_GROUP_BYTES: usize = 24;

@@ -11,6 +11,9 @@ const STARRED: u32 = 4;
 const FOR_GOOGLE: u32 = 8;
 const FLAG_BITS: u32 = 4;
 
+/// Past this, rules get no other spellings. Those can take seven times the room of a rule that is all escapes.
+const MAX_BYTES_WITH_SPELLINGS: usize = 64 << 20;
+
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(4))]
 pub struct CompiledRule {
@@ -87,8 +90,9 @@ impl PatternStore {
 }
 
 impl RuleList {
-    pub fn new(text: Bytes, capacity: usize) -> Self {
-        Self { store: PatternStore { text, respelt: Vec::new() }, rules: Vec::with_capacity(capacity) }
+    pub fn new(text: Bytes, capacity: usize, respelt_capacity: usize) -> Self {
+        let store = PatternStore { text, respelt: Vec::with_capacity(respelt_capacity) };
+        Self { store, rules: Vec::with_capacity(capacity) }
     }
 
     /// `written_at` is where its value starts in the text.
@@ -102,7 +106,9 @@ impl RuleList {
 
     fn add_spellings(&mut self, rule: Rule, written_at: usize, key: u32, flags: u32) {
         let hit = Hit::of(&rule);
-        for pattern in rule.pattern.with_other_spellings() {
+        let has_room = self.store.respelt.len() + size_of_val(&*self.rules) < MAX_BYTES_WITH_SPELLINGS;
+        let others = if has_room { rule.pattern.other_spellings() } else { Vec::new() };
+        for pattern in others.into_iter().chain([rule.pattern]) {
             let (text, own_flags) = stored_form(pattern);
             let start = self.store.add(&text, written_at);
             let length_and_flags = (text.len() as u32) << FLAG_BITS | flags | own_flags;

@@ -99,7 +99,7 @@ impl RuleTable {
 impl Matcher {
     /// For rules of no one file. `None` if there are none.
     pub fn of(rules: impl ExactSizeIterator<Item = Rule>) -> Option<Self> {
-        let mut list = RuleList::new(bytes::Bytes::new(), rules.len());
+        let mut list = RuleList::new(bytes::Bytes::new(), rules.len(), 0);
         rules.for_each(|rule| list.add(rule, 0, 0));
         let (table, spans) = RuleTable::new(list, 1);
         let [as_written, _] = table.matchers(&spans[0]);

@@ -138,7 +138,7 @@ impl Pattern {
 
     /// Spellings that mean the same where a delimiter delimits nothing: `&` and `=` in the path,
     /// and `/` in the query (RFC 9309 figure 4). After a `*` it is not known which part is which.
-    fn other_spellings(&self) -> Vec<Self> {
+    pub(super) fn other_spellings(&self) -> Vec<Self> {
         let mut spellings = Vec::new();
         if memchr::memchr2(b'%', b'?', &self.text).is_none() {
             return spellings;

@@ -55,8 +55,8 @@ impl Contents {
         Self {
             blocks: Vec::with_capacity(room("useragent:a\nallow\n")),
             mentions: Vec::with_capacity(room("useragent:a\n")),
-            // A rule can have other spellings.
-            rules: RuleList::new(text.clone(), 2 * room("allow:a\n")),
+            // A rule can have other spellings, and they can be longer than it is.
+            rules: RuleList::new(text.clone(), 2 * room("allow:a\n"), 6 * room("%")),
             timing: Vec::with_capacity(room("crawldelay:1\n")),
             signals: Vec::new(),
         }

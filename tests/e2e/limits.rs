@@ -120,10 +120,10 @@ fn behind_the_proxy_protocol_a_clients_network_gives_way_unless_a_cap_is_set() {
     }
 }
 
-/// At an eighth of the limit, since a debug build is slow. `make soak` tries the whole.
+/// At a twelfth of the limit, since a debug build is slow. `make soak` tries the whole.
 #[test]
 fn a_large_robots_txt_of_any_shape_takes_a_few_times_its_size() {
-    const FILE_KIB: u64 = 2 << 10;
+    const FILE_KIB: u64 = 1280;
     type Lines = fn(usize) -> String;
     let peak_kib = |robots: &str, path: &str| {
         let setup = Setup::new(&format!("User-agent: *\n{robots}\nUser-agent: LastBot\nDisallow: /\n"));
@@ -146,7 +146,7 @@ fn a_large_robots_txt_of_any_shape_takes_a_few_times_its_size() {
     for (shape, lines) in shapes.into_iter().enumerate() {
         let robots: Vec<u8> = (0..).map(lines).flat_map(String::into_bytes).take(FILE_KIB as usize * 1024).collect();
         let added = peak_kib(str::from_utf8(&robots).unwrap(), "/7x").saturating_sub(idle);
-        assert!(added < 12 * FILE_KIB, "shape {shape} takes {added} KiB");
+        assert!(added < 15 * FILE_KIB, "shape {shape} takes {added} KiB");
     }
 }
 
