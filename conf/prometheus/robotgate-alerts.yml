@@ -49,7 +49,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. The status page names the rule, or shows that robot_concurrency is too low."
+          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. Check that robotgate sees its real address, that no group names it with a rate, and robot_concurrency."
 
       - alert: RobotgateSearchEngineForbiddenJump
         expr: >-

@@ -13,7 +13,7 @@ use super::record::{Record, Sent};
 use super::reply::Reply;
 use crate::client::Class;
 use crate::logging::Throttle;
-use crate::message::{Forwarding, Framing, Headers, is_page};
+use crate::message::{Forwarding, Framing, Headers};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
@@ -52,7 +52,9 @@ impl Exchange {
             }
             None => self.site.stats.origin_health.count_answer(self.record.origin_request),
         }
-        if let Some(charge) = self.deferred_charge.as_ref().filter(|_| is_page(status, headers)) {
+        if let Some(charge) =
+            self.deferred_charge.as_ref().filter(|_| self.site.policy.uncharged.is_charged_for(status, headers))
+        {
             Box::pin(app.gate.charge_afterwards(charge, self.forwarding.identity.class, now())).await;
         }
     }

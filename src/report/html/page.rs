@@ -81,7 +81,8 @@ fn verification_offer(offer: &VerificationOffer) -> Markup {
         section {
             h2 { "Crawlers that could be verified" }
             p {
-                "Anyone can claim to be " (names.join(" or ")) ". To tell the real ones, add these lines under "
+                "Others may claim to be " (names.join(" or ")) ". To go by the latest word of the operators, "
+                "and to name impostors, add these lines under "
                 code { "[verify]" } " in robotgate.toml. robotgate then contacts the crawlers' operators."
             }
             pre { (offer.lines.join("\n")) }
