@@ -46,7 +46,10 @@ pub fn check_limits(gate: &Gate, snapshot: &Snapshot, site: &Site, file: &Path) 
 fn too_wide(site: &Site) -> Vec<Mistake> {
     let (config, exempt, mut mistakes) = (&site.config, &site.policy.exempt_requests, Vec::new());
     if exempt.methods.contains(&Method::GET) {
-        mistakes.push(Mistake::new("GET is exempt, so every crawler is", "remove it from `methods` under [exempt]"));
+        mistakes.push(Mistake::new(
+            "GET is exempt, so every crawler that the registry does not list is",
+            "remove it from `methods` under [exempt]",
+        ));
     }
     let everyones = [ACCEPT, ACCEPT_ENCODING, CONNECTION, HOST, USER_AGENT];
     if let Some(name) =

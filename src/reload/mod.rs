@@ -3,7 +3,6 @@
 mod additions;
 mod address_lists;
 mod certificates;
-mod compression;
 mod content;
 mod download_queue;
 mod error_pages;

@@ -5,12 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode, header};
+use http::{HeaderMap, StatusCode, header};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 use url::Url;
 
-use super::compression::decompress;
 use super::content::{Content, too_large};
 use super::download_queue::run_queued;
 use crate::config::{HostPattern, Problem, SiteConfig};
@@ -117,8 +116,7 @@ impl Poll {
     }
 
     async fn download(&self, held: Option<&Download>) -> Result<Download> {
-        // Without this header, a server may choose any compression.
-        let mut headers = HeaderMap::from_iter([(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"))]);
+        let mut headers = HeaderMap::new();
         for (validator, condition) in
             [(header::ETAG, header::IF_NONE_MATCH), (header::LAST_MODIFIED, header::IF_MODIFIED_SINCE)]
         {
@@ -165,10 +163,7 @@ impl Poll {
                 bail!(too_large(None, self.limit));
             }
         }
-        let (headers, limit) = (response.headers().clone(), self.limit);
-        // A large file takes a while, and this thread also checks origins' health and takes signals.
-        let unpack = move || Ok(Download { body: decompress(body, &headers, limit)?.into(), headers });
-        tokio::task::spawn_blocking(unpack).await?
+        Ok(Download { body: body.into(), headers: response.headers().clone() })
     }
 }
 

@@ -1,5 +1,6 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::sync::{Arc, Mutex};
 
 use rustix::process::Signal;
 
@@ -132,30 +133,61 @@ fn an_error_message_with_status_200_keeps_the_rules_and_a_file_without_rules_end
     }
 }
 
-/// The URL of a server that answers every request with this text, gzipped.
-fn gzipping(text: &str) -> String {
-    let mut body = Vec::new();
-    flate2::read::GzEncoder::new(text.as_bytes(), flate2::Compression::fast()).read_to_end(&mut body).unwrap();
-    let head = format!("HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: {}\r\n\r\n", body.len());
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("http://{}/file", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut socket in listener.incoming().flatten() {
-            BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
-            _ = socket.write_all(&[head.as_bytes(), &body].concat());
-        }
-    });
-    url
+const GZIP: &str = "Content-Encoding: gzip\r\n";
+
+/// A server that answers every request with the latest text, gzipped.
+struct Gzipping {
+    url: String,
+    response: Arc<Mutex<Vec<u8>>>,
+}
+
+impl Gzipping {
+    fn start(text: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = Self { url: format!("http://{}/file", listener.local_addr().unwrap()), response: Arc::default() };
+        server.serve(GZIP, text);
+        let response = Arc::clone(&server.response);
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                BufReader::new(&socket).lines().map_while(Result::ok).find(String::is_empty);
+                _ = socket.write_all(&response.lock().unwrap());
+            }
+        });
+        server
+    }
+
+    fn serve(&self, headers: &str, text: &str) {
+        let mut body = Vec::new();
+        flate2::read::GzEncoder::new(text.as_bytes(), flate2::Compression::fast()).read_to_end(&mut body).unwrap();
+        let head = format!("HTTP/1.1 200 OK\r\n{headers}Content-Length: {}\r\n\r\n", body.len());
+        *self.response.lock().unwrap() = [head.as_bytes(), &body].concat();
+    }
 }
 
 #[test]
 fn rules_and_lists_may_come_gzipped() {
-    let setup = Setup::new("").site(&format!("robots = '{}'", gzipping(RULES)));
-    setup.write_main(&format!("trusted_proxies = '{}'", gzipping("192.0.2.0/24")), "");
+    let setup = Setup::new("").site(&format!("robots = '{}'", Gzipping::start(RULES).url));
+    setup.write_main(&format!("trusted_proxies = '{}'", Gzipping::start("192.0.2.0/24").url), "");
     let gate = setup.start();
     gate.wait_for_status(GPTBOT, "/private", 403);
     assert_eq!(gate.get(GPTBOT, "/robots.txt").text(), RULES);
     gate.wait_for_metric("address_list_ok", &[], 1.0);
+}
+
+#[test]
+fn gzip_without_its_label_or_over_the_limit_when_plain_keeps_the_last_good_rules() {
+    let server = Gzipping::start(RULES);
+    let setup = Setup::new("").site(&format!("robots = '{}'\npoll = '200ms'", server.url));
+    let gate = setup.start();
+    gate.wait_for_status(GPTBOT, "/private", 403);
+    for (headers, text, said) in [
+        ("", "User-agent: *\nDisallow:\n", "this is not a robots.txt"),
+        (GZIP, &"#".repeat(17 << 20), "over the limit"),
+    ] {
+        server.serve(headers, text);
+        gate.process.wait_for_log(said);
+        assert_eq!(gate.status(GPTBOT, "/private"), 403);
+    }
 }
 
 #[test]
