@@ -45,7 +45,7 @@ properties!(robots: 1000, path: 30_000, user_agent: 20_000, forwarded: 20_000, l
 fn every_fuzz_target_has_a_seeded_run() {
     let fuzz = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz");
     let read = |path: &str| std::fs::read_to_string(fuzz.join(path)).unwrap();
-    let manifest: toml::Table = read("Cargo.toml").parse().unwrap();
+    let manifest: toml::Table = read("manifest.toml").parse().unwrap();
     let targets = manifest["bin"].as_array().unwrap();
     for target in targets {
         let (name, path) = (target["name"].as_str().unwrap(), target["path"].as_str().unwrap());
