@@ -52,7 +52,7 @@ impl BanFile {
         }
         let entries = bans().into_iter().map(|ban| Entry { crc32: Some(checksum(&ban)), ban });
         let contents = serde_json::to_vec(&Contents { format: FORMAT, bans: entries.collect() });
-        let saved = contents.map_err(Into::into).and_then(|contents| write_atomically(&self.path, &contents));
+        let saved = contents.map_err(Into::into).and_then(|contents| write_atomically(&self.path, &[&contents]));
         let saved = saved.map_err(|error| anyhow!("cannot save {}: {error}", self.path.display()));
         match &saved {
             Ok(()) => self.revision = revision,

@@ -56,11 +56,9 @@ impl SavedCopies {
             length: bytes.len(),
             sha256: Some(sha256(bytes)),
         });
-        let mut file =
-            serde_json::to_vec(&Head { format: FORMAT, source: self.source.clone(), copies: copies.collect() })?;
-        file.push(b'\n');
-        self.copies.iter().for_each(|(_, bytes)| file.extend_from_slice(bytes));
-        Ok(write_atomically(&self.path, &file)?)
+        let head = serde_json::to_vec(&Head { format: FORMAT, source: self.source.clone(), copies: copies.collect() })?;
+        let parts = [&head[..], b"\n"].into_iter().chain(self.copies.iter().map(|(_, bytes)| &bytes[..]));
+        Ok(write_atomically(&self.path, &Vec::from_iter(parts))?)
     }
 
     fn parse(path: PathBuf, mut file: Bytes) -> Result<Self> {
