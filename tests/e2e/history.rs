@@ -1,5 +1,7 @@
 //! What the status page remembers, and the search for refusals.
 
+use std::io::Write;
+use std::net::TcpStream;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixDatagram;
 use std::process::Command;
@@ -214,13 +216,18 @@ fn status_views_that_pile_up_leave_room_for_health_checks_and_go_with_their_clie
     let gate = setup.start();
     let _other_writer = lock_history(&setup);
     let ask = || {
-        let mut client = Client::connect(gate.admin);
-        client.send("GET /status.json HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n");
-        client
+        let mut socket = Client::socket(gate.admin);
+        socket.write_all(b"GET /status.json HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n").unwrap();
+        socket.set_nonblocking(true).unwrap();
+        socket
     };
     // Each view waits two seconds for the lock, so answering all of these would outlast the test's patience.
-    let waiting: Vec<Client> = (0..40).map(|_| ask()).collect();
-    eventually("further views are turned away", || gate.admin("/").status == 503);
+    let waiting: Vec<TcpStream> = (0..40).map(|_| ask()).collect();
+    let is_turned_away = |socket: &TcpStream| {
+        let mut start = [0; 12];
+        socket.peek(&mut start).is_ok() && start == *b"HTTP/1.1 503"
+    };
+    eventually("further views are turned away", || waiting.iter().any(is_turned_away));
     assert_eq!(["/healthz", "/readyz", "/metrics"].map(|path| gate.admin(path).status), [200; 3]);
     drop(waiting);
     eventually("a view is made again", || gate.admin("/status.json").status == 200);
