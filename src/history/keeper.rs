@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
@@ -109,17 +109,13 @@ impl History {
                 tracing::warn!("cannot save the history in {place}: {error}; requests that it lacks: {lost}");
             }
         }
-        self.remove_secrets();
+        self.remove_secrets_while(|| true);
         _ = self.lock().storage.close();
     }
 
     /// Rewrites the paths that another release has saved with their secrets. It looks at each file once.
     pub fn remove_secrets(&self) {
-        let _alone = self.cleaning.lock();
-        if self.is_ok() && std::mem::take(&mut self.lock().storage.may_hold_secrets) && self.clean_rows().is_err() {
-            // Whatever is in the way also stops the next save, which reports it.
-            self.expect_secrets();
-        }
+        self.remove_secrets_while(|| !self.is_closing.load(Relaxed));
     }
 
     /// For when a process of another release has written to the file.
@@ -196,10 +192,27 @@ impl History {
         Ok(())
     }
 
-    fn clean_rows(&self) -> Result<()> {
-        let mut is_changed = self.lock().storage.run(secrets::clean_refusals)?;
+    fn remove_secrets_while(&self, goes_on: impl Fn() -> bool) {
+        let _alone = self.cleaning.lock();
+        let is_needed = self.is_ok() && std::mem::take(&mut self.lock().storage.may_hold_secrets);
+        // Whatever is in the way also stops the next save, which reports it.
+        if is_needed && self.clean_rows(goes_on).is_err() {
+            self.expect_secrets();
+        }
+    }
+
+    fn clean_rows(&self, goes_on: impl Fn() -> bool) -> Result<()> {
+        let mut is_changed = false;
+        let mut clean = |parts: Vec<secrets::Part>| {
+            for part in parts {
+                ensure!(goes_on(), "the last save does the rest");
+                is_changed |= self.lock().storage.run(|database| secrets::clean(database, &part))?;
+            }
+            Ok(())
+        };
+        clean(self.read(secrets::parts_of_refusals)?)?;
         for step in self.read(tiers::recorded_steps)? {
-            is_changed |= self.lock().storage.run(|database| secrets::clean_clients(database, step))?;
+            clean(self.read(|database| secrets::parts_of_step(database, step))?)?;
         }
         // Until then, the write-ahead log and the file still hold the old rows.
         if is_changed { self.lock().storage.checkpoint() } else { Ok(()) }

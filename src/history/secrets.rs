@@ -10,19 +10,44 @@ use serde::de::DeserializeOwned;
 
 use crate::stats::{ClientActivity, RefusalRecord};
 
-/// Says whether any had a secret.
-pub fn clean_refusals(database: &mut Connection) -> Result<bool> {
-    let changes = find_changes(database, "SELECT data, id FROM refusals", [], RefusalRecord::remove_secrets)?;
-    apply(database, "UPDATE refusals SET data = ?1 WHERE (data, id) = (?2, ?3)", changes)
+const REFUSALS_IN_A_PART: i64 = 500;
+
+/// Few enough rows that nobody waits long for the history while they are looked at.
+pub enum Part {
+    /// The first id.
+    Refusals(i64),
+    /// A step, its start, and a site.
+    Clients(i64, i64, String),
 }
 
-/// For the clients of one step and its start. Says whether any had a secret.
-pub fn clean_clients(database: &mut Connection, step: (i64, i64)) -> Result<bool> {
-    let select = r#"SELECT data, step, start, site, kind, name FROM clients
-                    WHERE (step, start) = (?1, ?2) AND instr(data, '"samples":["')"#;
-    let changes = find_changes(database, select, step, ClientActivity::remove_secrets)?;
-    let update = "UPDATE clients SET data = ?1 WHERE (data, step, start, site, kind, name) = (?2, ?3, ?4, ?5, ?6, ?7)";
-    apply(database, update, changes)
+pub fn parts_of_refusals(database: &Connection) -> Result<Vec<Part>> {
+    let mut select = database.prepare_cached("SELECT DISTINCT id - id % ?1 FROM refusals")?;
+    Ok(select.query_map([REFUSALS_IN_A_PART], |row| row.get(0).map(Part::Refusals))?.collect::<Result<_, _>>()?)
+}
+
+pub fn parts_of_step(database: &Connection, (step, start): (i64, i64)) -> Result<Vec<Part>> {
+    let mut select = database.prepare_cached("SELECT site FROM totals WHERE (step, start) = (?1, ?2)")?;
+    let parts = select.query_map((step, start), |row| Ok(Part::Clients(step, start, row.get(0)?)))?;
+    Ok(parts.collect::<Result<_, _>>()?)
+}
+
+/// Says whether any row had a secret.
+pub fn clean(database: &mut Connection, part: &Part) -> Result<bool> {
+    match part {
+        Part::Refusals(first) => {
+            let select = "SELECT data, id FROM refusals WHERE id >= ?1 AND id < ?1 + ?2";
+            let changes = find_changes(database, select, (first, REFUSALS_IN_A_PART), RefusalRecord::remove_secrets)?;
+            apply(database, "UPDATE refusals SET data = ?1 WHERE (data, id) = (?2, ?3)", changes)
+        }
+        Part::Clients(step, start, site) => {
+            let select = r#"SELECT data, step, start, site, kind, name FROM clients
+                            WHERE (step, start, site) = (?1, ?2, ?3) AND instr(data, '"samples":["')"#;
+            let changes = find_changes(database, select, (step, start, site), ClientActivity::remove_secrets)?;
+            let update =
+                "UPDATE clients SET data = ?1 WHERE (data, step, start, site, kind, name) = (?2, ?3, ?4, ?5, ?6, ?7)";
+            apply(database, update, changes)
+        }
+    }
 }
 
 /// `select` gives `data` and then the key. A change is the clean data, followed by that row.
