@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::args::ClientsArgs;
@@ -46,9 +46,8 @@ pub fn clients(args: &ClientsArgs) -> Result<ExitCode> {
 
 /// Reads only the two files, since loading the sites would contact their origins.
 fn registry_of(main_file: &Path) -> Result<Registry> {
-    let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    match Config::parse(&Document::new(main_file, &read(main_file)?)?)?.clients {
-        Some(path) => Ok(Document::new(&path, &read(&path)?)?.registry()?),
+    match Config::parse(&Document::read(main_file)?)?.clients {
+        Some(path) => Ok(Document::read(&path)?.registry()?),
         None => Ok(Registry::built_in()),
     }
 }
