@@ -93,13 +93,14 @@ impl AdditionReview<'_> {
 
     fn browser_names(&self, addition: &Addition) -> Option<Mistake> {
         let robots = Robots::parse(&addition.text, self.own.robots.case());
-        let is_a_browsers = |name: &&str| {
+        let is_a_browsers = |name: &String| {
             let is_sent_by_people = self.registry.is_sent_by_people(name) && self.registry.entry(name).is_none();
             (is_sent_by_people || unenforceable(name, self.registry) == Some(Unenforceable::Boilerplate))
                 && !self.except.iter().any(|left_out| left_out.trim().eq_ignore_ascii_case(name))
         };
-        let closed = robots.named().iter().filter(|group| group.disallows(b"/"));
-        let names: Vec<&str> = closed.map(|group| group.name.as_str()).filter(is_a_browsers).collect();
+        let closed = robots.groups().filter(|group| group.name != "*" && group.disallows(b"/"));
+        let names: Vec<String> = closed.map(|group| group.name).filter(is_a_browsers).collect();
+        let names: Vec<&str> = names.iter().map(String::as_str).collect();
         (!names.is_empty()).then(|| {
             Mistake::new(
                 format!("{} would shut out browsers that send {}", addition.label, shortened(&names)),
