@@ -180,7 +180,9 @@ fn an_uncharged_path_that_turns_out_to_be_a_page_is_charged_afterwards() {
 fn with_nothing_set_assets_are_free_until_they_turn_out_to_be_pages() {
     let setup = Setup::new("User-agent: *\nCrawl-delay: 600");
     setup.origin.serve("/page.css", 200, "Content-Type: text/html\r\n", "<p>");
+    setup.origin.serve("/items/1.css", 200, "Content-Type: application/json\r\n", "{}");
     let gate = setup.start();
+    assert_eq!([(); 3].map(|()| gate.status("ClaudeBot", "/items/1.css")), [200, 200, 429]);
     assert_eq!(["/", "/a.css", "/a.js?v=2", "/b?.css"].map(|path| gate.status(GPTBOT, path)), [200, 200, 200, 429]);
     assert!((0..60).all(|number| gate.status(GPTBOT, &format!("/{number}.png")) == 200));
     assert_eq!([(); 3].map(|()| gate.status("CCBot", "/page.css")), [200, 200, 429]);
