@@ -63,7 +63,8 @@ fn class(decision: &Decision) -> String {
         }
         Basis::RobotPage => "the registry does not list it, and the URL in its header speaks of a robot".into(),
         Basis::Errand => {
-            "the registry does not list it, and its request is that of a webhook, a feed reader or a mirror".into()
+            "the registry does not list it, and its request is that of a webhook, a feed reader or a fediverse server"
+                .into()
         }
         Basis::Compatible => "its header says `compatible` and then a name that is no browser's".into(),
         Basis::SourceCode => "its header gives only the page of its source code".into(),

@@ -83,13 +83,11 @@ fn a_borrowed_name_earns_a_ban_and_the_real_search_engine_never_meets_one() {
 }
 
 #[test]
-fn a_service_that_only_gives_its_url_may_use_a_protocols_paths() {
+fn a_service_that_only_gives_its_url_may_use_well_known_paths() {
     let gate = gate("User-agent: *\nDisallow: /", "");
     let answers = |path| ["Quokka/1.0 (+https://quokka.example)", "QuokkaBot/1.0"].map(|who| gate.path(who, path));
-    for path in ["/.well-known/webfinger?resource=a", "/team/lib?go-get=1", "/lib/info/refs?service=git-upload-pack"] {
-        assert_eq!(answers(path), [None, FORBIDDEN], "{path}");
-    }
-    assert_eq!(["/page", "/.well-known/../page"].map(answers), [[FORBIDDEN; 2]; 2]);
+    assert_eq!(answers("/.well-known/webfinger?resource=a"), [None, FORBIDDEN]);
+    assert_eq!(["/page?go-get=1", "/.well-known/../page"].map(answers), [[FORBIDDEN; 2]; 2]);
 }
 
 #[test]

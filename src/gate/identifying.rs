@@ -29,16 +29,11 @@ pub(super) fn identify<'a>(
     (claimed, verify_address(snapshot, &claimed, request), signer.and_then(Result::err))
 }
 
-/// What webhooks, feed readers, fediverse servers and package mirrors send, and no link leads a crawler to.
+/// What webhooks, feed readers and fediverse servers send, and no link leads a crawler to.
 fn is_an_errand(request: &Request) -> bool {
-    let is_for_a_protocol = |form: &[u8]| {
-        form.starts_with(b"/.well-known/")
-            || form.ends_with(b"?go-get=1")
-            || form.ends_with(b"/info/refs?service=git-upload-pack")
-    };
     matches!(request.method, "POST" | "PUT" | "PATCH" | "DELETE")
         || request.prefers_a_feed()
-        || Target::new(request.target, Case::Sensitive).always(is_for_a_protocol)
+        || Target::new(request.target, Case::Sensitive).always(|form| form.starts_with(b"/.well-known/"))
 }
 
 /// Where one operator signs for several clients, the User-Agent may choose among them.
