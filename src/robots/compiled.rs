@@ -12,7 +12,7 @@ const FOR_GOOGLE: u32 = 8;
 const FLAG_BITS: u32 = 4;
 
 /// Past this, rules get no other spellings. Those can take seven times the room of a rule that is all escapes.
-const MAX_BYTES_WITH_SPELLINGS: usize = 64 << 20;
+const MAX_BYTES_WITH_SPELLINGS: usize = 48 << 20;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C, packed(4))]
