@@ -2,6 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow};
@@ -11,18 +12,13 @@ use super::output::{say, say_json};
 use crate::config::{Config, Document};
 use crate::daemon::CONTROL_TIMEOUT;
 use crate::handlers::{BanCommand, ControlAnswer, ControlRequest};
+use crate::policy::Ban;
 use crate::state::control_socket;
 
 pub fn bans(args: BansArgs) -> Result<ExitCode> {
     let socket = control_socket(&Config::parse(&Document::read(&args.config)?)?);
     let socket = socket
         .context("the service has no control socket; set `state_dir`, or `socket` under [admin], and restart it")?;
-    let mut stream = UnixStream::connect(&socket).map_err(|error| match error.kind() {
-        ErrorKind::PermissionDenied => {
-            anyhow!("only root and robotgate's own user may open {}; use sudo", socket.display())
-        }
-        _ => anyhow!("cannot reach robotgate at {}: {error}; is it running?", socket.display()),
-    })?;
     let (action, verb) = match args.action {
         BanAction::List => (BanCommand::List, ""),
         BanAction::Add { address, length } => {
@@ -30,12 +26,14 @@ pub fn bans(args: BansArgs) -> Result<ExitCode> {
         }
         BanAction::Remove { address } => (BanCommand::Remove { address }, "lifted "),
     };
-    stream.set_read_timeout(Some(CONTROL_TIMEOUT))?;
-    let request = serde_json::to_string(&ControlRequest { site: args.site, action })? + "\n";
-    stream.write_all(request.as_bytes()).context("robotgate has not taken the command")?;
-    let answer: ControlAnswer =
-        serde_json::from_reader(std::io::BufReader::new(stream)).context("robotgate gave no answer")?;
-    let bans = answer.map_err(anyhow::Error::msg)?;
+    let lifted_network = if let BanCommand::Remove { address } = action { Some(address.network()) } else { None };
+    let bans = ask(&socket, &ControlRequest { site: args.site.clone(), action })?;
+    if let Some(network) = lifted_network {
+        let remaining = ask(&socket, &ControlRequest { site: args.site, action: BanCommand::List })?;
+        for wider in remaining.iter().filter(|ban| ban.network.contains(&network)) {
+            eprintln!("warning: {} is still banned on {}, and includes it", wider.network, wider.sites_in_words());
+        }
+    }
     if args.json {
         say_json(&bans, true)?;
     } else if bans.is_empty() {
@@ -53,4 +51,19 @@ pub fn bans(args: BansArgs) -> Result<ExitCode> {
         ))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn ask(socket: &Path, request: &ControlRequest) -> Result<Vec<Ban>> {
+    let mut stream = UnixStream::connect(socket).map_err(|error| match error.kind() {
+        ErrorKind::PermissionDenied => {
+            anyhow!("only root and robotgate's own user may open {}; use sudo", socket.display())
+        }
+        _ => anyhow!("cannot reach robotgate at {}: {error}; is it running?", socket.display()),
+    })?;
+    stream.set_read_timeout(Some(CONTROL_TIMEOUT))?;
+    let line = serde_json::to_string(request)? + "\n";
+    stream.write_all(line.as_bytes()).context("robotgate has not taken the command")?;
+    let answer: ControlAnswer =
+        serde_json::from_reader(std::io::BufReader::new(stream)).context("robotgate gave no answer")?;
+    answer.map_err(anyhow::Error::msg)
 }

@@ -51,7 +51,8 @@ impl Server {
         let wanted = Wanted::all(&config);
         let bound = bind(&mut sockets, &wanted, &wanted)?;
 
-        let snapshot = loader.load_first(if predecessor.is_some() { UPGRADE_PATIENCE } else { START_PATIENCE });
+        let patience = if predecessor.is_some() { UPGRADE_PATIENCE } else { START_PATIENCE };
+        let snapshot = loader.load_first(patience);
         if from_flags {
             require_named_files(&snapshot)?;
         }
@@ -64,7 +65,10 @@ impl Server {
         let threads = config.threads.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from);
         let descriptors = descriptor_budget(&config, threads);
         let app = Arc::new(new_app(&config, gate, &reloader, &descriptors)?);
-        start_store(&app)?;
+        start_store(&app, patience)?;
+        if let Some(predecessor) = &predecessor {
+            predecessor.check_that_the_store_is_kept(&app.gate)?;
+        }
         housekeeping::start(&app, &saved_state)?;
         let control = ControlSocket::open(&config, &mut sockets, &app, &saved_state);
         sockets.close_unused();
@@ -149,7 +153,7 @@ fn descriptor_budget(config: &Config, workers: usize) -> DescriptorBudget {
 }
 
 /// The store has a thread to itself, so that no download eats into its deadline.
-fn start_store(app: &Arc<App>) -> Result<()> {
+fn start_store(app: &Arc<App>, patience: Duration) -> Result<()> {
     if app.gate.redis.is_none() {
         return Ok(());
     }
@@ -162,6 +166,6 @@ fn start_store(app: &Arc<App>) -> Result<()> {
         let clock = || now().monotonic;
         runtime.block_on(redis.run(&gate.budgets, &gate.bans, &gate.keys, clock, || _ = tried.try_send(())));
     })?;
-    _ = first_try.recv_timeout(START_PATIENCE);
+    _ = first_try.recv_timeout(patience);
     Ok(())
 }

@@ -6,7 +6,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::action::SiteDecision;
 use super::routing::Via;
-use crate::client::{Class, network_of};
+use crate::client::{Class, Verification, network_of};
 use crate::message::Request;
 use crate::policy::{
     BudgetKey, Charge, Crawler, Decision, OverLimit, PassReason, RateScope, RateState, Schedule, SiteRateId, Uncharged,
@@ -93,9 +93,10 @@ impl<'a> Costs<'a> {
             charge.claim(site_rate, keys, limits, retention);
         };
         if let Some(schedule) = schedule {
-            let on_this_host = |key: &BudgetKey<'a>| match site.robots_budget {
-                Some(host) => BudgetKey::OnHost(host, Box::new(key.clone())),
-                None => key.clone(),
+            let on_this_host = |key: &BudgetKey<'a>| {
+                let is_verified = matches!(key, BudgetKey::Listed(_, Verification::Verified));
+                let host = if is_verified { site.robots_budgets.for_verified } else { site.robots_budgets.for_others };
+                host.map_or_else(|| key.clone(), |host| BudgetKey::OnHost(host, Box::new(key.clone())))
             };
             let keys: SmallVec<[_; 2]> = own_keys.iter().map(on_this_host).collect();
             claim(is_uncharged, None, &keys, schedule.limits(request.time.wall), schedule.timing.retention());

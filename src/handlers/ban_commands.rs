@@ -7,7 +7,7 @@ use ipnet::IpNet;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::{Ban, BanTarget, Cause};
+use crate::policy::{Ban, BanTarget, Cause, Mode};
 use crate::site::{Site, Snapshot};
 use crate::store::{Bans, MAX_BANS};
 
@@ -66,9 +66,12 @@ impl<'a> Scope<'a> {
 
     /// Gives the bans that have ended.
     fn lift(&self, bans: &Bans, network: IpNet, now: Timestamp) -> Vec<Ban> {
-        // The ban for all sites first, or each site would become an exception to it.
-        let names = self.is_all.then_some(&self.name).into_iter().chain(self.sites.iter().map(|site| &site.name));
-        names.filter_map(|name| bans.lift(name, network, now)).collect()
+        if !self.is_all {
+            return Vec::from_iter(bans.lift(&self.name, network, now));
+        }
+        // By the bans and not by the loaded sites, since a site whose file is broken keeps its bans.
+        let of_network = bans.active(now).into_iter().filter(|ban| ban.network == network);
+        of_network.filter_map(|ban| bans.lift_own(&ban.site, network, now)).collect()
     }
 }
 
@@ -89,7 +92,8 @@ fn add(bans: &Bans, scope: &Scope, target: BanTarget, length: Duration, now: Tim
     }
     affected.iter().for_each(|site| site.stats.count_ban(Cause::Manual));
     tracing::info!("{}: {} is banned by hand until {:.0}", place_of(&ban), ban.network, ban.until);
-    Ok(vec![ban])
+    let observed = affected.iter().all(|site| site.policy.mode == Mode::Observe);
+    Ok(vec![Ban { observed, ..ban }])
 }
 
 fn remove(bans: &Bans, scope: &Scope, target: BanTarget, now: Timestamp) -> ControlAnswer {

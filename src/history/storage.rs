@@ -73,6 +73,9 @@ impl Storage {
         if self.file.as_ref().is_some_and(|file| !file.is_read_only && file.identity == identity_of(path)) {
             return Ok(());
         }
+        if self.file.is_some() && identity_of(path).is_none() {
+            tracing::warn!("{} has been deleted, so the history starts anew", path.display());
+        }
         self.leave_file()?;
         let opened = match self.move_to_file() {
             Err(error) if is_damage(&error) => self.start_anew(&error),

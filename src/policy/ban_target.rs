@@ -1,6 +1,7 @@
 //! What a ban by hand is for: one address, or a whole network.
 
 use std::fmt;
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use ipnet::IpNet;
@@ -19,6 +20,14 @@ pub struct BanTarget(pub IpNet);
 
 fn widest_prefix(network: IpNet) -> u8 {
     if network.addr().is_ipv4() { WIDEST_IPV4 } else { WIDEST_IPV6 }
+}
+
+/// Some logs write IPv4 as `::ffff:192.0.2.1`.
+fn unmapped(network: IpNet) -> IpNet {
+    match (network.addr().to_canonical(), network.prefix_len().checked_sub(96)) {
+        (address @ IpAddr::V4(_), Some(prefix)) => IpNet::new_assert(address, prefix),
+        _ => network,
+    }
 }
 
 /// A deny list may hold a huge network such as 224.0.0.0/3, but 203.0.113.5/2 has lost a digit.
@@ -50,7 +59,7 @@ impl FromStr for BanTarget {
     type Err = Mistake;
 
     fn from_str(text: &str) -> Result<Self, Mistake> {
-        let network = parse_network(text).ok_or_else(|| {
+        let network = parse_network(text).map(unmapped).ok_or_else(|| {
             Mistake::new("this is not an address or a network", "write 192.0.2.1, 192.0.2.0/24 or 2001:db8::/48")
         })?;
         let widest = widest_prefix(network);

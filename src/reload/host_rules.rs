@@ -10,7 +10,7 @@ use super::rules_cache::Fingerprint;
 use super::rules_loader::{Host, RulesLoader};
 use crate::client::Registry;
 use crate::config::{Problem, SiteConfig};
-use crate::site::{HostHealth, MissingRules, Site, SiteRules, policy_of};
+use crate::site::{HostHealth, MissingRules, RobotsBudgets, Site, SiteRules, policy_of};
 use crate::stats::LineHits;
 use crate::upstream::Origin;
 
@@ -105,20 +105,19 @@ impl OtherHost {
         let has_same_file = policy.rules.as_ref().map(Arc::as_ptr) == first.policy.rules.as_ref().map(Arc::as_ptr);
         let counted_so_far = if has_same_file { Some(first) } else { self.site.as_ref() };
         let line_hits = LineHits::carried_over(counted_so_far.map(|site| &site.line_hits), policy.rules.as_ref());
-        let (source, robots_budget) = (self.rules.own.source.clone(), self.robots_budget(first_host.fingerprint));
-        let site = Site { source, robots_budget, line_hits, ..first.with_policy(policy) };
+        let (source, robots_budgets) = (self.rules.own.source.clone(), self.robots_budgets(first_host.fingerprint));
+        let site = Site { source, robots_budgets, line_hits, ..first.with_policy(policy) };
         (self.site, self.first) = (Some(Arc::new(site)), Some(Arc::clone(first)));
         rules_changed
     }
 
-    /// A named host has budgets of its own. The others share them by their rules, so that inventing a host gains nothing.
-    fn robots_budget(&self, of_first: Option<Fingerprint>) -> Option<u64> {
+    /// Hosts under a wildcard share budgets by their rules, so that inventing a host gains nothing.
+    fn robots_budgets(&self, of_first: Option<Fingerprint>) -> RobotsBudgets {
         let own = &self.rules.own;
-        let digest = match &own.host {
-            Host::Named(name) => ring::digest::digest(&SHA256, name.as_bytes()).as_ref().to_vec(),
-            _ => own.fingerprint().filter(|file| Some(*file) != of_first)?.to_vec(),
-        };
-        digest.first_chunk().copied().map(u64::from_be_bytes)
+        let id_of = |digest: &[u8]| digest.first_chunk().copied().map(u64::from_be_bytes);
+        let by_name = own.host.name().and_then(|name| id_of(ring::digest::digest(&SHA256, name.as_bytes()).as_ref()));
+        let by_rules = own.fingerprint().filter(|file| Some(*file) != of_first).and_then(|file| id_of(&file));
+        RobotsBudgets { for_verified: by_name, for_others: if own.host.is_learned() { by_rules } else { by_name } }
     }
 
     pub fn health(&self, host: &Arc<str>) -> Option<HostHealth> {

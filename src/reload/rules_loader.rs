@@ -49,14 +49,14 @@ pub struct RulesLoader {
 }
 
 impl Host {
-    fn name(&self) -> Option<&str> {
+    pub fn name(&self) -> Option<&str> {
         match self {
             Self::First => None,
             Self::Named(name) | Self::Learned(name) => Some(name),
         }
     }
 
-    fn is_learned(&self) -> bool {
+    pub fn is_learned(&self) -> bool {
         matches!(self, Self::Learned(_))
     }
 }

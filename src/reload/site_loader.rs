@@ -167,7 +167,7 @@ impl SiteLoader {
             stats: old.map_or_else(|| Arc::new(SiteStats::new(&self.name, limits)), |old| Arc::clone(&old.stats)),
             source: self.rules.own.source.clone(),
             is_stand_in: false,
-            robots_budget: None,
+            robots_budgets: Default::default(),
             certificate: self.certificate.current(),
             config,
             policy,

@@ -19,8 +19,7 @@ pub struct Site {
     pub source: String,
     /// The host's own robots.txt is not known, and another host's judges it.
     pub is_stand_in: bool,
-    /// Sets this host's budgets for the rates of robots.txt apart from the first host's. It is the same on every node.
-    pub robots_budget: Option<u64>,
+    pub robots_budgets: RobotsBudgets,
     pub origin: Option<Arc<Origin>>,
     /// Outlives a reload, so that requests under way stay counted.
     pub robot_queue: Arc<RobotQueue>,
@@ -34,6 +33,14 @@ pub struct Site {
     pub line_hits: Arc<LineHits>,
 }
 
+/// What sets a host's budgets for the rates of robots.txt apart. `None` shares the first host's. All nodes agree on it.
+#[derive(Clone, Copy, Default)]
+pub struct RobotsBudgets {
+    /// A verified crawler invents no hosts, so it has budgets on each.
+    pub for_verified: Option<u64>,
+    pub for_others: Option<u64>,
+}
+
 impl Site {
     /// The same site, for a host with other rules.
     pub fn with_policy(&self, policy: Policy) -> Self {
@@ -43,7 +50,7 @@ impl Site {
             policy,
             source: self.source.clone(),
             is_stand_in: self.is_stand_in,
-            robots_budget: self.robots_budget,
+            robots_budgets: self.robots_budgets,
             origin: self.origin.clone(),
             robot_queue: Arc::clone(&self.robot_queue),
             deny_lists: self.deny_lists.clone(),

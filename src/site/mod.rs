@@ -9,7 +9,7 @@ mod snapshot;
 
 pub use health::{HostHealth, ListHealth, MissingRules, SiteHealth, Unloaded};
 pub use host_requests::{FetchRate, HostRequests, can_be_fetched};
-pub use loaded_site::Site;
+pub use loaded_site::{RobotsBudgets, Site};
 pub use policy::{SiteRules, policy_of};
 pub use routes::{FetchNeed, Routes};
 pub use snapshot::Snapshot;

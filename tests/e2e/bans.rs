@@ -213,3 +213,21 @@ fn a_ban_keeps_no_secret_of_its_path() {
         assert!(text.contains("/no?token=REDACTED&page=2") && !text.contains("hunter2"), "{text}");
     }
 }
+
+#[test]
+fn the_commands_say_what_holds_afterwards() {
+    let setup = Setup::new(RULES);
+    setup.write_site("watched", "mode = 'observe'");
+    let mut gate = setup.start();
+    let bans = |arguments: &[&str]| setup.command(&[&["bans"], arguments].concat());
+    assert!(bans(&["add", "::ffff:192.0.2.0/120"]).success().starts_with("banned 192.0.2.0/24 "));
+    bans(&["add", "192.0.2.9"]).success();
+    let removal = bans(&["remove", "192.0.2.9"]);
+    assert!(removal.stderr.contains("192.0.2.0/24 is still banned") && is_banned(&gate, "192.0.2.9"));
+    assert!(bans(&["add", "198.51.100.1", "--site", "watched"]).success().contains("only observed"));
+
+    gate.process.stop();
+    setup.write_site("watched", "mode = 'broken'");
+    let _gate = setup.start();
+    assert!(bans(&["remove", "198.51.100.1"]).success().starts_with("lifted 198.51.100.1/32 on watched"));
+}

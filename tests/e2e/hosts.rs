@@ -189,3 +189,19 @@ fn a_full_table_drops_hosts_with_the_commonest_file_and_their_saved_copies() {
     assert_eq!(statuses(&gate, "shop.example.org"), [200, 403]);
     assert!(setup.origin.times_asked("/robots.txt") < 20, "a host that nobody asks for is not fetched");
 }
+
+#[test]
+fn on_hosts_with_the_same_delay_only_a_verified_crawler_has_a_budget_for_each() {
+    let setup = virtual_hosts("hosts = '*'");
+    setup.origin.serve("/robots.txt", 200, "", "User-agent: *\nDisallow: /private\nCrawl-delay: 3600\n");
+    let gate = setup.start();
+    for host in ["a.example", "b.example"] {
+        let is_listed = || setup.path(&format!("state/hosts/{host}.copy")).exists();
+        eventually("its file is known", || gate.on(host, GPTBOT, "/private") == 403 && is_listed());
+    }
+    let statuses_from = |address: &str| {
+        ["a.example", "b.example", "a.example"]
+            .map(|host| get(gate.proxy, GPTBOT, "/", &format!("Host: {host}\r\nX-Forwarded-For: {address}\r\n")).status)
+    };
+    assert_eq!(["20.171.207.1", "203.0.113.7"].map(statuses_from), [[200, 200, 429], [200, 429, 429]]);
+}

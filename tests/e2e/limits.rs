@@ -79,10 +79,14 @@ fn a_client_that_stops_sending_or_reading_is_dropped() {
 
 #[test]
 fn one_address_may_use_all_room_but_gives_way_when_there_is_none() {
-    let setup = Setup::new("").main("", "[limits]\nconnections = 4");
+    let setup = Setup::new("").main("threads = 1", "[limits]\nconnections = 4");
     let gate = setup.start();
-    let mut office: Vec<Client> = (0..4).map(|_| Client::connect_from("127.0.0.2", gate.proxy)).collect();
-    assert!(office.iter_mut().all(|client| client.get(FIREFOX, "/", "").status == 200));
+    // Each is served before the next connects, so that it is clear which is the newest.
+    let mut office = [(); 4].map(|()| {
+        let mut client = Client::connect_from("127.0.0.2", gate.proxy);
+        assert_eq!(client.get(FIREFOX, "/", "").status, 200);
+        client
+    });
     assert_eq!(Client::connect_from("127.0.0.2", gate.proxy).response().status, 503);
     for busy in [0, 1, 3] {
         office[busy].send("GET /hold HTTP/1.1\r\nHost: example.org\r\n\r\n");

@@ -355,3 +355,18 @@ fn a_pass_from_one_node_is_good_on_another() {
     let pass = take_pass(nodes[0].1.proxy, "/private", "");
     assert_eq!(get(nodes[1].1.proxy, FIREFOX, "/private", &pass).status, 200);
 }
+
+#[test]
+fn an_upgrade_that_would_lose_the_store_is_declined() {
+    let (setup, port) = (Setup::new(""), free_port());
+    let _redis = redis(&setup, port, &["--requirepass", "s3cret"]);
+    setup.write("password", "s3cret\n");
+    setup.write_main("", &format!("[store]\nurl = 'redis://127.0.0.1:{port}'\npassword_file = 'password'\n{PATIENT}"));
+    let gate = setup.start();
+    gate.wait_for_metric("store_up", &[], 1.0);
+    setup.write("password", "");
+    gate.process.signal(Signal::USR2);
+    gate.process.wait_for_log("upgrade has failed");
+    assert!(gate.process.log().contains("check the files under [store]"));
+    assert_eq!(gate.metric("store_up", &[]), 1.0);
+}

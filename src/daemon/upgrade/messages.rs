@@ -12,7 +12,7 @@ use crate::net::{OpenSocket, SocketName};
 use crate::policy::Ban;
 use crate::runtime::now;
 use crate::site::{Snapshot, Unloaded};
-use crate::store::{BudgetCopy, HashKey, StrikesCopy};
+use crate::store::{BudgetCopy, HashKey, RedisStore, StrikesCopy};
 use crate::time::{Micros, Monotonic};
 
 /// Set for a process that is to take over.
@@ -30,6 +30,8 @@ pub struct Offer {
     sites: BTreeMap<Arc<str>, bool>,
     /// The files and URLs that the old process runs without. `None` if it does not say.
     unloaded: Option<BTreeSet<String>>,
+    #[serde(default)]
+    pub is_store_up: bool,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -59,6 +61,7 @@ impl Offer {
             budget_key: gate.budgets.hash_key(),
             sites: snapshot.loaded().map(|site| (Arc::clone(&site.name), site.certificate.is_some())).collect(),
             unloaded: Some(snapshot.unloaded.iter().map(|source| source.name.clone()).collect()),
+            is_store_up: gate.redis.as_ref().is_some_and(RedisStore::is_up),
         }
     }
 
@@ -80,18 +83,12 @@ impl Offer {
         }
         let was_loaded = |source: &&Unloaded| match &self.unloaded {
             Some(unloaded) => !unloaded.contains(&source.name),
-            // A file can be mended, but someone else's server may stay down for ever.
-            None => source.is_file,
+            // A URL's last good copy would be in the state directory, if there is one.
+            None => source.is_file || snapshot.config.state_dir.is_none(),
         };
-        match snapshot.unloaded.iter().find(was_loaded) {
-            Some(Unloaded { name, problem: Some(problem), .. }) => {
-                bail!("the last good version of {name} would be lost: {problem}")
-            }
-            Some(Unloaded { name, .. }) => {
-                bail!("the last good version of {name} would be lost: no answer came in time")
-            }
-            None => Ok(()),
-        }
+        let Some(Unloaded { name, problem, .. }) = snapshot.unloaded.iter().find(was_loaded) else { return Ok(()) };
+        let cause = problem.as_ref().map_or_else(|| "no answer came in time".into(), ToString::to_string);
+        bail!("the last good version of {name} would be lost, so mend it, or restart to go on without it: {cause}")
     }
 }
 

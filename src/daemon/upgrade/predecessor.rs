@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
 use serde::de::DeserializeOwned;
 
@@ -46,6 +46,12 @@ impl Predecessor {
         if let Some(memory) = receive::<Memory>(&mut self.channel)? {
             memory.merge_into(gate);
         }
+        Ok(())
+    }
+
+    pub fn check_that_the_store_is_kept(&self, gate: &Gate) -> Result<()> {
+        let is_lost = self.offer.is_store_up && gate.redis.as_ref().is_some_and(|store| !store.is_up());
+        ensure!(!is_lost, "the old process reaches the store, and this one does not; check the files under [store]");
         Ok(())
     }
 
