@@ -110,7 +110,11 @@ impl Poll {
             if changed {
                 wake();
             }
-            let poked = tokio::time::timeout(wait, interval.changed()).await.is_ok();
+            let poked = match tokio::time::timeout(wait, interval.changed()).await {
+                // The owner has gone, and this task is about to be ended.
+                Ok(Err(_)) => return,
+                outcome => outcome.is_ok(),
+            };
             held = result.ok().filter(|_| !poked && round % UNCONDITIONAL_EVERY != 0);
         }
     }
