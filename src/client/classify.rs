@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::cache::cached_identity;
 use super::class::Class;
 use super::entry::Entry;
+use super::exceptions::is_vendors_sdk;
 use super::hint::Hint;
 use super::identity::{Basis, Identity, Serial};
 use super::rules;
@@ -41,6 +42,11 @@ impl Classifier {
             serial: Serial::default(),
         };
         let listed = |entry: &'a Entry| identity(entry.class, Some(&*entry.name), Some(entry), Basis::Registry);
+        if let Some((entry, _)) = evidence.known.or(evidence.shared)
+            && is_vendors_sdk(header, &entry.name)
+        {
+            return identity(Class::Script, None, None, Basis::Word(0, entry.name.len()));
+        }
         if let Some((entry, _)) = evidence.known {
             return listed(entry);
         }

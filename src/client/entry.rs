@@ -22,6 +22,8 @@ pub struct Entry {
     pub fallback: Vec<String>,
     /// Its place in [`Registry::verifiers`].
     pub verifier: Option<usize>,
+    /// Anyone may run it, so the name tells nothing of who does.
+    pub is_framework: bool,
     pub(super) sent_by_people: bool,
 }
 

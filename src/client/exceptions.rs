@@ -5,6 +5,15 @@ use std::ops::Range;
 use super::hint::Hint;
 use super::user_agent::{UserAgent, contains_ignore_case};
 
+/// Vendors whose SDK has the name of their crawler.
+pub const SDK_NAMES: [&str; 2] = ["OpenAI", "cohere-ai"];
+
+/// Whether the header is an SDK's, which opens with this name and a slash, and gives no contact.
+pub fn is_vendors_sdk(header: UserAgent, name: &str) -> bool {
+    let rest = header.0.strip_prefix(name.as_bytes());
+    SDK_NAMES.contains(&name) && rest.is_some_and(|rest| rest.starts_with(b"/") && !contains_ignore_case(rest, "://"))
+}
+
 /// Whether the letters of a telling word are there by chance.
 pub fn is_false_match(header: UserAgent, hint: Hint, found: &Range<usize>) -> bool {
     let (before, word, after) = (&header.0[..found.start], &header.0[found.clone()], &header.0[found.end..]);

@@ -69,6 +69,11 @@ impl<'a> Identity<'a> {
         self.entry.is_some() && self.class.is_robot()
     }
 
+    /// A known crawler that one operator runs, and so no tool of a site's own user.
+    pub fn is_an_operators_crawler(&self) -> bool {
+        self.class.is_robot() && self.entry.is_some_and(|entry| !entry.is_framework)
+    }
+
     /// Webhooks, feed readers and fediverse servers introduce themselves as crawlers do, so the class is a guess.
     pub fn is_crawler_for_want_of_a_purpose(&self) -> bool {
         self.class == Class::Crawler && matches!(self.basis, Basis::Contact | Basis::Compatible)

@@ -39,6 +39,8 @@ pub struct Listing {
     #[serde(default)]
     fallback: Vec<String>,
     verify: Option<String>,
+    #[serde(default)]
+    framework: bool,
 }
 
 /// How an operator says that its crawlers can be told from impostors.
@@ -116,6 +118,7 @@ impl Registry {
                     page,
                     fallback,
                     verifier,
+                    is_framework: listing.framework,
                     sent_by_people,
                 };
                 match entries.get_mut(id) {

@@ -3,6 +3,7 @@ use std::sync::LazyLock;
 
 use super::address::{AddressSet, client_address, parse_network};
 use super::class::Class;
+use super::exceptions::SDK_NAMES;
 use super::names::NameIndex;
 use super::purpose::Purpose;
 use super::registry::{Registry, RegistryFile};
@@ -148,6 +149,32 @@ fn a_service_for_packages_payments_or_badges_may_give_its_home_page() {
 }
 
 #[test]
+fn sdks_and_the_tools_of_a_sites_users_are_no_crawlers() {
+    for header in [
+        "OpenAI/Python 1.40.0",
+        "OpenAI/2.1.0 (.NET 8.0.1; Linux)",
+        "cohere-ai/7.1",
+        "Anthropic/JS 0.34.0",
+        "mistral-client-python/1.2.0",
+        "google-genai-sdk/1.0.0 gl-python/3.12",
+        "elasticsearch-py/8.15.0 (Python/3.12.3; elastic-transport/8.15.0)",
+        "dependabot-core/0.280.0 excon/0.110 ruby/3.3 (x86_64-linux) (+https://github.com/dependabot/dependabot-core)",
+        "HashiCorp Terraform/1.9.0 (+https://www.terraform.io)",
+        "Vault/1.17.0 (+https://www.vaultproject.io/; go1.22)",
+        "MediaWiki/1.42.1 (https://wiki.example) ForeignAPIRepo/2.1",
+        "Mozilla/5.0 (compatible; Cloudinary/1.0)",
+        "Mozilla/5.0 (compatible; follow.it/1.0; +https://follow.it)",
+        "MainWP/5.0; +http://mainwp.com",
+        "Buildbot",
+    ] {
+        assert!(matches!(REGISTRY.identify(header.as_bytes()).class, Class::Script | Class::Fetcher), "{header}");
+    }
+    check("Mozilla/5.0 (compatible; cohere-ai/1.0)", Class::Ai, Some("cohere-ai"));
+    check("OpenAI/Python 1.40.0 GPTBot/1.2", Class::Ai, Some("GPTBot"));
+    check("QuokkaBot/1.0 MediaWiki/1.42", Class::Crawler, Some("QuokkaBot"));
+}
+
+#[test]
 fn a_domain_with_a_version_is_a_programs_name() {
     for header in ["Quokka.io/e3f9ab5", "Quokka.nl HTTP client/1.0", "Quokka.com 2.1", "quokka.dev/v2"] {
         check(header, Class::Script, None);
@@ -287,7 +314,8 @@ fn every_built_in_name_is_listed_once_and_found() {
         file["clients"].as_array().unwrap().iter().map(|listing| listing["names"].as_array().unwrap().len()).sum();
     assert_eq!(listed, REGISTRY.entries().len());
     for entry in REGISTRY.entries() {
-        check(&format!("{}/1.0", entry.name), entry.class, Some(&entry.name));
+        let version = if SDK_NAMES.contains(&&*entry.name) { "" } else { "/1.0" };
+        check(&format!("{}{version}", entry.name), entry.class, Some(&entry.name));
     }
 }
 

@@ -205,7 +205,7 @@ impl Policy {
             return Some(PassReason::ExemptAgent);
         }
         // These are for the tools of the site's own users, and any crawler could send them.
-        if identity.is_known_crawler() { None } else { self.exempt_requests.find(request) }
+        if identity.is_an_operators_crawler() { None } else { self.exempt_requests.find(request) }
     }
 
     /// Whether it is a search engine that is spared at least the rate and time rules of `*`.
