@@ -66,7 +66,7 @@ fn disallows(group: &Group, path: &[u8], rules: &Rules) -> bool {
 /// `value` is that of a `User-agent` line.
 fn list_of_names(line: Line, value: &str, registry: &Registry) -> Option<Notice> {
     // In brackets, a crawler's header may say which others it is like.
-    let words = value.split('(').next()?.split([' ', ',', ';', '|', '&', '/', '"', '\u{a0}']);
+    let words = value.split('(').next()?.split([' ', ',', ';', '|', '&', '+', '/', '"', '\u{a0}']);
     let words: Vec<&str> = words.filter(|word| !word.is_empty()).collect();
     let is_known = |name: &String| registry.entry(name).is_some() || registry.is_usage_only(name);
     let looks_like_a_name = |word: &str| {
@@ -103,6 +103,11 @@ fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
             "this is a browser's header or a word from one, so it binds nobody".into(),
             "name the crawler alone, as in `User-agent: ExampleBot`".into(),
         ),
+        None if has_a_stray_character(name) => (
+            Code::UnenforceableName,
+            "this name has a character that is not ASCII, so it does not bind the crawler that it seems to".into(),
+            "type the name again: pasted text can hold invisible characters and other kinds of hyphen".into(),
+        ),
         None if name.contains([',', '*']) => (
             Code::UnenforceableName,
             "a name is taken whole: commas do not make a list, and `*` is no wildcard in it".into(),
@@ -118,6 +123,11 @@ fn odd_name(group: &Group, registry: &Registry) -> Option<Notice> {
         }
     };
     Some(Notice::warning(code, group.line, message, help))
+}
+
+/// A name that is all in another script is meant so. A group's name has its invisible characters as escapes.
+fn has_a_stray_character(name: &str) -> bool {
+    name.contains(r"\u{") || !name.is_ascii() && name.contains(|letter: char| letter.is_ascii_alphabetic())
 }
 
 fn likely_meant<'a>(name: &str, registry: &'a Registry) -> Option<&'a Entry> {

@@ -213,7 +213,7 @@ impl Parser<'_> {
                 format!("enforced as `/{meant}`, though many crawlers ignore a rule without its slash"),
                 format!("write `/{meant}`, or `/*{meant}` to match anywhere in the path"),
             );
-        } else if memchr::memchr3_iter(b' ', b'\t', b',', value).any(|at| value[at + 1..].starts_with(b"/")) {
+        } else if value.windows(2).any(|pair| matches!(pair, [b' ' | b'\t' | b',' | b'|', b'/'])) {
             self.warn(
                 Code::SeveralPaths,
                 "this is read as one path, not as a list of them",
