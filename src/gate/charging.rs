@@ -40,6 +40,8 @@ pub(super) struct Payer<'a> {
     pub max_hold: Micros,
     /// The origin's answer goes to a front end, so a page cannot be charged afterwards.
     pub is_answer_unseen: bool,
+    /// The origin's answer will pass through here, as it does not for a line of a log.
+    pub is_proxied: bool,
 }
 
 impl<'a> Costs<'a> {
@@ -65,7 +67,13 @@ impl<'a> Costs<'a> {
         // A log is judged as the service would judge its requests.
         let served_via = if via == Via::RulesOnly { Via::of(snapshot, Some(site)) } else { via };
         let (class, keys) = (decision.identity.class, budget_keys(request, decision));
-        let payer = Payer { class, keys, max_hold, is_answer_unseen: served_via == Via::FrontEnd };
+        let payer = Payer {
+            class,
+            keys,
+            max_hold,
+            is_answer_unseen: served_via == Via::FrontEnd,
+            is_proxied: via == Via::Proxy,
+        };
         Self::for_payer(site, &payer, request, target, decision.verdict, schedule)
     }
 
@@ -81,7 +89,8 @@ impl<'a> Costs<'a> {
         let mut now = Charge { site: (*site.name).into(), claims: SmallVec::new(), max_hold: payer.max_hold };
         let mut if_a_page = Charge { max_hold: policy.rate_wait, ..now.clone() };
         let is_uncharged = verdict == Verdict::Pass(PassReason::Uncharged)
-            || schedule.is_none() && policy.uncharged.contains(request.method, target);
+            || schedule.is_none() && policy.uncharged.contains(request.method, target)
+            || payer.is_proxied && policy.uncharged.may_contain(request.method, target);
         // Only the site knows that the paths which it lists are no pages.
         let has_allowance = payer.is_answer_unseen && matches!(policy.uncharged, Uncharged::Assets);
 
@@ -112,6 +121,15 @@ impl<'a> Costs<'a> {
             if_a_page: (!if_a_page.claims.is_empty()).then_some(if_a_page),
         }
     }
+}
+
+/// The allowance of assets that goes with a charge for a page.
+pub(super) fn as_an_asset<'a>(of_a_page: &Charge<'a>) -> Charge<'a> {
+    let mut charge = Charge { site: of_a_page.site.clone(), claims: SmallVec::new(), max_hold: Micros::ZERO };
+    for claim in &of_a_page.claims {
+        claim_assets(&mut charge, claim.site_rate, std::slice::from_ref(&claim.key), &claim.limits);
+    }
+    charge
 }
 
 fn claim_assets<'a>(charge: &mut Charge<'a>, site_rate: Option<SiteRateId>, keys: &[BudgetKey<'a>], of_pages: &Limits) {

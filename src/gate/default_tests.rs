@@ -3,6 +3,7 @@
 use super::routing::Via;
 use super::sequence::Gate;
 use super::tests::{FIREFOX, FORBIDDEN, GOOGLEBOT, after, closed, snapshot, too_fast};
+use crate::client::{Class, Registry};
 use crate::message::Request;
 
 const SLOW: &str = "User-agent: *\nDisallow: /no\nCrawl-delay: 10";
@@ -26,6 +27,10 @@ fn a_search_engine_is_spared_the_timing_of_the_star_only_from_its_own_networks()
         ("2001:4860:4801:10::1", "Googlebot-Image/1.0", true),
         ("::ffff:157.55.39.1", "bingbot/2.0", true),
         ("17.241.75.1", "Applebot/0.1", true),
+        ("17.58.101.179", "Applebot/0.1", true),
+        ("17.58.0.1", "Applebot/0.1", false),
+        ("157.55.39.1", "msnbot-media/1.1", true),
+        (GOOGLE, "Googlebot-News", true),
         ("2a02:6b8:c00::1", "YandexBot/3.0", true),
         ("116.179.32.1", "Baiduspider/2.0", true),
         ("20.191.45.212", "DuckDuckBot/1.1", true),
@@ -114,4 +119,36 @@ fn through_a_front_end_assets_have_an_allowance_unless_the_site_lists_them() {
         assert_eq!([passed(&gate, 0.0, "/a.css"), passed(&gate, 0.0, "/"), passed(&gate, 10.0, "/a.css")], [50, 1, 10]);
     }
     assert_eq!(passed(&gate(SLOW, "uncharged = ['*.css$']"), 0.0, "/a.css"), 100);
+}
+
+#[test]
+fn a_folders_name_makes_a_page_of_an_asset_only_where_no_answer_can_tell() {
+    for (path, is_plainly_an_asset) in [
+        ("/a-12:00.png", true),
+        ("/a.wasm", true),
+        ("/site.webmanifest", true),
+        ("/_next/image?url=%2Fa.png&w=64", true),
+        ("/w/load.php?only=styles", true),
+        ("/img/tree/oak.jpg", false),
+        ("/blob/a.png", false),
+        ("/image.php/a.png", false),
+    ] {
+        let is_free = |via| {
+            let gate = gate(SLOW, "upstream = 'http://127.0.0.1:1'");
+            assert_eq!(gate.path("GPTBot", "/"), None);
+            let (snapshot, request) = (gate.current.load(), Request::new(after(0.0), b"GPTBot", path.as_bytes(), None));
+            gate.decide(&snapshot, via, &request).decided().unwrap().decision.verdict.refusal().is_none()
+        };
+        assert_eq!([Via::Proxy, Via::FrontEnd].map(is_free), [true, is_plainly_an_asset], "{path}");
+    }
+}
+
+#[test]
+fn every_search_engine_of_an_operator_with_networks_has_some() {
+    let registry = Registry::built_in();
+    let with_networks = || registry.entries().iter().filter(|entry| registry.has_known_networks(entry));
+    for engine in registry.entries().iter().filter(|entry| entry.class == Class::Search) {
+        let is_expected = with_networks().any(|other| other.operator == engine.operator);
+        assert_eq!(registry.has_known_networks(engine), is_expected, "{}", engine.name);
+    }
 }

@@ -11,19 +11,26 @@ use crate::client::{Class, network_of};
 use crate::message::RequestKind;
 use crate::message::names::COOKIE;
 use crate::policy::{
-    BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict, is_asset, names_a_file,
+    BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict, is_asset, may_name_a_file,
+    names_a_file,
 };
 use crate::robots::{Limit, Line, Target};
 use crate::time::Micros;
 use crate::upstream::{Admission, Place, QueueClient};
 
-const MEDIA_AND_FEED_EXTENSIONS: [&str; 18] = [
-    "aac", "atom", "flac", "ics", "m3u8", "m4a", "m4v", "mov", "mp3", "mp4", "oga", "ogg", "opus", "rdf", "rss", "wav",
-    "webm", "xml",
+const MEDIA_AND_FEED_EXTENSIONS: [&str; 25] = [
+    "aac", "atom", "avi", "flac", "ics", "m3u", "m3u8", "m4a", "m4b", "m4v", "mkv", "mov", "mp3", "mp4", "mpd", "oga",
+    "ogg", "ogv", "opus", "rdf", "rss", "vtt", "wav", "webm", "xml",
 ];
 
-/// The last segment of a feed's path, where it has no extension.
-const FEED_NAMES: [&[u8]; 6] = [b"atom", b"feed", b"feed.json", b"feeds", b"rss", b"rss2"];
+const DOWNLOAD_EXTENSIONS: [&str; 33] = [
+    "7z", "apk", "bundle", "bz2", "csv", "deb", "diff", "dmg", "doc", "docx", "epub", "exe", "gz", "iso", "jar",
+    "json", "mobi", "msi", "odp", "ods", "odt", "patch", "pdf", "pptx", "rar", "rpm", "tar", "tgz", "torrent", "xlsx",
+    "xz", "zip", "zst",
+];
+
+/// What a feed is called in a segment of its path, before any extension, or in its query.
+const FEED_NAMES: [&[u8]; 7] = [b"atom", b"feed", b"feedformat", b"feeds", b"ical", b"rss", b"rss2"];
 
 /// The pages that one address may get by asking for a feed or a file. A feed reader gets one when it looks for a feed.
 const DISGUISED_PAGES: Limit = Limit { interval: Micros::from_seconds(120), burst: 5, line: 0 };
@@ -54,7 +61,9 @@ impl<'a> Checkpoint<'_, 'a> {
                 Err(line) => line,
             },
         };
-        if kind == RequestKind::Uncheckable || kind == RequestKind::FeedOrFile && self.trust_with_a_file(decided) {
+        let is_a_file = kind == RequestKind::FeedOrFile
+            || kind == RequestKind::Download && !self.is_disallowed(target, &decided.decision);
+        if kind == RequestKind::Uncheckable || is_a_file && self.trust_with_a_file(decided) {
             return self.allow_unchecked(decided);
         }
         decided.decision.verdict = Verdict::refuse(Reason::BrowserCheck, line, None);
@@ -98,12 +107,27 @@ impl<'a> Checkpoint<'_, 'a> {
         if cannot_show_a_page {
             return RequestKind::Uncheckable;
         }
-        match self.request.kind() {
-            RequestKind::Navigation if !self.request.asks_for_a_page() && is_feed_or_file(target) => {
-                RequestKind::FeedOrFile
-            }
-            kind => kind,
+        let kind = self.request.kind();
+        let is_a_program =
+            kind == RequestKind::FeedOrFile || kind == RequestKind::Navigation && !self.request.asks_for_a_page();
+        if !is_a_program {
+            kind
+        } else if may_name_a_file(target, &DOWNLOAD_EXTENSIONS) && !target.sent().ends_with(b"/feed.json") {
+            // Whatever else it claims, or `?feed` would open every archive.
+            RequestKind::Download
+        } else if kind == RequestKind::FeedOrFile || is_feed_or_file(target) {
+            RequestKind::FeedOrFile
+        } else if self.request.method == "HEAD" || self.request.asks_for_data() {
+            RequestKind::Download
+        } else {
+            kind
         }
+    }
+
+    fn is_disallowed(&self, target: &Target, decision: &Decision) -> bool {
+        let assessment =
+            self.site.policy.assess_under(&Class::ALL, &decision.identity, decision.verification, target, self.request);
+        assessment.verdict.refusal().is_some_and(|refusal| refusal.reason == Reason::Disallow)
     }
 
     /// Any scraper can ask for a feed and take a page. So such pages are counted, and an address has only a few.
@@ -125,7 +149,13 @@ impl<'a> Checkpoint<'_, 'a> {
             return Err(refusal.line);
         }
         let (keys, is_answer_unseen) = (smallvec![BudgetKey::Doubted], self.via == Via::FrontEnd);
-        let payer = Payer { class: Class::Crawler, keys, max_hold: Micros::ZERO, is_answer_unseen };
+        let payer = Payer {
+            class: Class::Crawler,
+            keys,
+            max_hold: Micros::ZERO,
+            is_answer_unseen,
+            is_proxied: self.via == Via::Proxy,
+        };
         let costs = Costs::for_payer(self.site, &payer, request, target, assessment.verdict, assessment.schedule);
         let overdraft = costs
             .if_a_page
@@ -178,9 +208,16 @@ impl<'a> Checkpoint<'_, 'a> {
 }
 
 fn is_feed_or_file(target: &Target) -> bool {
-    let is_feed = |form: &[u8]| {
-        let path = form.split(|byte| *byte == b'?').next().unwrap_or_default();
-        path.rsplit(|byte| *byte == b'/').find(|name| !name.is_empty()).is_some_and(|name| FEED_NAMES.contains(&name))
-    };
-    is_asset(target) || names_a_file(target, &MEDIA_AND_FEED_EXTENSIONS) || target.always(is_feed)
+    is_asset(target) || names_a_file(target, &MEDIA_AND_FEED_EXTENSIONS) || target.always(names_a_feed)
+}
+
+/// As in `/feed/podcast/`, `/rss.php`, `/?feed=rss2` and `/?format=atom`.
+fn names_a_feed(form: &[u8]) -> bool {
+    let (path, query) = form.split_at(memchr::memchr(b'?', form).unwrap_or(form.len()));
+    let stems = path.split(|byte| *byte == b'/').filter_map(|segment| segment.split(|byte| *byte == b'.').next());
+    let parameters = query.split(|byte| b"?&".contains(byte)).filter_map(|parameter| {
+        let format = parameter.strip_prefix(b"format=").or(parameter.strip_prefix(b"type="));
+        format.or(parameter.split(|byte| *byte == b'=').next())
+    });
+    stems.chain(parameters).any(|word| FEED_NAMES.contains(&word))
 }

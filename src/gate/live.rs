@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use http::StatusCode;
+
 use super::action::{Action, SiteDecision};
-use super::charging::PendingCharge;
+use super::charging::{PendingCharge, as_an_asset};
 use super::routing::{Via, await_rules};
 use super::sequence::{Gate, Progress};
 use super::waiting::ClientLeft;
 use crate::client::Class;
-use crate::message::Request;
-use crate::policy::{Charge, Decision, Reason, Verdict};
+use crate::message::{Headers, Request};
+use crate::policy::{BudgetKey, Charge, Decision, Reason, Uncharged, Verdict};
 use crate::site::Snapshot;
 use crate::store::RedisStore;
 use crate::time::{Micros, Time};
@@ -82,6 +84,34 @@ impl Gate {
         match self.store_for(decision.identity.class) {
             Some(redis) => Box::pin(redis.refund(&self.budgets, charge, now.monotonic)).await,
             None => self.budgets.refund(charge, now.monotonic),
+        }
+    }
+
+    /// Makes a deferred charge if the answer is a page, or one more miss than the allowance of assets covers.
+    pub async fn charge_for_answer(
+        &self,
+        charge: &Charge<'_>,
+        uncharged: &Uncharged,
+        class: Class,
+        status: StatusCode,
+        headers: Headers<'_>,
+        now: Time,
+    ) {
+        // The paths that a site lists say nothing of what has passed the browser check as a feed.
+        let is_disguised = charge.claims.iter().any(|claim| matches!(claim.key, BudgetKey::Disguised(_)));
+        let uncharged = if is_disguised { &Uncharged::Assets } else { uncharged };
+        if uncharged.is_charged_for(status, headers)
+            || uncharged.is_a_miss(status) && !self.allows_a_miss(charge, class, now).await
+        {
+            self.charge_afterwards(charge, class, now).await;
+        }
+    }
+
+    async fn allows_a_miss(&self, of_a_page: &Charge<'_>, class: Class, now: Time) -> bool {
+        let charge = as_an_asset(of_a_page);
+        match self.store_for(class) {
+            Some(redis) => redis.charge(&self.budgets, &charge, now.monotonic).await.is_ok(),
+            None => self.budgets.charge(&charge, now).is_ok(),
         }
     }
 

@@ -25,6 +25,10 @@ impl Request<'_> {
         self.first_accepted_type_is(&["text/html", "application/xhtml+xml"])
     }
 
+    pub fn asks_for_data(&self) -> bool {
+        self.first_accepted_type_is(&["application/json", "application/octet-stream", "application/pdf", "text/csv"])
+    }
+
     /// Crawlers ask for pages before anything else, even if they take feeds too.
     pub fn prefers_a_feed(&self) -> bool {
         self.first_accepted_type_is(&FEED_TYPES)

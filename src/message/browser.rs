@@ -26,6 +26,8 @@ pub enum RequestKind {
     Uncheckable,
     /// From a program that borrows a browser's header, such as a feed reader, a player or a link preview.
     FeedOrFile,
+    /// Such a program's HEAD, or its request for a document, an archive or JSON, which can cost as much as a page.
+    Download,
 }
 
 /// Small browsers and apps send fewer headers, and some cannot pass the check, so only these three are doubted.

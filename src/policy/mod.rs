@@ -43,5 +43,5 @@ pub use schedule::Schedule;
 pub use site_policy::{Assessment, Blame, CACHE_LIFE, Mode, Policy, is_acme_challenge};
 pub use site_rate::{RateScope, SiteRate};
 pub use template::MAX_PAGE_BYTES;
-pub use uncharged::{Uncharged, asset_allowance, is_asset, names_a_file};
+pub use uncharged::{Uncharged, asset_allowance, is_asset, may_name_a_file, names_a_file};
 pub use verdict::{PassReason, Reason, Refusal, Verdict};

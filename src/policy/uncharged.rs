@@ -6,10 +6,36 @@ use crate::message::{Headers, is_page};
 use crate::robots::{Limit, PathList, Target};
 use crate::time::Micros;
 
-const ASSET_EXTENSIONS: [&str; 20] = [
-    "apng", "avif", "bmp", "css", "eot", "gif", "ico", "jpeg", "jpg", "js", "jxl", "mjs", "otf", "png", "svg", "svgz",
-    "ttf", "webp", "woff", "woff2",
+const ASSET_EXTENSIONS: [&str; 24] = [
+    "apng",
+    "avif",
+    "bmp",
+    "css",
+    "cur",
+    "eot",
+    "gif",
+    "heic",
+    "ico",
+    "jpeg",
+    "jpg",
+    "js",
+    "jxl",
+    "mjs",
+    "otf",
+    "png",
+    "svg",
+    "svgz",
+    "ttf",
+    "wasm",
+    "webmanifest",
+    "webp",
+    "woff",
+    "woff2",
 ];
+
+/// How the paths end at which Next.js, Astro, MediaWiki and WordPress serve the asset that a query names.
+const ASSET_LOADERS: [&[u8]; 5] =
+    [b"/_next/image", b"/_image", b"/load.php", b"/load-scripts.php", b"/load-styles.php"];
 
 /// A program with such a name gets the rest of the path, as in `/index.php/Main_Page/a.css`.
 const PROGRAM_EXTENSIONS: [&str; 10] = ["asp", "aspx", "cfm", "cgi", "do", "htm", "html", "jsp", "php", "pl"];
@@ -35,6 +61,18 @@ impl Uncharged {
         }
     }
 
+    /// Whether it is an asset's name in a path that may be a page's, so that only the answer can tell.
+    pub fn may_contain(&self, method: &str, target: &Target) -> bool {
+        matches!(self, Self::Assets)
+            && matches!(method, "GET" | "HEAD")
+            && target.always(|form| names_an_asset(path_of(form)))
+    }
+
+    /// Whether this answer to an asset's name is an error or a redirect, of which a crawler may have only so many.
+    pub fn is_a_miss(&self, status: StatusCode) -> bool {
+        matches!(self, Self::Assets) && status.as_u16() >= 300 && status != StatusCode::NOT_MODIFIED
+    }
+
     /// Whether this answer shows that an uncharged request must be charged after all.
     pub fn is_charged_for(&self, status: StatusCode, headers: Headers) -> bool {
         is_page(status, headers) || matches!(self, Self::Assets) && status.is_success() && headers.announce_json()
@@ -52,23 +90,40 @@ pub fn asset_allowance(pages: Limit) -> Limit {
 
 /// A style, a script, an image or a font.
 pub fn is_asset(target: &Target) -> bool {
-    names_a_file(target, &ASSET_EXTENSIONS)
+    target.always(|form| names_an_asset(path_of(form)) && !is_likely_a_page(path_of(form)))
 }
 
 /// Whether every form of the path has one of these extensions, and nothing in it says that it is a page all the same.
 pub fn names_a_file(target: &Target, extensions: &[&str]) -> bool {
-    target.always(|form| {
-        let path = &form[..memchr::memchr(b'?', form).unwrap_or(form.len())];
-        let mut segments = path.rsplit(|byte| *byte == b'/');
-        let name = segments.next().unwrap_or_default();
-        has_extension(name, extensions)
-            // A wiki has pages such as `File:Cat.png`.
-            && !name.contains(&b':')
-            // An origin that decodes twice would take what follows for a query or a fragment.
-            && !path.contains(&b'#')
-            && !path.windows(3).any(|escape| escape == b"%3F")
-            && !segments.any(|folder| has_extension(folder, &PROGRAM_EXTENSIONS) || is_among(folder, &FORGE_VIEWS))
-    })
+    target.always(|form| ends_in_extension(path_of(form), extensions) && !is_likely_a_page(path_of(form)))
+}
+
+/// Whether some form of the path has one of these extensions.
+pub fn may_name_a_file(target: &Target, extensions: &[&str]) -> bool {
+    target.forms().any(|form| ends_in_extension(path_of(form), extensions))
+}
+
+fn path_of(form: &[u8]) -> &[u8] {
+    &form[..memchr::memchr(b'?', form).unwrap_or(form.len())]
+}
+
+fn names_an_asset(path: &[u8]) -> bool {
+    // An origin that decodes twice would take what follows for a query or a fragment.
+    let may_end_sooner = || path.contains(&b'#') || path.windows(3).any(|escape| escape == b"%3F");
+    (ends_in_extension(path, &ASSET_EXTENSIONS) || ASSET_LOADERS.iter().any(|loader| path.ends_with(loader)))
+        && !may_end_sooner()
+}
+
+fn is_likely_a_page(path: &[u8]) -> bool {
+    let mut segments = path.rsplit(|byte| *byte == b'/');
+    let name = segments.next().unwrap_or_default();
+    // A wiki has pages such as `File:Cat.png`. A colon after a digit is in a time of day.
+    let has_namespace = name.windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_digit());
+    has_namespace || segments.any(|folder| has_extension(folder, &PROGRAM_EXTENSIONS) || is_among(folder, &FORGE_VIEWS))
+}
+
+fn ends_in_extension(path: &[u8], extensions: &[&str]) -> bool {
+    path.rsplit(|byte| *byte == b'/').next().is_some_and(|name| has_extension(name, extensions))
 }
 
 fn has_extension(name: &[u8], extensions: &[&str]) -> bool {

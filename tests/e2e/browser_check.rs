@@ -109,12 +109,38 @@ fn a_program_with_a_browsers_header_gets_its_feed_or_file_but_few_pages() {
         ("/private/cat.png", page, 403),
         ("/private/news?.png", "*/*", 403),
         ("/private/blame/app.js", "*/*", 403),
+        ("/private/?feed=rss2", "*/*", 200),
+        ("/private/?ical=1", "*/*", 200),
+        ("/private/feed.php", "*/*", 200),
+        ("/private/atom/branch/main", "*/*", 200),
+        ("/private/api.php?action=feedrecentchanges&feedformat=atom", "*/*", 200),
+        ("/private/?s=feed", "*/*", 403),
         ("/private/all.zip", "*/*", 403),
+        ("/private/all.zip?feed=rss2", feed, 403),
+        ("/private/items", "application/json", 403),
     ] {
         assert_eq!(ask(path, accept), status, "{path} as {accept}");
     }
     setup.origin.serve("/private/article", 200, "Content-Type: text/html\r\n", "<p>");
     assert_eq!([(); 6].map(|()| ask("/private/article", feed)), [200, 200, 200, 200, 200, 403]);
+}
+
+#[test]
+fn a_download_json_or_a_head_is_not_checked_for_the_rate_alone() {
+    let (setup, gate) = started(&format!("{RULES}\nCrawl-delay: 600"), ALWAYS);
+    let ask = |method: &str, path: &str, accept: &str| {
+        let headers = format!("Host: example.org\r\nUser-Agent: {FIREFOX}\r\n{VISITOR}Accept: {accept}\r\n");
+        Client::connect(gate.proxy).send(format!("{method} {path} HTTP/1.1\r\n{headers}\r\n")).response().status
+    };
+    assert_eq!([(); 2].map(|()| ask("GET", "/", "*/*")), [200, 403]);
+    for path in ["/a.pdf", "/a.tar.gz", "/a.mkv", "/manifest.json", "/feed/podcast/"] {
+        assert_eq!(ask("GET", path, "*/*"), 200, "{path}");
+    }
+    assert_eq!(ask("GET", "/items", "application/json"), 200);
+    setup.origin.serve("/empty", 204, "", "");
+    assert_eq!(ask("HEAD", "/empty", "*/*"), 204);
+    setup.origin.serve("/page.pdf", 200, "Content-Type: text/html\r\n", "<p>");
+    assert_eq!([(); 6].map(|()| ask("GET", "/page.pdf", "*/*")), [200, 200, 200, 200, 200, 403]);
 }
 
 #[test]

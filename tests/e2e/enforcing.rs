@@ -254,6 +254,25 @@ fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_in_any_
 }
 
 #[test]
+fn a_key_frees_an_sdk_or_a_framework_and_no_operators_crawler() {
+    let setup = Setup::new("").with_recipe("api", &Origin::start().url());
+    let clients = ["OpenAI/Go 1.0.0", "cohere-ai/7.1", "Scrapy/2.11 (+https://scrapy.org)", "cohere-ai", GPTBOT];
+    let answers = setup
+        .explain(clients.map(|who| json!({ "user_agent": who, "url": "/v1/a", "headers": { "Authorization": "x" } })));
+    let refused: Vec<_> = answers.iter().map(|answer| answer["reason"] == "disallow").collect();
+    assert_eq!(refused, [false, false, false, true, true]);
+}
+
+#[test]
+fn the_forge_recipe_allows_avatars_in_any_size() {
+    let setup = Setup::new("").with_recipe("forge", &Origin::start().url());
+    let paths = ["/avatar/a?size=28", "/repo-avatars/a?size=28", "/user/avatar/ann/28", "/user/login"];
+    let answers = setup.explain(paths.map(|path| json!({ "user_agent": "MJ12bot", "url": path })));
+    let refused: Vec<_> = answers.iter().map(|answer| answer["reason"] == "disallow").collect();
+    assert_eq!(refused, [false, false, false, true]);
+}
+
+#[test]
 fn the_mediawiki_recipe_fits_short_urls_and_those_of_a_new_wiki() {
     let setup = Setup::new("").with_recipe("mediawiki", &Origin::start().url());
     let paths = [
@@ -266,7 +285,10 @@ fn the_mediawiki_recipe_fits_short_urls_and_those_of_a_new_wiki() {
         ("/api.php?action=login", true),
         ("/wiki/Special:Random", false),
         ("/wiki/Main_Page?action=history", false),
-        ("/w/index.php?title=Main_Page", false),
+        ("/w/index.php?title=Main_Page", true),
+        ("/w/index.php?title=SPECIAL:Search", false),
+        ("/wiki/special:Search", false),
+        ("/index.php?title=special:RecentChanges", false),
         ("/index.php?title=Main_Page&action=history", false),
         ("/index.php?oldid=6", false),
         ("/index.php?title=Special%3ARecentChanges", false),
