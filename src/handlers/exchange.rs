@@ -36,21 +36,21 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn on_start(&self, time: Timestamp) {
         if self.has_no_body() {
-            self.site.stats.origin_health.start_waiting(self.record.origin_request, time);
+            self.site.stats.origin_health.start_waiting(&self.record.origin_request, time);
         }
     }
 
     /// Call with the origin's final header, before the client gets it.
     pub async fn on_response(&self, app: &App, status: StatusCode, headers: Headers<'_>, latency: Duration) {
         self.site.stats.count_upstream_response(status.as_u16(), latency);
-        self.site.stats.origin_health.note_response();
+        self.site.stats.origin_health.note_response(&self.record.origin_request);
         match OriginFault::of_status(status.as_u16()) {
             Some(fault) => {
                 let is_a_browser = self.record.counted.class == Class::Browser;
                 self.site.stats.browser_server_errors.fetch_add(is_a_browser.into(), Relaxed);
                 self.count_fault(fault);
             }
-            None => self.site.stats.origin_health.count_answer(self.record.origin_request),
+            None => self.site.stats.origin_health.count_answer(&self.record.origin_request, now().wall),
         }
         if let Some(charge) =
             self.deferred_charge.as_ref().filter(|_| self.site.policy.uncharged.is_charged_for(status, headers))
@@ -81,7 +81,7 @@ impl Exchange {
 
     pub fn finish(self, sent: Sent) {
         if self.has_no_body() {
-            self.site.stats.origin_health.stop_waiting();
+            self.site.stats.origin_health.stop_waiting(&self.record.origin_request);
             if sent.status.is_none() && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {
                 self.count_fault(OriginFault::Silent);
             }
@@ -95,6 +95,8 @@ impl Exchange {
     }
 
     fn count_fault(&self, fault: OriginFault) {
-        self.site.stats.origin_health.count_failure(self.record.origin_request, fault, now().wall);
+        let request = &self.record.origin_request;
+        let host_is_named = self.site.config.hosts.iter().any(|pattern| pattern.exact() == Some(request.host()));
+        self.site.stats.origin_health.count_failure(request, host_is_named, fault, now().wall);
     }
 }

@@ -46,7 +46,7 @@ impl Record {
         let line = || app.decision_log.open_line(&Line::judged(&decided.site.name, request, &decided.decision));
         Self {
             counted: decided.count(request),
-            origin_request: OriginRequest::new(request.target, decided.decision.identity.class),
+            origin_request: OriginRequest::new(request, decided.decision.identity.class),
             // A browser that is checked mostly gets its page after all.
             is_avoidable: refusal.is_some_and(|refusal| refusal.reason != Reason::BrowserCheck),
             line: is_logged.then(line),

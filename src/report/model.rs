@@ -118,7 +118,7 @@ impl SiteReport {
             problems.extend(health.missing_rules.map(|missing| missing.message(&site.source)));
             let lost = lost_files(health).take(MAX_LOST_FILES_NAMED);
             problems.extend(lost.map(|(host, missing)| missing.message(&host.site.source)));
-            problems.extend(site.stats.origin_health.outage(now).map(|outage| outage.message()));
+            problems.extend(site.stats.origin_health.outage(now));
             let servers = site.origin.as_ref().and_then(|origin| origin.health()).filter(|(_, down)| *down > 0);
             problems.extend(servers.map(|(up, down)| {
                 let servers = counted((up + down) as u64, "server");
