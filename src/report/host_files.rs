@@ -48,8 +48,7 @@ impl HostFile {
     }
 }
 
-/// Hosts other than the first that had rules, and now have no file.
+/// Hosts other than the first that had rules, and now have no file. A host that the origin turns away never had any.
 pub fn lost_files(health: &SiteHealth) -> impl Iterator<Item = (&HostHealth, MissingRules)> {
-    let named = health.other_hosts.iter().filter(|host| host.is_named);
-    named.filter_map(|host| Some((host, host.missing_rules.filter(|missing| missing.had_rules)?)))
+    health.other_hosts.iter().filter_map(|host| Some((host, host.missing_rules.filter(|missing| missing.had_rules)?)))
 }

@@ -146,6 +146,21 @@ fn impostors_are_not_harmed_search_engines() {
 }
 
 #[test]
+fn the_lost_file_of_a_host_under_a_wildcard_is_a_problem() {
+    let setup = Setup::new("").site("#follow\npoll = '50ms'\nhosts = ['*']");
+    setup.origin.serve("/robots.txt", 404, "", "");
+    setup.origin.serve("shop.org/robots.txt", 200, "", RULES);
+    let gate = setup.start();
+    eventually("the host's file is in force", || gate.on("shop.org", GPTBOT, "/no") == 403);
+    assert_eq!(gate.on("invented.org", GPTBOT, "/no"), 200);
+    setup.origin.serve("shop.org/robots.txt", 404, "", "");
+    eventually("the file is gone", || gate.on("shop.org", GPTBOT, "/no") == 200);
+    gate.wait_for_metric("site_warning", &[("kind", "robots-lost")], 1.0);
+    let problems = gate.report("")["sites"][0]["problems"].to_string();
+    assert!(problems.contains("shop.org had rules") && !problems.contains("invented"), "{problems}");
+}
+
+#[test]
 fn a_failing_origin_is_a_problem_until_it_recovers_but_a_broken_url_is_none() {
     let setup = Setup::new(RULES).site("origin.timeout = '1s'");
     let gate = setup.start();
