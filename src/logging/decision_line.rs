@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::client::{Class, Identity, SignatureResult, Verification};
 use crate::message::names::REFERER;
-use crate::message::{Request, recorded_url};
+use crate::message::{Request, recorded_url, recorded_user_agent};
 use crate::policy::{Decision, Reason, Standing};
 use crate::text::printable;
 use crate::time::Micros;
@@ -101,7 +101,7 @@ impl<'a> Line<'a> {
             method: printable(request.method.as_bytes(), 32),
             host: request.host,
             path: recorded_url(request.target, MAX_FIELD_BYTES),
-            user_agent: printable(request.user_agent, MAX_FIELD_BYTES),
+            user_agent: recorded_user_agent(request.user_agent, MAX_FIELD_BYTES),
             referer: request.header(REFERER).map(|referer| recorded_url(referer, MAX_FIELD_BYTES)),
         }
     }

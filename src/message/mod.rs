@@ -17,6 +17,7 @@ mod request;
 mod response;
 mod secret_words;
 mod secrets;
+mod secrets_in_text;
 mod signature;
 #[cfg(test)]
 mod tests;
@@ -38,6 +39,7 @@ pub use hop_by_hop::asks_for_websocket;
 pub use loop_detection::LoopMark;
 pub use request::{Request, Scheme};
 pub use response::{is_event_stream, is_page, response_edits};
-pub use secrets::{recorded_line, recorded_url, remove_secrets, without_secrets, without_secrets_in_urls};
+pub use secrets::{recorded_url, remove_secrets, without_secrets};
+pub use secrets_in_text::{recorded_line, recorded_user_agent, without_secrets_in_urls};
 pub use signature::Signature;
 pub use url::{normal_host, split_target, split_url};

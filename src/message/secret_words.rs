@@ -8,22 +8,35 @@ use smallvec::SmallVec;
 
 /// Anywhere in a parameter's name, as in `PHPSESSID`.
 const SECRET_PARTS: &str = "token secret passw passphrase passcode pwd session sessid signature credential nonce ticket \
-    csrf xsrf jwt hmac saml assertion verifier cookie bearer authoriz authcode accesscode accesskey apikey oobcode";
+    csrf xsrf jwt hmac saml assertion verifier cookie bearer authoriz authcode accesscode accesskey apikey oobcode \
+    passconf kennwort motdepasse contrasena";
 
 /// A whole word of a name, so that `author` and `keyword` are none.
-static SECRET_WORDS: WordList = WordList::new("key code sig sid sess auth pass pw psw otp totp pin tok cfid cvv cvc");
+static SECRET_WORDS: WordList =
+    WordList::new("key code sig sid sess auth pass pw psw otp totp pin tok cfid cvv cvc 2fa mfa senha");
+
+/// The end of a word of a name, as in `newpass` and `smscode`, unless the word is one of [`ORDINARY_WORDS`].
+const SECRET_ENDINGS: [&str; 6] = ["key", "code", "pass", "pw", "otp", "auth"];
+static ORDINARY_WORDS: WordList = WordList::new(
+    "barcode bypass compass countrycode currencycode decode encode errorcode geocode langcode languagecode postalcode \
+    postcode reauth statuscode unicode zipcode",
+);
 
 /// These make `key` or `code` an ordinary value, as in `sort_key`.
 static PUBLIC_WORDS: WordList =
     WordList::new("sort meta country lang language locale currency zip postal status error");
 
 /// Their values are a secret on one site and an ordinary word on another, as with `state=open`.
-static DOUBTFUL_WORDS: WordList = WordList::new("state hash sign mac md5 digest challenge k t");
+static DOUBTFUL_WORDS: WordList = WordList::new("state hash sign mac md5 digest challenge license licence k t");
 
 /// In a path, a token follows these words, or a word with one of these parts. In a parameter's name, they are doubtful.
-static TOKEN_WORDS: WordList =
-    WordList::new("forgot optout unlock key secret magic login signin auth session share shared s hook hooks");
+static TOKEN_WORDS: WordList = WordList::new(
+    "forgot optout unlock key secret magic login signin auth session share shared s hook hooks otp pin 2fa mfa apikey signup",
+);
 const TOKEN_PARTS: &str = "passw reset recover confirm verif activat invit unsubscri token webhook";
+
+/// In a path, these name the segment that follows, whatever it looks like.
+static LABEL_SEGMENTS: WordList = WordList::new("token key apikey api-key api_key secret");
 
 /// Parameters in which forges give a commit.
 static REVISION_WORDS: WordList = WordList::new(
@@ -32,8 +45,12 @@ static REVISION_WORDS: WordList = WordList::new(
 );
 
 /// In a forge's path, a commit follows these, whatever the repository is called.
-static COMMIT_SEGMENTS: WordList =
-    WordList::new("commit commits tree blob blame raw src compare archive diff patch log rev changeset");
+static COMMIT_SEGMENTS: WordList = WordList::new(
+    "commit commits tree blob blame raw src compare archive diff patch log rev changeset plain snapshot browse + +log",
+);
+
+/// Files whose names hold the hash of their content.
+static FINGERPRINTED_EXTENSIONS: WordList = WordList::new("css js mjs map woff woff2 ttf");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NameKind {
@@ -45,8 +62,7 @@ pub enum NameKind {
 
 pub fn name_kind(name: &[u8]) -> NameKind {
     static PARTS: LazyLock<AhoCorasick> = LazyLock::new(|| finder_of(SECRET_PARTS));
-    let ends_in_key = name.last_chunk::<3>().is_some_and(|end| end.eq_ignore_ascii_case(b"key"));
-    if PARTS.is_match(name) || (ends_in_key || has_word(name, &SECRET_WORDS)) && !has_word(name, &PUBLIC_WORDS) {
+    if PARTS.is_match(name) || words_of(name).any(is_secret_word) && !has_word(name, &PUBLIC_WORDS) {
         NameKind::Secret
     } else if has_word(name, &REVISION_WORDS) {
         NameKind::Revision
@@ -55,6 +71,36 @@ pub fn name_kind(name: &[u8]) -> NameKind {
     } else {
         NameKind::Ordinary
     }
+}
+
+/// It may be numbered, as `pass1` is.
+fn is_secret_word(word: &[u8]) -> bool {
+    let word = &word[..word.len() - word.iter().rev().take_while(|byte| byte.is_ascii_digit()).count()];
+    let ends_in =
+        |ending: &&str| word[word.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes());
+    SECRET_WORDS.contains(word) || SECRET_ENDINGS.iter().any(ends_in) && !ORDINARY_WORDS.contains(word)
+}
+
+pub fn labels_a_token(segment: &[u8]) -> bool {
+    LABEL_SEGMENTS.contains(segment)
+}
+
+pub fn may_be_fingerprinted(file_name: &[u8]) -> bool {
+    memchr::memrchr(b'.', file_name).is_some_and(|dot| FINGERPRINTED_EXTENSIONS.contains(&file_name[dot + 1..]))
+}
+
+/// A code that a person types, such as `482913` or `XK4P9Q`.
+pub fn is_short_code(text: &[u8]) -> bool {
+    let digits = text.iter().filter(|byte| byte.is_ascii_digit()).count();
+    (6..=9).contains(&text.len()) && digits >= 2 && text.iter().all(u8::is_ascii_alphanumeric)
+}
+
+/// A long word in hex, or a UUID.
+pub fn holds_random_hex(text: &[u8]) -> bool {
+    let is_uuid =
+        |part: &&[u8]| part[8] == b'-' && part.split(|byte| *byte == b'-').map(<[u8]>::len).eq([8, 4, 4, 4, 12]);
+    let words = text.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| is_hex(word));
+    words.chain(text.windows(36).filter(is_uuid)).any(looks_random)
 }
 
 pub fn announces_a_token(segment: &[u8]) -> bool {
@@ -119,11 +165,14 @@ fn oddities(text: &[u8]) -> usize {
     (1..text.len()).filter(is_odd).count()
 }
 
-/// The words of `user[apiKey]` are `user`, `api` and `Key`.
 fn has_word(name: &[u8], list: &WordList) -> bool {
+    words_of(name).any(|word| list.contains(word))
+}
+
+/// The words of `user[apiKey]` are `user`, `api` and `Key`.
+fn words_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
     let parts = name.split(|byte| !byte.is_ascii_alphanumeric());
-    let mut words = parts.flat_map(|part| part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())));
-    words.any(|word| list.contains(word))
+    parts.flat_map(|part| part.chunk_by(|a, b| !(a.is_ascii_lowercase() && b.is_ascii_uppercase())))
 }
 
 /// Words in lower case, with a space between them.

@@ -8,11 +8,12 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode;
 
 use super::secret_words::{
-    NameKind, announces_a_commit, announces_a_token, could_be_a_token, is_commit_hash, is_hex, looks_random, name_kind,
+    NameKind, announces_a_commit, announces_a_token, could_be_a_token, holds_random_hex, is_commit_hash, is_hex,
+    is_short_code, labels_a_token, looks_random, may_be_fingerprinted, name_kind,
 };
 use crate::text::printable;
 
-const REDACTED: &[u8] = b"REDACTED";
+pub(super) const REDACTED: &[u8] = b"REDACTED";
 
 /// The browser check's links hold the visitor's URL in base64, however short it is.
 const CHECK_PATHS: &[u8] = b"/.robotgate/";
@@ -21,7 +22,7 @@ const CHECK_PATHS: &[u8] = b"/.robotgate/";
 const MAX_DEPTH: u8 = 5;
 
 /// So much is read past what is shown, since a value is judged as a whole.
-const LOOKAHEAD_BYTES: usize = 256;
+pub(super) const LOOKAHEAD_BYTES: usize = 256;
 
 /// From this length on, the start of a token is enough to tell it by.
 const RECOGNISABLE_BYTES: usize = 64;
@@ -36,33 +37,6 @@ pub fn recorded_url(url: &[u8], limit: usize) -> Cow<'_, str> {
             Cow::Owned(printable(&clean, limit).into_owned() + if ends_early { "..." } else { "" })
         }
     }
-}
-
-/// As [`recorded_url`], for a line in which any word may be a URL.
-pub fn recorded_line(line: &[u8], limit: usize) -> String {
-    let is_separator = |byte: &u8| byte.is_ascii_whitespace() || *byte == b'"';
-    let mut clean = Vec::new();
-    for piece in line.split_inclusive(is_separator) {
-        let (word, separator) = piece.split_at(piece.iter().position(is_separator).unwrap_or(piece.len()));
-        clean.extend_from_slice(&without_secrets(word));
-        clean.extend_from_slice(separator);
-        if clean.len() > limit {
-            break;
-        }
-    }
-    printable(&clean, limit).into_owned()
-}
-
-/// For a sentence of our own, which may name a URL from the configuration.
-pub fn without_secrets_in_urls(sentence: &str) -> String {
-    let clean = |word: &str| {
-        let url = word.trim_end_matches([':', ',', ';']);
-        match url.contains("://") {
-            true => String::from_utf8_lossy(&without_secrets(url.as_bytes())).into_owned() + &word[url.len()..],
-            false => word.into(),
-        }
-    };
-    sentence.split(' ').map(clean).collect::<Vec<_>>().join(" ")
 }
 
 /// [`without_secrets`], in place.
@@ -100,15 +74,30 @@ struct Finder<'a> {
     /// Parts of the URL, in its order.
     secrets: Vec<&'a [u8]>,
     depth: u8,
+    /// A word such as `reset` has come in the path, and no word such as `commit` after it.
+    expects_a_token: bool,
+    /// The URL is a forge's, as far as it has been read.
+    expects_a_commit: bool,
+    /// Beside `u`, `p` is a password, as in Subsonic's API.
+    names_a_user: bool,
 }
 
 impl<'a> Finder<'a> {
     fn secrets_in(url: &'a [u8], depth: u8) -> Vec<&'a [u8]> {
-        let mut finder = Self { secrets: Vec::new(), depth };
         let (path, query) = url.split_at(memchr::memchr2(b'?', b'#', url).unwrap_or(url.len()));
+        let parameters = || query.get(1..).unwrap_or_default().split(|byte| b"&#".contains(byte));
+        let mut finder = Self {
+            secrets: Vec::new(),
+            depth,
+            expects_a_token: false,
+            // gitweb names the repository in the query.
+            expects_a_commit: path.windows(5).any(|part| part == b".git/")
+                || query.starts_with(b"?p=") && query.contains(&b';'),
+            names_a_user: parameters().any(|parameter| parameter.starts_with(b"u=")),
+        };
         finder.read_path(path);
         let is_a_check_link = memchr::memmem::find(path, CHECK_PATHS).is_some();
-        for parameter in query.get(1..).unwrap_or_default().split(|byte| b"&#".contains(byte)) {
+        for parameter in parameters() {
             match split_parameter(parameter) {
                 Some((_, value)) if is_a_check_link => finder.add(value),
                 _ => finder.read_parameters(parameter),
@@ -118,7 +107,7 @@ impl<'a> Finder<'a> {
     }
 
     fn read_path(&mut self, path: &'a [u8]) {
-        let (mut expects_a_token, mut follows_two_slashes) = (false, false);
+        let (mut previous, mut follows_two_slashes) = (&b""[..], false);
         for (place, segment) in path.split(|byte| *byte == b'/').enumerate() {
             let user_end = memchr::memrchr(b'@', segment).filter(|_| follows_two_slashes);
             let (user, segment) = segment.split_at(user_end.unwrap_or(0));
@@ -128,26 +117,42 @@ impl<'a> Finder<'a> {
             let (name, parameters) = segment.split_at(memchr::memchr(b';', segment).unwrap_or(segment.len()));
             if split_parameter(name).is_some_and(|(_, value)| value.iter().any(|byte| *byte != b'=')) {
                 name.split(|byte| *byte == b'&').for_each(|parameter| self.read_parameters(parameter));
-            } else if self.is_secret_segment(name, expects_a_token) {
+            } else if self.is_secret_segment(name, previous) {
                 self.add(name);
-            } else {
-                expects_a_token = announces_a_token(name) || expects_a_token && !announces_a_commit(name);
+            } else if announces_a_token(name) {
+                self.expects_a_token = true;
+            } else if announces_a_commit(name) {
+                (self.expects_a_token, self.expects_a_commit) = (false, true);
             }
+            previous = name;
             self.read_parameters(parameters);
         }
     }
 
-    fn is_secret_segment(&self, segment: &[u8], expects_a_token: bool) -> bool {
+    fn is_secret_segment(&self, segment: &[u8], previous: &[u8]) -> bool {
         let decoded = decode(segment);
-        if decoded.len() < segment.len() && decoded.iter().any(|byte| b"/?=;%".contains(byte)) {
-            return expects_a_token && could_be_a_token(&decoded) || self.holds_a_secret(&decoded);
+        if self.expects_a_token {
+            let is_pin = decoded.len() >= 4 && decoded.iter().all(u8::is_ascii_digit) && announces_a_token(previous);
+            let is_labelled = decoded.len() >= 6 && labels_a_token(previous);
+            if could_be_a_token(&decoded) || is_short_code(&decoded) || is_pin || is_labelled {
+                return true;
+            }
         }
-        // By itself, hex in a path names a commit, a file's version or a record.
-        let is_random = |part: &[u8]| looks_random(part) && !part.split(is_dash).any(is_long_hex);
+        if decoded.len() < segment.len() && decoded.iter().any(|byte| b"/?=;%".contains(byte)) {
+            return self.holds_a_secret(&decoded);
+        }
+        let is_a_version = |part: &[u8]| self.is_a_commit(part) || may_be_fingerprinted(&decoded);
+        let is_random = |part: &[u8]| match holds_random_hex(part) {
+            true => !is_a_version(part),
+            // A title may end in its record's number in hex.
+            false => looks_random(part) && !part.split(is_dash).any(is_long_hex),
+        };
         let is_aspnet_session = decoded.starts_with(b"(") && decoded.get(2) == Some(&b'(') && decoded.ends_with(b"))");
-        expects_a_token && could_be_a_token(&decoded)
-            || is_aspnet_session
-            || decoded.split(|byte| b".:".contains(byte)).any(is_random)
+        is_aspnet_session || decoded.split(|byte| b".:".contains(byte)).any(is_random)
+    }
+
+    fn is_a_commit(&self, text: &[u8]) -> bool {
+        self.expects_a_commit && !self.expects_a_token && is_commit_hash(text)
     }
 
     /// `a=1`, or `a=1;b=2` as gitweb and servlets write them.
@@ -168,10 +173,14 @@ impl<'a> Finder<'a> {
     }
 
     fn is_secret_parameter(&self, name: &[u8], value: &[u8]) -> bool {
+        let is_token = |text: &[u8]| could_be_a_token(text) || is_short_code(text);
+        let is_one_word = || value.iter().all(u8::is_ascii_alphanumeric);
         match name_kind(&decode(name)) {
             NameKind::Secret => true,
-            NameKind::SometimesSecret if could_be_a_token(&decode(value)) => true,
-            NameKind::Revision if is_commit_hash(value) => false,
+            NameKind::SometimesSecret if is_token(&decode(value)) => true,
+            NameKind::Revision if self.is_a_commit(value) => false,
+            _ if self.names_a_user && name == b"p" => true,
+            _ if self.expects_a_token && is_one_word() && is_token(value) => true,
             _ => self.is_secret_value(value),
         }
     }
@@ -180,7 +189,7 @@ impl<'a> Finder<'a> {
         let decoded = decode(value);
         let is_url = decoded.starts_with(b"/") || memchr::memmem::find(&decoded, b"://").is_some();
         let is_still_escaped = decoded.len() < value.len() && decoded.contains(&b'%');
-        let has_parts = is_url || is_still_escaped || decoded.iter().any(|byte| b"?=".contains(byte));
+        let has_parts = is_url || is_still_escaped || decoded.iter().any(|byte| b"/?=".contains(byte));
         let mut words = decoded.split(|byte| !byte.is_ascii_alphanumeric() && !b"-_+/".contains(byte));
         has_parts && self.holds_a_secret(&decoded)
             || has_secret_json_key(&decoded)
@@ -268,6 +277,20 @@ mod tests {
             "/resetpassword/<9f27c1d4e8b35a60>",
             "/verify-email/<123456789012>",
             "/invite/<aB3dE9xZ>",
+            "/reset?id=<9f27c1d4e8b35a609f27c1d4e8b35a609f27c1d4>&c=<482913>&lang=de",
+            "/archive/unsubscribe?h=<9f27c1d4e8b35a609f27c1d4e8b35a609f27c1d4>",
+            "/approve?id=<9f27c1d4e8b35a609f27c1d4e8b35a609f27c1d4>",
+            "/a?userpass=<x>&newpass=<x>&pass1=<x>&otp1=<x>&resetcode=<x>&smscode2=<x>&2fa=<x>&invite=<XK4P9Q>",
+            "/rest/ping.view?p=<hunter2>&u=ann&v=1.16",
+            "/calendar/ical/ann/<private-9f27c1d4e8b35a609f27c1d4e8b35a60>/basic.ics",
+            "/feeds/<9f27c1d4e8b35a609f27c1d4e8b35a60.rss>",
+            "/raw/<9f27c1d4e8b35a609f27c1d4e8b35a60>",
+            "/<9f27c1d4e8b35a609f27c1d4e8b35a609f27c1d4>/announce",
+            "/download/<3f2504e0-4f89-41d3-9a0c-0305e82c3301>/<invoice_3f2504e0-4f89-41d3-9a0c-0305e82c3301.pdf>",
+            "/password/reset/<482913>",
+            "/verify/<4829>",
+            "/api/key/<hunter2>/lights",
+            "/index.php?q=<user/reset/5/170/aB3dE9xZ>",
             "/index.php/s/<kT9mPq2XzR7bNcW>/download",
             "/view/<eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.u5RkD0aPz3NcH6yJ1sWe>",
         ] {
@@ -294,7 +317,7 @@ mod tests {
             &format!("/?p=lib.git;a=blob;hb={hash};f=README"),
             &format!("/user/login?redirect_to=%2Fteam%2Flib%2Fcommit%2F{hash}"),
             &format!("/assets/application-{hash}.css"),
-            "/orders/3f2504e0-4f89-41d3-9a0c-0305e82c3301",
+            "/orders/482913?p=2&postcode=1010&bypass=1&q=node/123456",
             "/docs/Web/API/XMLHttpRequestEventTarget/getElementsByTagNameNS",
             "/files/linux-image-6.1.0-18-amd64_6.1.76-1_amd64.deb",
             "/blog/password-reset/how-to-choose-one-in-2026",
@@ -318,21 +341,6 @@ mod tests {
                 assert!(!shown.contains("=u") && (shown.ends_with("page=2") || shown.ends_with("...")), "{shown}");
             }
         }
-    }
-
-    #[test]
-    fn each_url_in_a_line_is_cleaned() {
-        let line = b"10h00 \"GET /r?key=abc HTTP/1.1\" \"https://a.example/?sid=1\"\x1b";
-        assert_eq!(
-            recorded_line(line, 200),
-            r#"10h00 "GET /r?key=REDACTED HTTP/1.1" "https://a.example/?sid=REDACTED"\u{1b}"#
-        );
-    }
-
-    #[test]
-    fn a_sentence_loses_only_the_secrets_of_its_urls() {
-        let sentence = without_secrets_in_urls("https://a.example/list?key=abc: no answer; set key=abc");
-        assert_eq!(sentence, "https://a.example/list?key=REDACTED: no answer; set key=abc");
     }
 
     #[test]

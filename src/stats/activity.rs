@@ -11,6 +11,7 @@ use super::broken_lines::BrokenLines;
 use super::counts::{Counts, Measure};
 use super::refusals::{REFUSALS_PER_ADDRESS, RefusalRecord};
 use crate::client::Class;
+use crate::message::without_secrets_in_urls;
 
 #[derive(Default)]
 pub struct Activity {
@@ -48,7 +49,7 @@ pub struct ClientActivity {
     pub name: Arc<str>,
     pub name_kind: NameKind,
     pub class: Class,
-    /// One User-Agent that it has sent, as it was sent. It is for trying rules on, and is never shown.
+    /// One User-Agent that it has sent. It is for trying rules on, and is never shown.
     pub header: Arc<str>,
     pub counts: Counts,
     pub first_seen: Option<Timestamp>,
@@ -102,9 +103,10 @@ impl ClientActivity {
         self.broken.merge(&later.broken);
     }
 
-    /// For samples that were saved as the client sent them.
+    /// For samples and a header that were saved as the client sent them.
     pub fn remove_secrets(&mut self) {
         self.broken.remove_secrets();
+        self.header = without_secrets_in_urls(&self.header).into();
     }
 
     /// Decides who stays when there are too many names. A refused request counts twice.

@@ -12,7 +12,7 @@ use super::counts::{Counts, Measure};
 use super::outcomes::Outcomes;
 use super::usage::Usage;
 use crate::client::{Class, Identity, Verification};
-use crate::message::Request;
+use crate::message::{Request, recorded_user_agent};
 use crate::policy::{Decision, PassReason, Reason, Refusal, Verdict};
 use crate::time::AtomicTimestamp;
 
@@ -64,7 +64,7 @@ impl LastJudged {
 
 impl ClientStats {
     pub(super) fn new(name: &str, name_kind: NameKind, identity: &Identity) -> Arc<Self> {
-        let header = String::from_utf8_lossy(&identity.header[..identity.header.len().min(MAX_HEADER_BYTES)]).into();
+        let header = recorded_user_agent(identity.header, MAX_HEADER_BYTES).into();
         Arc::new(Self { name: name.into(), name_kind, class: identity.class, header, ..Self::default() })
     }
 

@@ -11,9 +11,8 @@ use lru::LruCache;
 use serde::{Deserialize, Serialize};
 
 use crate::client::{Class, Verification, network_of};
-use crate::message::{Request, recorded_url, remove_secrets};
+use crate::message::{Request, recorded_url, recorded_user_agent, remove_secrets, without_secrets_in_urls};
 use crate::policy::{Decision, Ground, Reason, Refusal};
-use crate::text::printable;
 
 /// For one address within one group.
 pub const REFUSALS_PER_ADDRESS: usize = 25;
@@ -52,9 +51,10 @@ pub struct RefusalRecord {
 }
 
 impl RefusalRecord {
-    /// For a path that was saved as the client sent it.
+    /// For a record that was saved as the client sent it.
     pub fn remove_secrets(&mut self) {
         remove_secrets(&mut self.path);
+        self.user_agent = without_secrets_in_urls(&self.user_agent);
     }
 }
 
@@ -146,7 +146,7 @@ impl RecentRefusals {
 
 impl Noted {
     fn into_record(self, group: &str) -> RefusalRecord {
-        let user_agent = printable(&self.user_agent, MAX_TEXT_BYTES).into();
+        let user_agent = recorded_user_agent(&self.user_agent, MAX_TEXT_BYTES).into();
         RefusalRecord { user_agent, group: group.into(), ..self.record }
     }
 }
@@ -156,7 +156,7 @@ fn copied<T: ToOwned + ?Sized>(text: &T, mut buffer: T::Owned) -> T::Owned {
     buffer
 }
 
-/// The one byte too many makes `printable` mark the cut.
+/// More than is shown, since a URL is judged as a whole.
 fn shortened(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(MAX_TEXT_BYTES + 1)]
+    &text[..text.len().min(2 * MAX_TEXT_BYTES)]
 }
