@@ -21,6 +21,8 @@ pub enum Meaning {
     AddressAndPort,
     ForwardedFor,
     Host,
+    /// The host in OpenTelemetry, but the server's own IP address in other logs.
+    ServerAddress,
     RequestLine,
     Method,
     /// The path with its query.
@@ -77,7 +79,8 @@ const NAMES: &[(Meaning, Unit, &str)] = {
         (ForwardedFor, ByForm, "req.headers.X-Forwarded-For x_forward_for"),
         (ForwardedFor, ByForm, "http_cf_connecting_ip http_x_real_ip proxy_protocol_addr"),
         (Host, ByForm, "request.host ClientRequestHost x-host-header cs-host cs(Host) req.headers.Host"),
-        (Host, ByForm, "http_host authority vhost virtual_host original_host url.domain domain host server_name"),
+        (Host, ByForm, "http_host authority vhost virtual_host original_host url.domain domain host server_name sn"),
+        (ServerAddress, ByForm, "server.address"),
         (RequestLine, ByForm, "request request_line"),
         (Method, ByForm, "request.method ClientRequestMethod cs-method httpRequest.requestMethod"),
         (Method, ByForm, "http.request.method http_method req.method method verb"),
@@ -88,7 +91,7 @@ const NAMES: &[(Meaning, Unit, &str)] = {
         ),
         (Target, ByForm, "request_uri url.original url.full http.target"),
         (Path, ByForm, "cs-uri-stem ClientRequestPath requestUri request_url request_path req.url http.url"),
-        (Path, ByForm, "url.path uri_path path uri url"),
+        (Path, ByForm, "url.path uri_path uri path url"),
         (Query, ByForm, "cs-uri-query args query_string request_query url.query uri_query query qs"),
         (Status, ByForm, "status"),
         (Bytes, ByForm, "DownstreamContentSize EdgeResponseBodyBytes EdgeResponseBytes sc-bytes"),
@@ -233,5 +236,12 @@ pub fn is_url(text: &[u8]) -> bool {
 /// Log shippers add the name of the file that they read, often as `path`.
 pub fn names_a_log_file(path: &[u8]) -> bool {
     let holds = |part: &[u8]| path.windows(part.len()).any(|window| window == part);
-    path.starts_with(b"/var/log/") || path.ends_with(b".log") || path.ends_with(b"_log") || holds(b"/logs/")
+    let is_data = [&b".json"[..], b".jsonl", b".ndjson", b".txt", b".gz"].iter().any(|end| path.ends_with(end));
+    let is_a_servers = || [&b"access"[..], b"nginx", b"apache", b"httpd", b"/log/"].into_iter().any(holds);
+    path.starts_with(b"/var/log/")
+        || path.ends_with(b".log")
+        || path.ends_with(b"_log")
+        || holds(b".log.")
+        || holds(b"/logs/")
+        || is_data && is_a_servers()
 }

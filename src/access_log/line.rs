@@ -11,7 +11,7 @@ use super::w3c::Columns;
 use super::wrappers::{peel, split_console_line};
 
 /// No real line has more prefixes and envelopes around it.
-const MAX_WRAPPERS: u8 = 8;
+const MAX_WRAPPERS: u8 = 12;
 
 #[derive(Default)]
 pub struct LineParser {

@@ -135,7 +135,8 @@ impl LogRecord {
     }
 
     fn fill_host(&mut self, fields: &Fields, found: &Found) {
-        let host = fields.get(Meaning::Host).or(found.host).unwrap_or_default();
+        let server = || fields.get(Meaning::ServerAddress).filter(|name| parse_forwarded_entry(name).is_none());
+        let host = fields.get(Meaning::Host).or(found.host).or_else(server).unwrap_or_default();
         self.host.clear();
         // Fluentd follows Apache in calling the client `host`.
         let has_address_field = [Meaning::Address, Meaning::AddressAndPort, Meaning::Who].map(|each| fields.has(each));

@@ -8,7 +8,10 @@ const TIME: &str = "[05/Jan/2026:03:00:00 +0100]";
 const COMBINED: &str = r#"[05/Jan/2026:03:00:00 +0100] "POST /\xC3\xa9?a HTTP/1.1" 200 512 "-" "A \x22b\x22""#;
 
 /// The same request in each format. Those with times finer than a second start at .25 and take 0.5 s.
-const LINES: [&str; 23] = [
+const LINES: [&str; 26] = [
+    r#"{"path":"/data/web.json","uri":"/é","args":"a","ip":"2001:db8::1","time":1767578400,"method":"POST","size":512,"ua":"A \"b\"","vhost":"h.org"}"#,
+    r#"{"path":"/data/nginx/access.json","url":"/é","args":"a","ip":"2001:db8::1","time":1767578400,"method":"POST","size":512,"ua":"A \"b\"","vhost":"h.org"}"#,
+    r#"{"timestamp":"2026-01-05T02:00:00Z","client.address":"2001:db8::1","server.address":"h.org","http.request.method":"POST","url.path":"/é","url.query":"a","http.response.body.size":512,"user_agent.original":"A \"b\""}"#,
     r#"{"httpRequest":{"remoteIp":"2001:db8::1","requestMethod":"POST","requestSize":"9","requestUrl":"https://h.org/é?a","responseSize":"512","serverIp":"10.0.0.2","userAgent":"A \"b\"","latency":"0.5s"},"timestamp":"2026-01-05T02:00:00.25Z"}"#,
     r#"{"time":"[05/Jan/2026:03:00:00 +0100]","filename":"/srv/index.php","remoteIP":"2001:db8::1","host":"h.org","request":"/é","query":"?a","method":"POST","responseBytes":512,"userAgent":"A \"b\""}"#,
     r#"{"path":"/var/log/nginx/access.json","host":"web1","clientip":"2001:db8::1","timestamp":"2026-01-05 03:00:00 +0100","verb":"POST","request":"/é?a","bytes":"512","agent":"\"A \"b\"\"","http_host":"h.org"}"#,
@@ -34,8 +37,10 @@ const LINES: [&str; 23] = [
     "#Fields: date time cs-method cs-uri-stem cs-uri-query c-ip cs(User-Agent) cs-host sc-bytes time-taken\n2026-01-05 02:00:00 POST /é a 2001:db8::1 A+\"b\" h.org 512 500",
 ];
 
-const PREFIXES: [&str; 10] = [
+const PREFIXES: [&str; 12] = [
     "",
+    "\x1b[0;33;1mnginx.1     | \x1b[0m",
+    "\x1b[36mproxy-1  |\x1b[0m \x1b[0;33;1mnginx.1     | \x1b[0m",
     "Jan  5 10:00:00 web1 nginx: ",
     "<190>Jan 15 10:00:00 nginx[8]: ",
     "<190>1 2026-01-05T10:00:00Z 10.1.1.1 nginx 8 - - ",
@@ -108,6 +113,9 @@ fn the_start_and_the_end_of_a_combined_line_give_the_addresses() {
         ("[example.org] 192.0.2.1 - -", "", "example.org", "192.0.2.1", ""),
         ("192.0.2.1 example.org ann", "", "example.org", "192.0.2.1", ""),
         ("10.0.0.1 - -", r#" "a host=x" host=h.org xff="192.0.2.1""#, "h.org", "10.0.0.1", "192.0.2.1"),
+        ("192.0.2.1 - -", " h.org", "h.org", "192.0.2.1", ""),
+        ("192.0.2.1 - -", r#" "-" "www.h.org" sn="h.org" rt=0.250"#, "www.h.org", "192.0.2.1", ""),
+        ("192.0.2.1 - -", " TLSv1.3 index.php app.example:8080", "", "192.0.2.1", ""),
         // A client chooses its user name.
         ("192.0.2.1 - 198.51.100.1 [1 | x: ", "", "", "192.0.2.1", ""),
     ] {

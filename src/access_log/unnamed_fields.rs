@@ -131,7 +131,7 @@ fn as_host(word: &[u8]) -> Option<&[u8]> {
     (!is_other && normal_host(name).is_some()).then_some(name)
 }
 
-/// A word after the User-Agent: `rt=0.250`, Traefik's `250ms`, or nginx's bare `0.250`.
+/// A word after the User-Agent: `rt=0.250`, Traefik's `250ms`, or nginx's bare `0.250` or `example.org`.
 fn read_word<'a>(word: &'a [u8], fields: &mut Fields<'a>) {
     let unquoted = |text: &'a [u8]| text.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\"")).unwrap_or(text);
     let is_number = |text: &[u8]| !text.is_empty() && text.iter().all(u8::is_ascii_digit);
@@ -144,9 +144,20 @@ fn read_word<'a>(word: &'a [u8], fields: &mut Fields<'a>) {
             // `$request_time $upstream_response_time` is the usual order.
             (if fields.has(Meaning::Duration) { "upstream_response_time" } else { "request_time" }, time)
         }
+        (None, name) if is_domain(name) => ("server_name", name),
         _ => return,
     };
     Field::named(name).inspect(|field| fields.set(*field, value));
+}
+
+/// Not a version, a file, or an upstream with its port.
+fn is_domain(word: &[u8]) -> bool {
+    const FILE_EXTENSIONS: [&str; 4] = ["php", "html", "sock", "log"];
+    let name = word.strip_suffix(b":443").or(word.strip_suffix(b":80")).unwrap_or(word);
+    let Some((_, last)) = str::from_utf8(name).ok().and_then(|name| name.rsplit_once('.')) else { return false };
+    let is_top_level =
+        last.len() >= 2 && last.bytes().all(|byte| byte.is_ascii_lowercase()) || last.starts_with("xn--");
+    is_top_level && !FILE_EXTENSIONS.contains(&last) && normal_host(name).is_some()
 }
 
 /// A space within quotes ends no word.

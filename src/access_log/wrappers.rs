@@ -3,8 +3,8 @@
 /// Gives the rest of a line that starts with its kind of prefix.
 type Prefix = fn(&[u8]) -> Option<&[u8]>;
 
-const PREFIXES: [Prefix; 7] =
-    [syslog_priority, syslog_time, iso_time, container_name, container_stream, pod_name, syslog_tag];
+const PREFIXES: [Prefix; 8] =
+    [colour, syslog_priority, syslog_time, iso_time, container_name, container_stream, pod_name, syslog_tag];
 
 /// Takes off the outermost prefix.
 pub fn peel(line: &[u8]) -> Option<&[u8]> {
@@ -47,7 +47,14 @@ fn iso_time(line: &[u8]) -> Option<&[u8]> {
 
 /// Compose's `web-1  |`.
 fn container_name(line: &[u8]) -> Option<&[u8]> {
-    after_words(line, 1)?.strip_prefix(b"| ")
+    let rest = after_words(line, 1)?.strip_prefix(b"|")?;
+    rest.strip_prefix(b" ").or_else(|| colour(rest))
+}
+
+/// A terminal's `ESC[0;33m`, which Compose and nginx-proxy put around a name.
+fn colour(line: &[u8]) -> Option<&[u8]> {
+    let codes = line.strip_prefix(b"\x1b[")?;
+    codes[codes.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b';').count()..].strip_prefix(b"m")
 }
 
 /// The container runtime's `stdout F`.

@@ -139,6 +139,10 @@ fn with_a_configuration_hosts_choose_the_site_and_bans_are_played_out() {
     setup.write("bare.log", mixed_log());
     assert!(setup.command(&["replay", &setup.arg("bare.log")]).stderr.contains("--site"));
     assert_eq!(setup.command(&["replay", "--json", "--site", "other", &setup.arg("bare.log")]).json()["requests"], 6);
+    let shipped = |host| json!({"host": host, "time": 1767578400, "uri": "/no", "agent": GPTBOT}).to_string() + "\n";
+    setup.write("shipped.log", ["web1", "web2.internal", "unknown.org"].map(shipped).concat());
+    let report = setup.command(&["replay", "--json", "--site", "other", &setup.arg("shipped.log")]).json();
+    assert_eq!(json!([report["requests"], report["no_site"]]), json!([2, 1]));
 }
 
 #[test]

@@ -45,7 +45,8 @@ impl<'a> Run<'a> {
             .or_else(|| normal_host(in_target?))
             .unwrap_or_default();
         let today = self.today;
-        let host = today.host(&host)?;
+        let is_a_shippers = names_a_machine(&host) && today.snapshot.route(&host).is_none();
+        let host = if is_a_shippers { today.host("").unwrap_or(&host) } else { today.host(&host)? };
         // Before the record's time can move the clock or widen the report's span.
         let Some(site) = today.snapshot.route(host) else {
             self.totals.no_site += 1;
@@ -100,6 +101,14 @@ impl<'a> Run<'a> {
             ..self.totals
         });
         Ok(report)
+    }
+}
+
+/// Log shippers such as Vector put the name of their own machine into `host`.
+fn names_a_machine(host: &str) -> bool {
+    match host.rsplit_once('.') {
+        Some((_, domain)) => matches!(domain, "internal" | "local" | "localdomain" | "lan"),
+        None => host != "localhost" && host.starts_with(|first: char| first.is_ascii_alphanumeric()),
     }
 }
 
