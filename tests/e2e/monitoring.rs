@@ -264,7 +264,7 @@ fn no_secret_of_a_url_is_logged_stored_or_shown() {
     let mut gate = setup.start();
     assert_eq!(gate.from("192.0.2.1", GPTBOT, "/shop?sort=price&token=hunter2").status, 403);
     let with_a_url = "FeedBot/1.0 (+https://ann:hunter2@feeds.example/bot?key=hunter2)";
-    assert_eq!(gate.status(with_a_url, "/shop?sort=name"), 403);
+    assert_eq!(gate.status(with_a_url, "/feed"), 200);
     let referer = "Referer: https://example.org/cb?code=hunter2\r\n";
     assert_eq!(get(gate.proxy, FIREFOX, "/cart;jsessionid=hunter2", referer).status, 200);
     assert_eq!(setup.origin.last().path(), "/cart;jsessionid=hunter2");
