@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize};
 use strum::IntoStaticStr;
 
-use crate::message::{Request, recorded_url, without_secrets};
+use crate::message::{Request, recorded_url, recorded_user_agent, without_secrets, without_secrets_in_urls};
 use crate::text::printable;
 
 const MAX_EVIDENCE_BYTES: usize = 200;
@@ -33,6 +33,7 @@ pub struct Ban {
     #[serde(default)]
     pub lifted: bool,
     /// Of the request that earned it, made printable. A ban by hand has neither.
+    #[serde(default, deserialize_with = "user_agent_without_secrets")]
     pub user_agent: Option<Box<str>>,
     #[serde(default, deserialize_with = "path_without_secrets")]
     pub path: Option<Box<str>>,
@@ -73,7 +74,7 @@ impl Ban {
     }
 
     pub fn earned_by(self, request: &Request) -> Self {
-        let user_agent = Some(printable(request.user_agent, MAX_EVIDENCE_BYTES).into());
+        let user_agent = Some(recorded_user_agent(request.user_agent, MAX_EVIDENCE_BYTES).into());
         Self { user_agent, path: Some(recorded_url(request.target, MAX_EVIDENCE_BYTES).into()), ..self }
     }
 
@@ -115,4 +116,8 @@ impl Ban {
 fn path_without_secrets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<str>>, D::Error> {
     let path = Option::<String>::deserialize(from)?;
     Ok(path.map(|path| String::from_utf8_lossy(&without_secrets(path.as_bytes())).into()))
+}
+
+fn user_agent_without_secrets<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Box<str>>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.map(|header| without_secrets_in_urls(&header).into()))
 }
