@@ -52,10 +52,9 @@ impl Exchange {
             }
             None => self.site.stats.origin_health.count_answer(&self.record.origin_request, now().wall),
         }
-        if let Some(charge) =
-            self.deferred_charge.as_ref().filter(|_| self.site.policy.uncharged.is_charged_for(status, headers))
-        {
-            Box::pin(app.gate.charge_afterwards(charge, self.forwarding.identity.class, now())).await;
+        if let Some(charge) = &self.deferred_charge {
+            let (uncharged, class) = (&self.site.policy.uncharged, self.forwarding.identity.class);
+            Box::pin(app.gate.charge_for_answer(charge, uncharged, class, status, headers, now())).await;
         }
     }
 

@@ -189,6 +189,16 @@ fn with_nothing_set_assets_are_free_until_they_turn_out_to_be_pages() {
 }
 
 #[test]
+fn missing_assets_cost_no_page_until_there_are_too_many() {
+    let setup = Setup::new("User-agent: *\nCrawl-delay: 6000");
+    setup.origin.serve("/missing.css", 404, "Content-Type: text/html\r\n", "<p>");
+    setup.origin.serve("/moved.css", 302, "Location: /\r\n", "");
+    let gate = setup.start();
+    assert!((0..50).all(|_| gate.status(GPTBOT, "/missing.css") == 404));
+    assert_eq!(["/", "/moved.css", "/moved.css"].map(|path| gate.status(GPTBOT, path)), [200, 302, 429]);
+}
+
+#[test]
 fn a_draft_can_be_enforced_without_being_published() {
     let setup = Setup::new("User-agent: *\nDisallow: /draft").site("mode = 'observe'");
     setup.origin.serve("/robots.txt", 200, "", "# published");
