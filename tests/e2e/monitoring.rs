@@ -263,8 +263,8 @@ fn no_secret_of_a_url_is_logged_stored_or_shown() {
     setup.write_main("", "[log]\ndecisions = 'all'\nfile = 'all.jsonl'");
     let mut gate = setup.start();
     assert_eq!(gate.from("192.0.2.1", GPTBOT, "/shop?sort=price&token=hunter2").status, 403);
-    let with_a_url = "FeedBot/1.0 (+https://ann:hunter2@feeds.example/bot?key=hunter2)";
-    assert_eq!(gate.status(with_a_url, "/feed"), 200);
+    let with_a_url = "MadeUpBot/1.0 (+https://ann:hunter2@made-up.example/bot?key=hunter2)";
+    assert_eq!(gate.from("192.0.2.2", with_a_url, "/shop?sort=name").status, 403);
     let referer = "Referer: https://example.org/cb?code=hunter2\r\n";
     assert_eq!(get(gate.proxy, FIREFOX, "/cart;jsessionid=hunter2", referer).status, 200);
     assert_eq!(setup.origin.last().path(), "/cart;jsessionid=hunter2");
