@@ -41,7 +41,8 @@ pub fn clean(database: &mut Connection, part: &Part) -> Result<bool> {
         }
         Part::Clients(step, start, site) => {
             let select = r#"SELECT data, step, start, site, kind, name FROM clients
-                            WHERE (step, start, site) = (?1, ?2, ?3) AND instr(data, '"samples":["')"#;
+                            WHERE (step, start, site) = (?1, ?2, ?3)
+                            AND (instr(data, '"samples":["') OR instr(data, '://') OR instr(data, '?'))"#;
             let changes = find_changes(database, select, (step, start, site), ClientActivity::remove_secrets)?;
             let update =
                 "UPDATE clients SET data = ?1 WHERE (data, step, start, site, kind, name) = (?2, ?3, ?4, ?5, ?6, ?7)";
