@@ -5,9 +5,13 @@ use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use pingora::tls::ServerTlsStream;
+use socket2::SockRef;
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
+use tokio::net::{TcpStream, UnixStream};
 
 use super::batching::YieldOnce;
 use super::buffering::{Buffered, poll_append};
@@ -18,8 +22,34 @@ use super::shared_stream::SharedStream;
 /// While a request is under way, no more than this of what follows it is read ahead.
 const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send + Sync> Stream for T {}
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send + Sync {
+    /// The socket at the bottom, unless that is a Unix socket.
+    fn tcp(&self) -> Option<&TcpStream>;
+}
+
+impl Stream for TcpStream {
+    fn tcp(&self) -> Option<&TcpStream> {
+        Some(self)
+    }
+}
+
+impl Stream for UnixStream {
+    fn tcp(&self) -> Option<&TcpStream> {
+        None
+    }
+}
+
+impl Stream for BufReader<BoxedStream> {
+    fn tcp(&self) -> Option<&TcpStream> {
+        self.get_ref().tcp()
+    }
+}
+
+impl Stream for ServerTlsStream<BoxedStream> {
+    fn tcp(&self) -> Option<&TcpStream> {
+        self.get_ref().0.tcp()
+    }
+}
 
 pub type BoxedStream = Box<dyn Stream>;
 
@@ -31,6 +61,8 @@ pub struct ClientStream {
     pub chunk_check: Option<ChunkSizeCheck>,
     /// The origin's `Date` lines. In the header that is written next, they replace the one that pingora always sets.
     pub origin_date: Option<Vec<u8>>,
+    /// A body is under way whose end the client can tell only from the close.
+    pub is_in_unframed_body: bool,
     is_http2: bool,
     /// Something has been written and not flushed.
     unsent: bool,
@@ -50,6 +82,7 @@ impl ClientStream {
             unread: BytesMut::new(),
             chunk_check: None,
             origin_date: None,
+            is_in_unframed_body: false,
             is_http2,
             unsent: false,
             yield_once: YieldOnce::default(),
@@ -70,6 +103,17 @@ impl ClientStream {
 
     fn poll_read_ahead(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
         poll_append(&mut self.stream.inner.stream, context, &mut self.unread)
+    }
+}
+
+impl Drop for ClientStream {
+    /// Resets the connection where a plain close would pass a part of a body off as the whole.
+    fn drop(&mut self) {
+        if self.is_in_unframed_body
+            && let Some(tcp) = self.stream.inner.stream.tcp()
+        {
+            _ = SockRef::from(tcp).set_linger(Some(Duration::ZERO));
+        }
     }
 }
 

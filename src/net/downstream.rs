@@ -68,7 +68,7 @@ impl<'a> Downstream<'a> {
         }
         let part = match self {
             Self::Http1(session, _) => session.read_request_body().await.map_err(drop),
-            Self::Http2(stream) => stream.read_body().await.map_err(drop),
+            Self::Http2(stream) => stream.read_for_origin().await.map_err(drop),
         };
         match part {
             Ok(Some(part)) => ClientEvent::Body(part, self.is_body_done()),

@@ -51,6 +51,10 @@ pub async fn serve(connection: &Connection, client: SharedStream<ClientStream>) 
             last => break last,
         }
     };
+    if client.lock().is_in_unframed_body {
+        client.flush_queued().await;
+        return;
+    }
     _ = client.clone().shutdown().await;
     if matches!(last, Next::LingerAndClose) {
         _ = Box::pin(timeout(LINGER_LIMIT, linger(&client))).await;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use pingora::protocols::http::v2::server::{H2Options, default_h2_options};
 use pingora::server::ShutdownWatch;
+use tokio::sync::Notify;
 
 use super::client_stream::ClientStream;
 use super::connection::Connection;
@@ -20,10 +21,28 @@ const LINGER: Duration = Duration::from_secs(5);
 const MAX_STREAMS: u32 = 100;
 const STREAM_WINDOW_BYTES: u32 = 65_535;
 
+/// A window holds an upload to so much for each round trip. `h2` can widen only those of all streams at once, so that
+/// is done while a connection has too few streams to fill its own window, which never grows.
+const WIDE_WINDOW_BYTES: u32 = 1 << 20;
+const MAX_WIDE_STREAMS: usize = 4;
+
 pub async fn serve(connection: Connection, stream: ClientStream, shutdown: &mut ShutdownWatch) {
     let Ok(mut streams) = options().handshake(stream).await else { return };
     let (connection, mut is_going_away) = (Arc::new(connection), false);
+    let (upload_flows, mut window) = (Arc::new(Notify::new()), STREAM_WINDOW_BYTES);
+    let mut has_uploaded = false;
     loop {
+        // Each stream holds one of the references.
+        let open_streams = Arc::strong_count(&upload_flows) - 1;
+        let wanted = match std::mem::take(&mut has_uploaded) {
+            _ if open_streams > MAX_WIDE_STREAMS => STREAM_WINDOW_BYTES,
+            true => WIDE_WINDOW_BYTES,
+            false => window,
+        };
+        // This fails until the client has confirmed the last change, and is then tried again.
+        if wanted != window && streams.set_initial_window_size(wanted).is_ok() {
+            window = wanted;
+        }
         // Waiting for the next stream is also what moves the bytes of all others.
         let accepted = tokio::select! {
             biased;
@@ -33,9 +52,14 @@ pub async fn serve(connection: Connection, stream: ClientStream, shutdown: &mut 
                 continue;
             }
             accepted = streams.accept() => accepted,
+            () = upload_flows.notified() => {
+                has_uploaded = true;
+                continue;
+            }
         };
         let Some(Ok((request, respond))) = accepted else { return };
-        let stream = Http2Stream::new(request, respond, connection.app.limits.write_timeout.0);
+        let stream =
+            Http2Stream::new(request, respond, connection.app.limits.write_timeout.0, Arc::clone(&upload_flows));
         tokio::spawn(serve_stream(Arc::clone(&connection), stream));
     }
 }

@@ -3,6 +3,7 @@
 //! pingora's session is not used here, because it always replaces the origin's `Date`.
 
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -10,18 +11,25 @@ use h2::server::SendResponse;
 use h2::{Reason, RecvStream, SendStream};
 use http::header::{CONTENT_LENGTH, DATE, HOST, UPGRADE};
 use http::response::Parts;
-use http::{Method, Request, Response};
+use http::{Method, Request, Response, StatusCode};
 use pingora::http::RequestHeader;
 use pingora::protocols::http::authority::validate_request_authority;
 use pingora::protocols::http::date::get_cached_date;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::handlers::Failure;
+
+/// A body that is larger than this asks for a wider window.
+const SMALL_BODY_BYTES: usize = 32 << 10;
 
 pub struct Http2Stream {
     pub request: RequestHeader,
     pub has_body: bool,
     body: RecvStream,
+    uploaded_bytes: usize,
+    /// Tells the connection that a large body is flowing to the origin.
+    upload_flows: Arc<Notify>,
     pub response: Responder,
 }
 
@@ -35,11 +43,16 @@ pub struct Responder {
 }
 
 impl Http2Stream {
-    pub fn new(request: Request<RecvStream>, head: SendResponse<Bytes>, write_timeout: Duration) -> Self {
+    pub fn new(
+        request: Request<RecvStream>,
+        head: SendResponse<Bytes>,
+        write_timeout: Duration,
+        upload_flows: Arc<Notify>,
+    ) -> Self {
         let (parts, body) = request.into_parts();
         let has_body = !body.is_end_stream() && parts.headers.get(CONTENT_LENGTH).is_none_or(|length| length != "0");
         let response = Responder { head, body: None, is_ended: false, write_timeout };
-        Self { request: parts.into(), has_body, body, response }
+        Self { request: parts.into(), has_body, body, uploaded_bytes: 0, upload_flows, response }
     }
 
     /// Whether an HTTP/1 origin can read the request in one way only. `h2` has checked the headers and the length.
@@ -56,7 +69,16 @@ impl Http2Stream {
     }
 
     /// `None` at the end of the body.
-    pub async fn read_body(&mut self) -> Result<Option<Bytes>, h2::Error> {
+    pub async fn read_for_origin(&mut self) -> Result<Option<Bytes>, h2::Error> {
+        let part = self.read_body().await?;
+        self.uploaded_bytes = self.uploaded_bytes.saturating_add(part.as_ref().map_or(0, Bytes::len));
+        if self.uploaded_bytes > SMALL_BODY_BYTES {
+            self.upload_flows.notify_one();
+        }
+        Ok(part)
+    }
+
+    async fn read_body(&mut self) -> Result<Option<Bytes>, h2::Error> {
         let part = self.body.data().await.transpose()?;
         _ = self.body.flow_control().release_capacity(part.as_ref().map_or(0, Bytes::len));
         Ok(part)
@@ -72,6 +94,10 @@ impl Responder {
         head.headers.entry(DATE).or_insert_with(get_cached_date);
         // A 426 has it, but HTTP/2 forbids it.
         head.headers.remove(UPGRADE);
+        // An HTTP/1 client ignores a length here, but an HTTP/2 client fails on it.
+        if head.status == StatusCode::NO_CONTENT {
+            head.headers.remove(CONTENT_LENGTH);
+        }
         let body = self.head.send_response(Response::from_parts(head, ()), is_end).map_err(|_| Failure::ClientLeft)?;
         (self.body, self.is_ended) = (Some(body), is_end);
         Ok(())

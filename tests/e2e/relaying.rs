@@ -223,3 +223,41 @@ fn a_loop_through_another_proxy_gets_508_and_a_chain_works() {
     assert_eq!(first.metric("rejected_total", &[("reason", "loop")]), 1.0);
     first.process.wait_for_log("sends requests back to robotgate");
 }
+
+#[test]
+fn a_body_that_ends_by_closing_is_reset_unless_it_is_whole() {
+    let read_all = |answer| {
+        let setup = with_origin(Setup::new(""), "", answer);
+        let gate = setup.start();
+        let mut client = Client::connect(gate.proxy);
+        client.send("GET / HTTP/1.0\r\nHost: example.org\r\n\r\n");
+        client.0.read_to_end(&mut Vec::new()).map(drop).map_err(|error| error.kind())
+    };
+    const START: &[u8] = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2\r\nok\r\n";
+    assert_eq!(read_all(|_, mut to| to.write_all(&[START, b"0\r\n\r\n"].concat())), Ok(()));
+    assert_eq!(read_all(|_, mut to| to.write_all(START)), Err(io::ErrorKind::ConnectionReset));
+}
+
+#[test]
+fn a_204_loses_its_length_over_http2() {
+    let (setup, authority) = secure("", "");
+    let tls = authority.install(&setup, "example", 2100);
+    let setup = with_origin(setup, &tls, |_, mut to| to.write_all(b"HTTP/1.1 204 No\r\nContent-Length: 5\r\n\r\n"));
+    let gate = setup.start();
+    let response = authority.http2(gate.listeners[1]).request("GET", "/", &[], &[]).unwrap();
+    assert_eq!((response.status, response.header("content-length")), (204, None));
+}
+
+#[test]
+fn an_http2_upload_that_flows_gets_a_wider_window() {
+    let (setup, authority) = secure("", "");
+    let gate = setup.start();
+    let mut h2 = authority.http2(gate.listeners[1]);
+    let post = http::Request::post("https://example.org/").body(()).unwrap();
+    let (_response, mut body) = h2.sender.send_request(post, false).unwrap();
+    eventually("the client may send more than the first window", || {
+        body.send_data(Bytes::from(vec![0; 16 << 10]), false).unwrap();
+        body.reserve_capacity(1 << 20);
+        body.capacity() > 128 << 10
+    });
+}

@@ -190,6 +190,9 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
             _ => self.pass_on_body(Bytes::new(), is_end).await?,
         }
         (self.response_is_complete, self.needs_flush) = (is_end, !is_end);
+        if is_end && let Some(client) = self.relay.downstream.http1_stream() {
+            client.lock().is_in_unframed_body = false;
+        }
         Ok(())
     }
 
@@ -246,6 +249,9 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
         }
         let ends_by_closing =
             self.relay.downstream.request().version == Version::HTTP_10 && !header.headers.contains_key(CONTENT_LENGTH);
+        if ends_by_closing && let Some(client) = self.relay.downstream.http1_stream() {
+            client.lock().is_in_unframed_body = header.status != StatusCode::SWITCHING_PROTOCOLS;
+        }
         if ends_by_closing || connection.app.draining.load(Relaxed) {
             self.relay.downstream.close_after_response();
         }
