@@ -75,8 +75,12 @@ local function full_question(headers)
             question[name] = value
         end
     end
-    -- This header can say that a request is judged already, which only nginx or robotgate may claim.
-    if not comes_from_this_machine() then
+    -- CDN-Loop can prove that a request is judged already, and with these findings. robotgate checks the proof.
+    if comes_from_this_machine() then
+        for _, name in ipairs(FINDINGS) do
+            question[name:lower()] = headers[name:lower()]
+        end
+    else
         question["cdn-loop"] = nil
     end
     for name, value in pairs(request_facts(headers)) do
@@ -247,7 +251,7 @@ local function judge(address)
     if verdict == "reply" then
         reply(answer)
     elseif verdict == "judged-before" then
-        tell_the_origin(headers)
+        tell_the_origin(answer.headers)
     elseif verdict == "pass" then
         tell_the_origin(answer.headers)
         hide_the_pass(headers)

@@ -38,6 +38,7 @@ fn from_flags(flags: RunFlags) -> Result<Setup> {
     }
     if config.trusted_proxies.is_empty() {
         config.trusted_proxies = config.default_trusted_proxies();
+        config.trusts_by_default = true;
     }
     let site = SiteConfig {
         hosts: if flags.host.is_empty() { vec![HostPattern::Any] } else { flags.host },

@@ -26,6 +26,9 @@ pub struct Config {
     pub sites: PathBuf,
     #[serde(deserialize_with = "one_or_many")]
     pub trusted_proxies: Vec<AddressSource>,
+    /// The user has named no proxies, so `trusted_proxies` follows from the listeners.
+    #[serde(skip)]
+    pub trusts_by_default: bool,
     pub client_address_header: AddressHeader,
     pub clients: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
@@ -181,6 +184,7 @@ impl Config {
 
         if !document.parse::<toml::Table>()?.contains_key("trusted_proxies") {
             config.trusted_proxies = config.default_trusted_proxies();
+            config.trusts_by_default = true;
         }
 
         let addresses = config.listen.iter_mut().map(|listen| &mut listen.address).chain(&mut config.admin.address);
@@ -227,6 +231,7 @@ impl Config {
         ];
         self.sites = new.sites;
         self.trusted_proxies = new.trusted_proxies;
+        self.trusts_by_default = new.trusts_by_default;
         self.client_address_header = new.client_address_header;
         self.clients = new.clients;
         self.short_path = new.short_path;
@@ -247,6 +252,7 @@ impl Default for Config {
         Self {
             sites: "sites.d".into(),
             trusted_proxies: Vec::new(),
+            trusts_by_default: false,
             client_address_header: AddressHeader(HeaderName::from_static("x-forwarded-for")),
             clients: None,
             state_dir: None,

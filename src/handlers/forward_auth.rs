@@ -11,7 +11,9 @@ use crate::config::ListenMode;
 use crate::gate::{ClientLeft, Via};
 use crate::logging::Throttle;
 use crate::message::names::USER_AGENT;
-use crate::message::{AuthRequest, FrontEnd, IdentityHeaders, KEPT_HOPS, LoopMark, Peer, Request, RequestHead};
+use crate::message::{
+    AuthRequest, FrontEnd, IdentityHeaders, KEPT_HOPS, LoopMark, Peer, Request, RequestHead, normal_host,
+};
 use crate::policy::Reason;
 use crate::runtime::now;
 use crate::site::{Site, Snapshot};
@@ -27,11 +29,12 @@ const VERDICT: &str = "robotgate-verdict";
 const TIME_FOR_A_FIRST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
 
 enum Verdict {
-    Pass(IdentityHeaders),
+    /// With the request's digest, if the front end is to mark it as judged.
+    Pass(IdentityHeaders, Option<u64>),
     /// No site has this host, or the question does not say what is asked for.
     NotJudged,
-    /// It has passed this process on its way to the front end.
-    JudgedBefore,
+    /// It has passed this process on its way to the front end. The reply has the findings of that time.
+    JudgedBefore(Reply),
     /// What the client gets in place of the page.
     Reply(Reply),
 }
@@ -52,12 +55,13 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
     let asked = AuthRequest { head, front_end };
     match decide(app, &asked, peer, client_left).await {
         verdict if front_end == FrontEnd::NginxLua => for_nginx_lua(verdict, &app.gate.loop_mark),
-        Verdict::Pass(mut identity) => {
+        Verdict::Pass(mut identity, _) => {
             // All three are always there, so that a front end that copies them overwrites a client's own.
             identity.crawler.get_or_insert_with(|| "-".into());
             pass_with(identity.headers())
         }
-        Verdict::NotJudged | Verdict::JudgedBefore => pass(),
+        Verdict::NotJudged => pass(),
+        Verdict::JudgedBefore(reply) => reply,
         Verdict::Reply(reply) if front_end == FrontEnd::NginxAuthRequest => for_auth_request(reply),
         Verdict::Reply(reply) if reply.status.is_redirection() => with_whole_location(reply, &asked),
         // Any 2xx would let the request through, so a trap's page goes out as a refusal.
@@ -80,13 +84,19 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
         app.counts.reject(Rejection::Malformed);
         return Verdict::Reply(Reply::text(400, "A client may not send a header whose name starts with Robotgate.\n"));
     }
-    // Only this front end keeps a client's own marks out of the question.
-    if asked.front_end == FrontEnd::NginxLua && app.gate.loop_mark.passes(asked.head.headers) > 0 {
-        return Verdict::JudgedBefore;
-    }
     let snapshot = app.gate.current.load_full();
     let is_named = |host: &str| snapshot.site_name(host) != snapshot.site_name("");
     let Some(url) = asked.url(is_named) else { return Verdict::Reply(app.reject_malformed()) };
+    let (mark, headers) = (&app.gate.loop_mark, asked.head.headers);
+    let digest_for = |host: &str| mark.digest(asked.method(), host, &url.target, headers);
+    let digest = (asked.front_end == FrontEnd::NginxLua).then(|| digest_for(&url.host));
+    if let Some(digest) = digest {
+        let proven = |digest| mark.proven_findings(digest, headers, now().wall);
+        // The proxy knows only the name that was sent, for which nginx's own may stand in here.
+        if let Some(findings) = proven(digest).or_else(|| proven(digest_for(&normal_host(url.authority)?))) {
+            return Verdict::JudgedBefore(pass_with(findings.into_iter()));
+        }
+    }
     let client = asked.client(peer.address, snapshot.config.client_address_header.0.as_str(), &snapshot.trusted);
     let request = Request {
         scheme: asked.scheme(),
@@ -105,7 +115,7 @@ async fn decide(app: &App, asked: &AuthRequest<'_>, peer: &Peer, client_left: Cl
     match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_page_bytes) {
         Answer::Own(reply) => Verdict::Reply(reply),
         Answer::NotOurs => Verdict::NotJudged,
-        Answer::Pass(decided, _) => Verdict::Pass(decided.decision.identity_headers()),
+        Answer::Pass(decided, _) => Verdict::Pass(decided.decision.identity_headers(), digest),
     }
 }
 
@@ -168,9 +178,13 @@ fn pass_with<'a>(headers: impl Iterator<Item = (&'static str, &'a str)>) -> Repl
 
 fn for_nginx_lua(verdict: Verdict, loop_mark: &LoopMark) -> Reply {
     let (name, reply) = match verdict {
-        Verdict::Pass(identity) => ("pass", pass_with(identity.headers().chain([loop_mark.as_header()]))),
+        Verdict::Pass(identity, digest) => {
+            let mark = digest.map(|digest| loop_mark.with_proof(digest, identity.headers().collect(), now().wall));
+            let findings = identity.headers().chain(mark.as_deref().map(|mark| ("cdn-loop", mark)));
+            ("pass", pass_with(findings))
+        }
         Verdict::NotJudged => ("not-judged", pass()),
-        Verdict::JudgedBefore => ("judged-before", pass()),
+        Verdict::JudgedBefore(reply) => ("judged-before", reply),
         Verdict::Reply(reply) => ("reply", reply),
     };
     reply.with(VERDICT, HeaderValue::from_static(name))

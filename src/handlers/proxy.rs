@@ -9,6 +9,7 @@ use super::carry_out::{Answer, carry_out};
 use super::exchange::Exchange;
 use super::reply::Reply;
 use crate::client::{Forwarded, client_address};
+use crate::config::ListenMode;
 use crate::gate::{ClientLeft, Via};
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Peer, Request, RequestHead, Scheme};
@@ -52,13 +53,22 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
         Answer::Own(reply) => Step::Respond(reply),
         Answer::NotOurs => Step::Respond(Reply::unknown_host()),
         Answer::Pass(decided, record) => {
-            let forwarding = Forwarding {
+            let mut forwarding = Forwarding {
                 identity: decided.decision.identity_headers(),
                 client: client.address,
                 peer_is_trusted,
+                hop: peer.hop(head.headers, peer_is_trusted, snapshot.config.trusts_by_default),
+                judged_mark: None,
                 address_header: snapshot.config.client_address_header.0.clone(),
                 hides_browser_check: decided.site.policy.browser_check.is_some(),
             };
+            // The origin may be an nginx that asks about the request again.
+            if snapshot.config.listens_as(ListenMode::ForwardAuth) {
+                let (mark, target) = (&app.gate.loop_mark, forwarding.target(&url.target));
+                let digest = mark.digest(head.method.as_str(), &url.host, target, head.headers);
+                forwarding.judged_mark =
+                    Some(mark.with_proof(digest, forwarding.identity.headers().collect(), now().wall));
+            }
             let (site, deferred_charge) = (Arc::clone(decided.site), decided.deferred_charge);
             let exchange = Exchange { site, record, forwarding, framing, deferred_charge, place: decided.place };
             exchange.on_start(request.time.wall);

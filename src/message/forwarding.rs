@@ -1,18 +1,18 @@
 //! What the origin is told about a request, in headers that a client cannot forge.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 
 use http::{HeaderName, Version};
 
 use super::check_marks::{hide_check_marks, split_ticket};
-use super::edits::{HeaderEdits, joined};
+use super::edits::{HeaderEdits, joined, list_items};
 use super::framing::Framing;
 use super::headers::{Headers, has_prefix, is_one_of};
 use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
-use super::loop_detection::LoopMark;
+use super::loop_detection::{FINDING_NAMES, LoopMark};
 use super::names::{COOKIE, HOST};
-use crate::client::{Class, Verification};
+use crate::client::{Class, Verification, parse_forwarded_entry};
 
 pub const FORWARDED_FOR: &str = "x-forwarded-for";
 pub const FORWARDED_PROTO: &str = "x-forwarded-proto";
@@ -21,6 +21,12 @@ pub const FORWARDED_HOST: &str = "x-forwarded-host";
 /// Headers from which origins take the client's address.
 const ADDRESS_HEADERS: [&str; 5] =
     ["x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "x-client-ip"];
+
+/// Stands for a client whose address a proxy did not give. An origin that cannot read an entry falls back to 127.0.0.1.
+const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
+
+/// No more entries of X-Forwarded-For are passed on, since rewriting can make each one longer.
+const MAX_HOPS: usize = 32;
 
 const USUAL_ADDED_HEADERS: usize = 8;
 
@@ -41,10 +47,24 @@ pub struct IdentityHeaders {
     pub verification: Verification,
 }
 
+/// How robotgate shows in X-Forwarded-For.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hop {
+    /// It adds its peer, as proxies do.
+    Counted,
+    /// It adds nothing after a front end on this machine, so an origin that trusts one proxy still finds the client.
+    Hidden,
+    /// Hidden, and the front end goes straight to the origin if robotgate does not answer.
+    Optional,
+}
+
 pub struct Forwarding {
     pub identity: IdentityHeaders,
     pub client: IpAddr,
     pub peer_is_trusted: bool,
+    pub hop: Hop,
+    /// The entry for `CDN-Loop`, if it is to prove that the request has been judged.
+    pub judged_mark: Option<String>,
     /// The header that the client's address is read from.
     pub address_header: HeaderName,
     /// The site has a browser check, whose cookie and tickets the origin must not see.
@@ -67,18 +87,33 @@ impl Peer {
     pub fn new(address: IpAddr, is_tls: bool) -> Self {
         Self { address, is_tls, address_text: address.to_string() }
     }
+
+    /// A front end asks in `Keep-Alive`, because it would hand on a visitor's copy of a header of our own.
+    /// HAProxy hands on this one too, but adds a line of its own to a visitor's X-Forwarded-For.
+    pub fn hop(&self, headers: Headers, is_trusted: bool, trusts_by_default: bool) -> Hop {
+        let has_backup =
+            || headers.get("keep-alive") == Some(b"robotgate=optional") && headers.get_all(FORWARDED_FOR).count() == 1;
+        match is_trusted {
+            true if has_backup() => Hop::Optional,
+            true if trusts_by_default => Hop::Hidden,
+            _ => Hop::Counted,
+        }
+    }
 }
 
 impl IdentityHeaders {
     pub fn headers(&self) -> impl Iterator<Item = (&'static str, &str)> {
-        let named = self.crawler.iter().flat_map(|crawler| {
-            [("Robotgate-Crawler", crawler.as_str()), ("Robotgate-Verification", self.verification.as_str())]
-        });
-        std::iter::once(("Robotgate-Class", self.class.as_str())).chain(named)
+        let crawler = self.crawler.as_deref();
+        let values = [Some(self.class.as_str()), crawler, crawler.map(|_| self.verification.as_str())];
+        FINDING_NAMES.into_iter().zip(values).filter_map(|(name, value)| Some((name, value?)))
     }
 }
 
 impl Forwarding {
+    pub fn front_end_has_backup(&self) -> bool {
+        self.hop == Hop::Optional
+    }
+
     /// The path and query that the origin gets.
     pub fn target<'a>(&self, asked_for: &'a [u8]) -> &'a [u8] {
         let ticket = if self.hides_browser_check { split_ticket(asked_for) } else { None };
@@ -105,7 +140,7 @@ impl Forwarding {
         }
         self.remove_forgeries(headers, &mut edits);
         self.describe_client(request, &mut edits);
-        request.loop_mark.append(headers, &mut edits);
+        request.loop_mark.append(self.judged_mark.as_deref(), headers, &mut edits);
         self.identity.headers().for_each(|(name, value)| edits.set(name, value.as_bytes()));
         edits
     }
@@ -113,12 +148,12 @@ impl Forwarding {
     fn describe_client<'a>(&self, request: &OutgoingRequest<'a>, edits: &mut HeaderEdits<'a>) {
         let OutgoingRequest { headers, peer, .. } = *request;
         let proxy_has_set = |name| self.peer_is_trusted && headers.contains(name);
-        let forwarded_for = if proxy_has_set(FORWARDED_FOR) {
-            joined(headers.get_all(FORWARDED_FOR).chain([peer.address_text.as_bytes()]), b", ")
-        } else if self.client == peer.address {
-            Cow::Borrowed(peer.address_text.as_bytes())
-        } else {
-            Cow::Owned(format!("{}, {}", self.client, peer.address_text).into())
+        let hops = if self.peer_is_trusted { self.hops_before(peer, headers) } else { Vec::new() };
+        let own_entry = peer.address_text.as_bytes();
+        let forwarded_for = match self.hop {
+            _ if hops.is_empty() => Cow::Borrowed(own_entry),
+            Hop::Counted => joined(hops.iter().map(|hop| &**hop).chain([own_entry]), b", ").into_owned().into(),
+            Hop::Hidden | Hop::Optional => hops.join(&b", "[..]).into(),
         };
         edits.set("X-Forwarded-For", forwarded_for);
         if !proxy_has_set(FORWARDED_PROTO) {
@@ -127,6 +162,31 @@ impl Forwarding {
         if !proxy_has_set(FORWARDED_HOST) {
             edits.set("X-Forwarded-Host", request.host);
         }
+    }
+
+    /// A trusted peer's X-Forwarded-For, with plain addresses from the client on. Each entry keeps its distance from
+    /// the end, for origins that count hops.
+    fn hops_before<'a>(&self, peer: &Peer, headers: Headers<'a>) -> Vec<Cow<'a, [u8]>> {
+        let mut hops: Vec<Cow<[u8]>> = list_items(headers.get_all(FORWARDED_FOR)).map(Cow::Borrowed).collect();
+        hops.drain(..hops.len().saturating_sub(MAX_HOPS));
+        // A proxy that reports the client in another header may hand on a visitor's own X-Forwarded-For.
+        if self.address_header != FORWARDED_FOR
+            && self.hop != Hop::Optional
+            && let Some(reported) = list_items(headers.get_all(self.address_header.as_str())).last()
+        {
+            let is_known = self.client != peer.address || parse_forwarded_entry(reported).is_some();
+            hops.pop();
+            hops.push(as_entry(if is_known { self.client } else { UNKNOWN_ADDRESS }));
+        }
+        for hop in hops.iter_mut().rev() {
+            let address = parse_forwarded_entry(hop).map_or(UNKNOWN_ADDRESS, |address| address.to_canonical());
+            *hop = as_entry(address);
+            // An origin reads on past loopback.
+            if address == UNKNOWN_ADDRESS || address == self.client && !address.is_loopback() {
+                break;
+            }
+        }
+        hops
     }
 
     fn remove_forgeries(&self, headers: Headers, edits: &mut HeaderEdits) {
@@ -154,4 +214,8 @@ impl Forwarding {
     fn is_address_header(&self, name: &str) -> bool {
         is_one_of(&ADDRESS_HEADERS, name) || name.eq_ignore_ascii_case(self.address_header.as_str())
     }
+}
+
+fn as_entry(address: IpAddr) -> Cow<'static, [u8]> {
+    address.to_string().into_bytes().into()
 }

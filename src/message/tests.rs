@@ -2,7 +2,7 @@ use http::{HeaderName, StatusCode, Version};
 
 use super::accept::RefusalFormat;
 use super::edits::HeaderEdits;
-use super::forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
+use super::forwarding::{Forwarding, Hop, IdentityHeaders, OutgoingRequest, Peer};
 use super::framing::{Framing, UnsupportedCoding};
 use super::headers::{HeaderLine, Headers};
 use super::hop_by_hop::asks_for_websocket;
@@ -32,6 +32,8 @@ fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
         identity: IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked },
         client: peer.address,
         peer_is_trusted: false,
+        hop: Hop::Counted,
+        judged_mark: None,
         hides_browser_check: true,
         address_header: HeaderName::from_static("x-forwarded-for"),
     };
@@ -154,4 +156,26 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
     ] {
         assert_eq!(RefusalFormat::preferred_by(Headers(&lines_in(&format!("Accept: {accept}")))), format, "{accept}");
     }
+}
+
+#[test]
+fn a_proof_holds_for_one_request_with_its_findings_and_not_for_long() {
+    let (mark, then) = (LoopMark::new(1), jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(1));
+    let identity = IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked };
+    let proof = mark.with_proof(mark.digest("GET", "h", b"/", Headers(&[])), identity.headers().collect(), then);
+    let holds = |mark: &LoopMark, host, target: &str, more: &str, seconds| {
+        let text = format!("CDN-Loop: other, {proof}|{more}");
+        let (lines, now) = (lines_in(&text), then + jiff::SignedDuration::from_secs(seconds));
+        let digest = mark.digest("GET", host, target.as_bytes(), Headers(&lines));
+        mark.proven_findings(digest, Headers(&lines), now).is_some()
+    };
+    let found = "Robotgate-Class: browser";
+    assert!(holds(&mark, "h", "/", found, 10));
+    assert!(!holds(&mark, "h", "/", found, 11));
+    assert!(!holds(&mark, "other", "/", found, 0));
+    assert!(!holds(&mark, "h", "/private", found, 0));
+    assert!(!holds(&mark, "h", "/", "Robotgate-Class: search", 0));
+    assert!(!holds(&mark, "h", "/", &format!("{found}|Robotgate-Verification: verified"), 0));
+    assert!(!holds(&mark, "h", "/", &format!("{found}|User-Agent: GPTBot"), 0));
+    assert!(!holds(&LoopMark::new(1), "h", "/", found, 0));
 }

@@ -13,6 +13,7 @@ use super::relay::{Progress, Relay};
 use super::respond::{Ending, send_reply};
 use crate::handlers::{Failure, Reply, Step, handle};
 use crate::message::{Headers, RequestHead, lines_of};
+use crate::stats::UpstreamError;
 
 pub async fn answer_request(connection: &Connection, downstream: &mut Downstream<'_>) -> Ending {
     let app = &connection.app;
@@ -63,7 +64,17 @@ pub async fn forward(
     drop(relay);
     match outcome {
         Ok(()) => Ending::Complete,
-        Err(failure) => fail(exchange.on_failure(&failure), downstream, tally).await,
+        Err(failure) => {
+            let reply = exchange.on_failure(&failure);
+            // Without an answer, the front end finds for itself that the origin is down, and shows the site's own page.
+            if exchange.forwarding.front_end_has_backup()
+                && matches!(failure.upstream_error(), Some(UpstreamError::Connect))
+            {
+                tally.status = reply.map(|reply| reply.status);
+                return Ending::Aborted;
+            }
+            fail(reply, downstream, tally).await
+        }
     }
 }
 

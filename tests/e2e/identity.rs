@@ -291,3 +291,22 @@ fn the_metric_of_search_engines_leaves_out_impostors() {
     }
     assert_eq!(gate.metric("search_engine_requests_total", &[("outcome", "disallow")]), 2.0);
 }
+
+#[test]
+fn the_origin_finds_the_client_in_x_forwarded_for_as_a_plain_address() {
+    let optional = "Keep-Alive: robotgate=optional\r\n";
+    for (header, source, hops, more, expected) in [
+        ("X-Forwarded-For", "127.0.0.1", "junk, 192.0.2.1:55", "", "junk, 192.0.2.1, 127.0.0.1"),
+        ("X-Forwarded-For", "127.0.0.1", "unknown, 127.0.0.1", "", "0.0.0.0, 127.0.0.1, 127.0.0.1"),
+        ("X-Forwarded-For", "127.0.0.1", "10.0.0.1, 192.0.2.1", optional, "10.0.0.1, 192.0.2.1"),
+        ("X-Forwarded-For", "127.0.0.3", "10.0.0.1", optional, "127.0.0.3"),
+        ("X-Real-IP", "127.0.0.1", "127.0.0.1", "X-Real-IP: 192.0.2.1\r\n", "192.0.2.1, 127.0.0.1"),
+        ("X-Real-IP", "127.0.0.1", "127.0.0.1", "X-Real-IP: junk\r\n", "0.0.0.0, 127.0.0.1"),
+        ("X-Real-IP", "127.0.0.1", "192.0.2.1", "", "192.0.2.1, 127.0.0.1"),
+    ] {
+        let setup = Setup::new("").main(&format!("client_address_header = '{header}'"), "");
+        let gate = setup.start();
+        Client::connect_from(source, gate.proxy).get(FIREFOX, "/", &format!("X-Forwarded-For: {hops}\r\n{more}"));
+        assert_eq!(setup.origin.last().headers.all("x-forwarded-for"), [expected], "{hops} and {more}");
+    }
+}

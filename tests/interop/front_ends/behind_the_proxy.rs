@@ -25,6 +25,9 @@ fn keeps_its_address_rules(start: impl Fn(&Setup, bool) -> Server) {
             let through_a_front_end = format!("X-Forwarded-For: 192.0.2.1, {source}\r\n");
             assert!(source == "127.0.0.1" || statuses(gate.proxy, "127.0.0.1", &through_a_front_end) == expected);
         }
+        for odd in ["192.0.2.1:5555", "[2001:db8::1]:5555", "unknown", "127.0.0.1, unknown"] {
+            assert_eq!(statuses(gate.proxy, "127.0.0.1", &format!("X-Forwarded-For: {odd}\r\n")), [403, 403], "{odd}");
+        }
         for forged in ["X-Forwarded-For: 127.0.0.1", "X-Forwarded-For: 127.0.0.2", "X-Forwarded-For: junk"] {
             assert_eq!(statuses(gate.proxy, STRANGER, &format!("{forged}\r\n")), [403, 403], "{forged}");
         }
@@ -69,7 +72,8 @@ fn run_with_flags_believes_a_front_end_on_this_machine_and_no_other() {
         let seen = setup.origin.seen().into_iter().rfind(|seen| seen.path() == "/page").unwrap();
         ["x-forwarded-for", "x-forwarded-proto"].map(|name| seen.headers.get(name).unwrap().to_owned())
     };
-    assert_eq!(told(&[], "127.0.0.1"), ["192.0.2.1, 127.0.0.1", "https"]);
+    assert_eq!(told(&[], "127.0.0.1"), ["192.0.2.1", "https"]);
+    assert_eq!(told(&["--trusted-proxy", "127.0.0.1"], "127.0.0.1"), ["192.0.2.1, 127.0.0.1", "https"]);
     assert_eq!(told(&[], STRANGER), [STRANGER, "http"]);
     assert_eq!(told(&["--trusted-proxy", CDN], "127.0.0.1"), ["127.0.0.1", "http"]);
 }

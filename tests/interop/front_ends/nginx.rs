@@ -67,6 +67,27 @@ fn a_request_that_comes_back_to_nginx_is_judged_once() {
 
     let stolen_mark = format!("CDN-Loop: {}\r\n", at_the_origin.get("cdn-loop").unwrap());
     assert_eq!(Client::connect_from(STRANGER, nginx.address).get(GOOGLEBOT, "/private", &stolen_mark).status, 403);
+    // A tunnel or a cache on this machine hands on a visitor's mark.
+    assert_eq!(get(nginx.address, GOOGLEBOT, "/private", &stolen_mark).status, 403);
+    get(nginx.address, FIREFOX, "/", "");
+    let own_mark = judge.setup.origin.last().headers.get("cdn-loop").unwrap().to_owned();
+    let forged = format!("CDN-Loop: {own_mark}\r\nRobotgate-Class: browser\r\nRobotgate-Verification: verified\r\n");
+    assert_eq!(get(nginx.address, FIREFOX, "/", &forged).status, 200);
+    assert_eq!(judge.setup.origin.last().headers.get("robotgate-verification"), None);
+}
+
+#[test]
+fn a_request_from_the_proxy_is_not_judged_again() {
+    let judge = Judge::new();
+    let gate = judge.setup.start();
+    let nginx = start(&judge, &site(""));
+    judge.setup.write_site("example", &format!("upstream = 'http://{}'", nginx.address));
+    // Only nginx speaks HTTP/1.0 to the origin.
+    eventually("nginx is the upstream", || {
+        gate.status(FIREFOX, "/") == 200 && judge.setup.origin.last().line.ends_with("1.0")
+    });
+    assert_eq!([(); 2].map(|()| gate.status(GPTBOT, "/a%20b?c")), [200, 429]);
+    assert_eq!(judge.setup.origin.last().headers.all("robotgate-crawler"), ["GPTBot"]);
 }
 
 #[test]

@@ -49,7 +49,7 @@ fn site(in_http: &str, in_server: &str, application: &str) -> String {
             location /fallback {{ error_page 404 = @application; }}
             location @application {{ {application} }}
             location /missing {{ proxy_intercept_errors on; {application} }}
-            location /drop {{ error_page 502 /pages/location.html; {application} }}
+            location /drop {{ proxy_intercept_errors on; error_page 502 /pages/location.html; {application} }}
             location /folder {{ }}
             location /real-ip {{ set_real_ip_from 127.0.0.0/8; add_header Location $remote_addr always; {application} }}
             location /files/ {{ internal; }}
@@ -167,4 +167,38 @@ fn without_lua_a_slow_page_is_sent_once_and_harms_no_other() {
     drop(gate);
     get(nginx.address, FIREFOX, "/", "Robotgate-Verification: verified\r\n");
     assert_eq!((origin.last().path(), origin.last().headers.get("robotgate-verification")), ("/", None));
+}
+
+#[test]
+fn without_lua_the_application_gets_each_request_once_and_alike() {
+    let judge = Judge::new();
+    judge.setup.write_site("example", "");
+    let (gate, origin) = (judge.setup.start(), &judge.setup.origin);
+    let pattern = shipped("front-ends/nginx-without-lua.conf", &[(8080, gate.proxy.port())]);
+    let nginx = start_plain(&judge, &pattern);
+    origin.serve("/failing", 502, "", "the application's own");
+    assert_eq!(get(nginx.address, FIREFOX, "/failing", "").text(), "the application's own");
+    assert_eq!(origin.times_asked("/failing"), 1);
+
+    let hops = || {
+        Client::connect_from(STRANGER, nginx.address).get(FIREFOX, "/", "X-Forwarded-For: 10.0.0.1\r\n");
+        origin.last().headers.get("x-forwarded-for").unwrap().to_owned()
+    };
+    let while_it_runs = hops();
+    drop(gate);
+    assert_eq!([while_it_runs, hops()], [(); 2].map(|()| format!("10.0.0.1, {STRANGER}")));
+}
+
+#[test]
+fn without_lua_a_dead_application_gets_the_sites_own_page() {
+    let judge = Judge::new();
+    judge.setup.write_site("example", "");
+    judge.setup.write("www/down.html", "back soon");
+    let gate = judge.setup.start();
+    let own_page = "error_page 502 /down.html; location = /down.html { root /var/www/html; } location / {";
+    let pattern = shipped("front-ends/nginx-without-lua.conf", &[(8080, gate.proxy.port())]);
+    let nginx = start_plain(&judge, &pattern.replace("location / {", own_page));
+    judge.setup.origin.stop();
+    let answer = get(nginx.address, FIREFOX, "/", "");
+    assert_eq!((answer.status, answer.text().as_str()), (502, "back soon"));
 }
