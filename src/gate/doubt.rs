@@ -14,7 +14,7 @@ use crate::policy::{
     BudgetKey, Charge, CheckLinks, Decision, Doubt, Ground, Reason, Standing, Verdict, is_asset, may_name_a_file,
     names_a_file,
 };
-use crate::robots::{Limit, Line, Target};
+use crate::robots::{Limit, Line, Target, split_query};
 use crate::time::Micros;
 use crate::upstream::{Admission, Place, QueueClient};
 
@@ -213,7 +213,7 @@ fn is_feed_or_file(target: &Target) -> bool {
 
 /// As in `/feed/podcast/`, `/rss.php`, `/?feed=rss2` and `/?format=atom`.
 fn names_a_feed(form: &[u8]) -> bool {
-    let (path, query) = form.split_at(memchr::memchr(b'?', form).unwrap_or(form.len()));
+    let (path, query) = split_query(form);
     let stems = path.split(|byte| *byte == b'/').filter_map(|segment| segment.split(|byte| *byte == b'.').next());
     let parameters = query.split(|byte| b"?&".contains(byte)).filter_map(|parameter| {
         let format = parameter.strip_prefix(b"format=").or(parameter.strip_prefix(b"type="));

@@ -3,7 +3,7 @@
 use http::StatusCode;
 
 use crate::message::{Headers, is_page};
-use crate::robots::{Limit, PathList, Target};
+use crate::robots::{Limit, PathList, Target, split_query};
 use crate::time::Micros;
 
 const ASSET_EXTENSIONS: [&str; 24] = [
@@ -104,7 +104,7 @@ pub fn may_name_a_file(target: &Target, extensions: &[&str]) -> bool {
 }
 
 fn path_of(form: &[u8]) -> &[u8] {
-    &form[..memchr::memchr(b'?', form).unwrap_or(form.len())]
+    split_query(form).0
 }
 
 fn names_an_asset(path: &[u8]) -> bool {

@@ -32,7 +32,7 @@ pub use group::Group;
 pub use groups::Groups;
 pub use names::NameLookup;
 pub use notice::Notice;
-pub use path::{Case, Target};
+pub use path::{Case, Target, split_query};
 pub use path_list::PathList;
 pub use readings::{CRAWLERS_READ_BYTES, google_reading, google_token, strict_reading};
 pub use rfc_form::{in_rfc_form, line_in_rfc_form};

@@ -147,3 +147,8 @@ fn resolve(path: &[u8], separators: &[u8]) -> PathBytes {
     }
     resolved
 }
+
+/// The path, and the query with its `?`.
+pub fn split_query(form: &[u8]) -> (&[u8], &[u8]) {
+    form.split_at(memchr::memchr(b'?', form).unwrap_or(form.len()))
+}

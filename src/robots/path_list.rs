@@ -3,7 +3,7 @@
 //! They are written as in robots.txt, but they are about the path. So by adding a query, a client can
 //! neither meet an exemption, as in `/private?.css`, nor escape a rate.
 
-use super::path::{Case, Target};
+use super::path::{Case, Target, split_query};
 use super::pattern::Pattern;
 
 #[derive(Debug, Default)]
@@ -57,7 +57,7 @@ impl PathList {
     }
 
     fn contains_form(&self, form: &[u8], anchor: Anchor) -> bool {
-        let (path, query) = form.split_at(memchr::memchr(b'?', form).unwrap_or(form.len()));
+        let (path, query) = split_query(form);
         self.0.iter().any(|listed| match listed {
             ListedPattern::Path(pattern) => {
                 (query.is_empty() || !pattern.anchored || anchor == Anchor::EndOfPath) && pattern.matches(path)
