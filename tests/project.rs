@@ -63,8 +63,8 @@ fn modules_keep_to_their_layers() {
             );
         }
         let impure =
-            ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora::", "redis::", "tracing::"];
-        let pingora = ["pingora::"].iter().filter(|_| !matches!(module, "net" | "upstream"));
+            ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora_", "redis::", "tracing::"];
+        let pingora = ["pingora_"].iter().filter(|_| !matches!(module, "net" | "upstream"));
         let forbidden = impure.iter().filter(|_| own < PURE_ROWS).chain(pingora);
         forbidden.for_each(|word| assert!(!code.contains(word), "{} uses {word}", file.display()));
     }

@@ -1,14 +1,14 @@
 //! pingora with no rules, on its own server: mimalloc, fat LTO, no work stealing, no modules.
 
 use async_trait::async_trait;
-use pingora::Result;
-use pingora::http::ResponseHeader;
-use pingora::listeners::tls::TlsSettings;
-use pingora::modules::http::HttpModules;
-use pingora::proxy::{ProxyHttp, Session, http_proxy_service};
-use pingora::server::Server;
-use pingora::server::configuration::ServerConf;
-use pingora::upstreams::peer::HttpPeer;
+use pingora_core::Result;
+use pingora_core::listeners::tls::TlsSettings;
+use pingora_core::modules::http::HttpModules;
+use pingora_core::server::Server;
+use pingora_core::server::configuration::ServerConf;
+use pingora_core::upstreams::peer::HttpPeer;
+use pingora_http::ResponseHeader;
+use pingora_proxy::{ProxyHttp, Session, http_proxy_service};
 
 use crate::load::REFUSE;
 use crate::peers::REFUSAL;

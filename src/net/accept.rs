@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use pingora::server::ShutdownWatch;
+use pingora_core::server::ShutdownWatch;
 use socket2::Socket;
 
 use super::address_cap::OpenConnections;

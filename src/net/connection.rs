@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use pingora::server::ShutdownWatch;
+use pingora_core::server::ShutdownWatch;
 use tokio::sync::{Notify, Semaphore};
 
 use super::deadlines::Deadlines;

@@ -3,9 +3,9 @@
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 
-use pingora::http::ResponseHeader;
-use pingora::protocols::http::ServerSession;
-use pingora::protocols::l4::stream::Stream;
+use pingora_core::protocols::http::ServerSession;
+use pingora_core::protocols::l4::stream::Stream;
+use pingora_http::ResponseHeader;
 
 use crate::handlers::TEXT;
 
@@ -28,7 +28,7 @@ pub fn start() -> io::Result<SocketAddr> {
     Ok(address)
 }
 
-async fn greet(mut session: ServerSession) -> pingora::Result<()> {
+async fn greet(mut session: ServerSession) -> pingora_core::Result<()> {
     if session.read_request().await? {
         let mut header = ResponseHeader::build(200, None)?;
         header.insert_header("Content-Type", TEXT)?;

@@ -2,8 +2,8 @@
 
 use bytes::Bytes;
 use http::header::DATE;
-use pingora::http::{RequestHeader, ResponseHeader};
-use pingora::protocols::http::{HttpTask, ServerSession};
+use pingora_core::protocols::http::{HttpTask, ServerSession};
+use pingora_http::{RequestHeader, ResponseHeader};
 
 use super::client_stream::ClientStream;
 use super::http2_stream::Http2Stream;

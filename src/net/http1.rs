@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use http::header::TRANSFER_ENCODING;
-use pingora::protocols::http::ServerSession;
+use pingora_core::protocols::http::ServerSession;
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 

@@ -12,9 +12,9 @@ use h2::{Reason, RecvStream, SendStream};
 use http::header::{CONTENT_LENGTH, DATE, HOST, UPGRADE};
 use http::response::Parts;
 use http::{Method, Request, Response, StatusCode};
-use pingora::http::RequestHeader;
-use pingora::protocols::http::authority::validate_request_authority;
-use pingora::protocols::http::date::get_cached_date;
+use pingora_core::protocols::http::authority::validate_request_authority;
+use pingora_core::protocols::http::date::get_cached_date;
+use pingora_http::RequestHeader;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 

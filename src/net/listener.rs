@@ -3,7 +3,7 @@
 use std::io;
 use std::net::IpAddr;
 
-use pingora::tls::TlsAcceptor;
+use pingora_core::tls::TlsAcceptor;
 use socket2::Socket;
 use tokio::net::{TcpListener, UnixListener};
 

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use pingora::connectors::{ConnectorOptions, TransportConnector};
-use pingora::upstreams::peer::{HttpPeer, Peer};
+use pingora_core::connectors::{ConnectorOptions, TransportConnector};
+use pingora_core::upstreams::peer::{HttpPeer, Peer};
 
 use super::origin_stream::OriginStream;
 
@@ -52,7 +52,7 @@ impl OriginPool {
         Self { connector: &CONNECTOR, capacity, idle: Mutex::default() }
     }
 
-    pub async fn connect(&self, server: &HttpPeer) -> pingora::Result<OriginStream> {
+    pub async fn connect(&self, server: &HttpPeer) -> pingora_core::Result<OriginStream> {
         // Boxed, since a TLS handshake would make every request's future large.
         Box::pin(self.connector.new_stream(server)).await.map(OriginStream::new)
     }

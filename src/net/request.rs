@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::Method;
-use pingora::http::RequestHeader;
+use pingora_http::RequestHeader;
 
 use super::connection::Connection;
 use super::downstream::Downstream;

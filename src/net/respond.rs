@@ -6,7 +6,7 @@ use bytes::Bytes;
 use http::Method;
 use http::header::{CONTENT_LENGTH, EXPECT};
 use http::response::Parts;
-use pingora::protocols::http::ServerSession;
+use pingora_core::protocols::http::ServerSession;
 
 use super::downstream::Downstream;
 use super::http2_stream::Responder;
@@ -45,7 +45,7 @@ fn plan_for_unread_body(session: &mut ServerSession) {
     }
 }
 
-pub async fn write_reply(reply: Reply, session: &mut ServerSession, with_body: bool) -> pingora::Result<()> {
+pub async fn write_reply(reply: Reply, session: &mut ServerSession, with_body: bool) -> pingora_core::Result<()> {
     let (head, body) = head_and_body(reply, with_body);
     session.write_response_header(Box::new(head.into())).await?;
     session.write_response_body(body, true).await

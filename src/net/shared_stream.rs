@@ -10,8 +10,8 @@ use std::task::{Context, Poll};
 
 use async_trait::async_trait;
 use parking_lot::{Mutex, MutexGuard};
-use pingora::protocols::raw_connect::ProxyDigest;
-use pingora::protocols::{
+use pingora_core::protocols::raw_connect::ProxyDigest;
+use pingora_core::protocols::{
     GetProxyDigest, GetSocketDigest, GetTimingDigest, Peek, Shutdown, SocketDigest, Ssl, TimingDigest, UniqueID,
 };
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf};

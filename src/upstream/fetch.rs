@@ -4,8 +4,8 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use http::{HeaderMap, header};
-use pingora::protocols::l4::socket::SocketAddr;
-use pingora::upstreams::peer::HttpPeer;
+use pingora_core::protocols::l4::socket::SocketAddr;
+use pingora_core::upstreams::peer::HttpPeer;
 use reqwest::{Client, ClientBuilder, Response, redirect};
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, RootCertStore};
@@ -26,7 +26,7 @@ impl Trust {
 
     pub fn client(&self, tls: bool) -> ClientBuilder {
         static SYSTEM: LazyLock<Arc<RootCertStore>> =
-            LazyLock::new(|| store(pingora::tls::load_native_certs().unwrap_or_default()));
+            LazyLock::new(|| store(pingora_core::tls::load_native_certs().unwrap_or_default()));
         let roots = self.0.clone().unwrap_or_else(|| if tls { Arc::clone(&SYSTEM) } else { store(Vec::new()) });
         let versions = ClientConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions();
         let config =

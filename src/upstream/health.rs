@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use pingora::lb::Backend;
-use pingora::lb::health_check::HealthCheck;
-use pingora::protocols::l4::socket::SocketAddr;
-use pingora::upstreams::peer::HttpPeer;
+use pingora_core::protocols::l4::socket::SocketAddr;
+use pingora_core::upstreams::peer::HttpPeer;
+use pingora_load_balancing::Backend;
+use pingora_load_balancing::health_check::HealthCheck;
 use tokio::net::{TcpStream, UnixStream};
 use url::Url;
 
@@ -49,10 +49,10 @@ impl Check {
 
 #[async_trait]
 impl HealthCheck for Check {
-    async fn check(&self, backend: &Backend) -> pingora::Result<()> {
+    async fn check(&self, backend: &Backend) -> pingora_core::Result<()> {
         let outcome =
             tokio::time::timeout(self.timeout, self.probe(backend)).await.unwrap_or_else(|late| Err(late.into()));
-        outcome.map_err(|error| pingora::Error::explain(pingora::ErrorType::ConnectError, error.to_string()))
+        outcome.map_err(|error| pingora_core::Error::explain(pingora_core::ErrorType::ConnectError, error.to_string()))
     }
 
     async fn health_status_change(&self, backend: &Backend, healthy: bool) {

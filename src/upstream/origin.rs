@@ -11,12 +11,12 @@ use anyhow::{Context, Result};
 use async_trait::async_trait;
 use http::HeaderMap;
 use parking_lot::Mutex;
-use pingora::lb::discovery::ServiceDiscovery;
-use pingora::lb::selection::RoundRobin;
-use pingora::lb::{Backend, Backends, Extensions, LoadBalancer};
-use pingora::protocols::l4::socket::SocketAddr;
-use pingora::upstreams::peer::HttpPeer;
-use pingora::utils::tls::{WrappedX509, parse_x509};
+use pingora_core::protocols::l4::socket::SocketAddr;
+use pingora_core::upstreams::peer::HttpPeer;
+use pingora_core::utils::tls::{WrappedX509, parse_x509};
+use pingora_load_balancing::discovery::ServiceDiscovery;
+use pingora_load_balancing::selection::RoundRobin;
+use pingora_load_balancing::{Backend, Backends, Extensions, LoadBalancer};
 use rustls::pki_types::CertificateDer;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -206,7 +206,7 @@ impl Discovery {
 
 #[async_trait]
 impl ServiceDiscovery for Discovery {
-    async fn discover(&self) -> pingora::Result<(BTreeSet<Backend>, HashMap<u64, bool>)> {
+    async fn discover(&self) -> pingora_core::Result<(BTreeSet<Backend>, HashMap<u64, bool>)> {
         let mut peers = Vec::new();
         for (place, upstream) in self.upstreams.iter().enumerate() {
             match (self.fixed_peer(upstream), upstream) {

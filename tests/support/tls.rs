@@ -21,7 +21,7 @@ pub struct H2 {
 }
 
 fn provider() -> Arc<CryptoProvider> {
-    pingora::tls::install_default_crypto_provider();
+    pingora_core::tls::install_default_crypto_provider();
     Arc::clone(CryptoProvider::get_default().unwrap())
 }
 
@@ -90,7 +90,7 @@ impl Authority {
         let sender = runtime.block_on(async {
             let socket = tokio::net::TcpStream::connect(address).await.unwrap();
             socket.set_nodelay(true).unwrap();
-            let tls = pingora::tls::TlsConnector::from(self.client("h2"))
+            let tls = pingora_core::tls::TlsConnector::from(self.client("h2"))
                 .connect("example.org".try_into().unwrap(), socket)
                 .await
                 .unwrap();

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use http::Version;
-use pingora::http::RequestHeader;
-use pingora::protocols::http::v1::client::HttpSession;
-use pingora::upstreams::peer::HttpPeer;
+use pingora_core::protocols::http::v1::client::HttpSession;
+use pingora_core::upstreams::peer::HttpPeer;
+use pingora_http::RequestHeader;
 use tokio::sync::SemaphorePermit;
 
 use super::context::{Relay, spelt};
@@ -176,7 +176,7 @@ impl<'a> Relay<'a, '_> {
     }
 
     /// The origin gets HTTP/1.1 with a plain path and a Host, whichever form the client used.
-    fn outgoing_header(&self) -> pingora::Result<RequestHeader> {
+    fn outgoing_header(&self) -> pingora_core::Result<RequestHeader> {
         let incoming = self.downstream.request();
         let mut outgoing = incoming.clone();
         outgoing.set_version(Version::HTTP_11);

@@ -1,7 +1,7 @@
 //! pingora's errors, as the failures that the handlers know.
 
-use pingora::upstreams::peer::HttpPeer;
-use pingora::{BError, Error, ErrorType, RetryType};
+use pingora_core::upstreams::peer::HttpPeer;
+use pingora_core::{BError, Error, ErrorType, RetryType};
 
 use crate::handlers::Failure;
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use pingora::protocols::http::v1::client::HttpSession;
+use pingora_core::protocols::http::v1::client::HttpSession;
 use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::Notify;
 
