@@ -14,6 +14,7 @@ pub mod cli;
 pub mod client;
 #[doc(hidden)]
 pub mod config;
+mod crowd;
 mod daemon;
 mod diagnostic;
 #[doc(hidden)]

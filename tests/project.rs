@@ -7,7 +7,7 @@ use robotgate::config::{Config, Document, SiteConfig};
 use strum::VariantNames;
 
 /// A module imports only from the rows above its own.
-const ROWS: [&[&str]; 14] = [
+const ROWS: [&[&str]; 15] = [
     &["text", "time", "diagnostic"],
     &["robots"],
     &["client"],
@@ -16,6 +16,7 @@ const ROWS: [&[&str]; 14] = [
     &["config"],
     &["state", "logging", "runtime", "tls"],
     &["store", "verify", "upstream", "access_log", "stats"],
+    &["browser_check", "crowd"],
     &["site", "history"],
     &["reload", "gate", "report", "acme"],
     &["handlers"],

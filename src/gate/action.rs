@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::crowd::{Place, QueueClient};
 use crate::message::Request;
 use crate::policy::{Ban, Charge, CheckLinks, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
 use crate::stats::{CheckResult, Counted};
 use crate::time::Micros;
-use crate::upstream::{Place, QueueClient};
 
 /// Observe mode has been applied already: a refusal that is only observed is a `Forward`.
 pub enum Action<'a> {

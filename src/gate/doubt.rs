@@ -8,6 +8,7 @@ use super::check_steps::Checkpoint;
 use super::passes::MAX_CHECKED_TARGET_BYTES;
 use super::routing::Via;
 use crate::client::{Class, network_of};
+use crate::crowd::{Admission, Place, QueueClient};
 use crate::message::RequestKind;
 use crate::message::names::COOKIE;
 use crate::policy::{
@@ -16,7 +17,6 @@ use crate::policy::{
 };
 use crate::robots::{Limit, Line, Target, split_query};
 use crate::time::Micros;
-use crate::upstream::{Admission, Place, QueueClient};
 
 const MEDIA_AND_FEED_EXTENSIONS: [&str; 25] = [
     "aac", "atom", "avi", "flac", "ics", "m3u", "m3u8", "m4a", "m4b", "m4v", "mkv", "mov", "mp3", "mp4", "mpd", "oga",

@@ -15,13 +15,13 @@ use super::passes::Signer;
 use super::routing::{Via, divert, find_site};
 use super::waiting::WaitingRoom;
 use crate::client::{Class, Proof, Verification};
+use crate::crowd::QueueClient;
 use crate::message::{LoopMark, Request, claims_a_major_browser, split_ticket};
 use crate::policy::{Assessment, Decision, Mode, OverLimit, PassReason, Verdict};
 use crate::robots::Target;
 use crate::site::Snapshot;
 use crate::store::{AcmeState, Bans, Budgets, RedisStore, SigningKeys};
 use crate::time::{Micros, Time};
-use crate::upstream::QueueClient;
 
 pub struct Gate {
     pub current: Arc<ArcSwap<Snapshot>>,

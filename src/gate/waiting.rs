@@ -8,8 +8,8 @@ use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
 use super::action::SiteDecision;
+use crate::crowd::{Admission, Place, QueueClient};
 use crate::time::Micros;
-use crate::upstream::{Admission, Place, QueueClient};
 
 /// Ends when the client has closed its connection, or cancelled the request.
 pub type ClientLeft<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;

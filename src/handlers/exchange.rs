@@ -12,13 +12,13 @@ use super::failure::Failure;
 use super::record::{Record, Sent};
 use super::reply::Reply;
 use crate::client::Class;
+use crate::crowd::Place;
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Headers};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
 use crate::stats::{OriginFault, UpstreamError};
-use crate::upstream::Place;
 
 /// A hung origin loses its clients long before `origin.timeout`. One that leaves sooner than this says nothing about it.
 const PATIENT_WAIT: Duration = Duration::from_secs(4);

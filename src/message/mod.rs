@@ -11,6 +11,7 @@ mod framing;
 mod head;
 mod headers;
 mod hop_by_hop;
+pub mod http1;
 mod loop_detection;
 pub mod names;
 mod request;

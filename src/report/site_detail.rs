@@ -15,12 +15,12 @@ use super::refusal::RefusalReport;
 use super::refused::Refused;
 use super::rule_place::RuleFinder;
 use crate::client::Class;
+use crate::crowd::QueueLoad;
 use crate::history::Search;
 use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Doubt, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
-use crate::upstream::QueueLoad;
 
 const MAX_LINES: usize = 200;
 const MAX_BANS: usize = 50;

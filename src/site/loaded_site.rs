@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use crate::client::AddressSet;
 use crate::config::SiteConfig;
+use crate::crowd::RobotQueue;
 use crate::policy::{CheckPage, Policy, RefusalPage};
 use crate::stats::{LineHits, SiteStats};
 use crate::store::CheckState;
 use crate::tls::Certificate;
-use crate::upstream::{Origin, RobotQueue};
+use crate::upstream::Origin;
 
 pub struct Site {
     pub name: Arc<str>,

@@ -1,11 +1,7 @@
-//! A site's origin: its servers, their health, and the robots' share of it.
+//! A site's origin: its servers and their health.
 
 pub mod fetch;
 mod health;
 mod origin;
-mod robot_queue;
-#[cfg(test)]
-mod tests;
 
 pub use origin::Origin;
-pub use robot_queue::{Admission, Place, QueueClient, QueueLoad, RobotQueue};

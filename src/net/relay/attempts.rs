@@ -11,9 +11,9 @@ use tokio::sync::SemaphorePermit;
 
 use super::context::{Relay, spelt};
 use super::errors::{connect_failure, header_write_failure};
-use super::place_watch::PlaceWatch;
 use super::transfer::{Reuse, Transfer};
 use super::upload::Upload;
+use crate::crowd::PlaceWatch;
 use crate::handlers::Failure;
 use crate::message::names::HOST;
 use crate::message::{Headers, OutgoingRequest, lines_of, split_url};

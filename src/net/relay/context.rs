@@ -8,6 +8,7 @@ use bytes::Bytes;
 use http::Version;
 use http::header::ACCEPT;
 
+use crate::crowd::Place;
 use crate::handlers::Exchange;
 use crate::message::{Framing, Headers, asks_for_websocket, lines_of};
 use crate::net::connection::Connection;
@@ -15,7 +16,6 @@ use crate::net::downstream::Downstream;
 use crate::net::login::logs_in_connection;
 use crate::net::origin_pool::LoginOwner;
 use crate::net::recording::Tally;
-use crate::upstream::Place;
 
 /// A request with a larger body is not sent again.
 const MAX_KEPT_BODY_BYTES: usize = 64 << 10;

@@ -6,7 +6,6 @@
 mod attempts;
 mod context;
 mod errors;
-mod place_watch;
 mod transfer;
 mod tunnel;
 mod upload;

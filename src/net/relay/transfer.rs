@@ -13,9 +13,9 @@ use tokio::io::AsyncWriteExt;
 
 use super::context::{Relay, spelt};
 use super::errors::origin_failure;
-use super::place_watch::PlaceWatch;
 use super::tunnel;
 use super::upload::{Upload, UploadState};
+use crate::crowd::PlaceWatch;
 use crate::handlers::Failure;
 use crate::message::{Headers, is_event_stream, lines_of, response_edits};
 use crate::net::connection::Streaming;
@@ -79,7 +79,7 @@ impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
         let outcome = tokio::select! {
             biased;
             outcome = self.move_both_ways(origin) => outcome,
-            failure = watch.run(&mut place) => Err(failure),
+            () = watch.run(&mut place) => Err(Failure::SlowRobot),
         };
         if place.is_some() && self.status.is_none() && outcome.as_ref().is_err_and(Failure::is_caused_by_client) {
             Box::pin(self.wait_until_origin_stops(origin)).await;

@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::handlers::Failure;
-use crate::upstream::Place;
+use super::queue::Place;
 
 /// How long a request may wait for its client, in all, and keep its place.
 const CLIENT_ALLOWANCE: Duration = Duration::from_secs(1);
@@ -29,7 +28,7 @@ impl PlaceWatch {
     }
 
     /// Ends only if the request must be cut off.
-    pub async fn run(&self, place: &mut Option<Place>) -> Failure {
+    pub async fn run(&self, place: &mut Option<Place>) {
         let mut waited = Duration::ZERO;
         while let Some(held) = place {
             tokio::time::sleep(SAMPLE_INTERVAL).await;
@@ -38,7 +37,7 @@ impl PlaceWatch {
             } else if self.waits_for_client.load(Relaxed) {
                 waited += SAMPLE_INTERVAL;
                 if waited >= CLIENT_ALLOWANCE && !held.step_aside() {
-                    return Failure::SlowRobot;
+                    return;
                 }
             }
         }

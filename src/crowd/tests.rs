@@ -4,7 +4,7 @@ use std::task::{Context, Poll, Waker};
 
 use tokio::sync::Semaphore;
 
-use super::robot_queue::{Admission, Place, QueueClient, QueueLoad, RobotQueue, Ticket};
+use super::queue::{Admission, Place, QueueClient, QueueLoad, RobotQueue, Ticket};
 
 /// A queue with one place, which is taken. A client is a name and an address, as in `a1`; `s` is spared.
 struct Line {

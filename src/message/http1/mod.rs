@@ -1,0 +1,1 @@
+//! The HTTP/1 that robotgate reads and writes itself.
