@@ -1,17 +1,17 @@
-//! What robots have cost, and what refusing them has saved.
+//! What robots have cost, and what refusing them has saved: in figures, in sentences and as a table.
 
 use indicatif::HumanBytes;
+use maud::{Markup, html};
 use serde::Serialize;
 
-use crate::stats::{Counts, Measure, Totals};
-use crate::text::{counted, grouped, percent, span};
+use super::crawlers::CrawlerReport;
+use super::figures::{Amount, Refused, duration};
+use super::markup::with_code;
+use crate::client::Class;
+use crate::stats::{Measure, Totals};
+use crate::text::{counted, grouped, percent};
 
-#[derive(Clone, Copy, Default, Serialize)]
-pub struct Amount {
-    pub requests: u64,
-    pub bytes: u64,
-    pub origin_seconds: f64,
-}
+const COSTLIEST: usize = 5;
 
 #[derive(Clone, Copy, Default, Serialize)]
 pub struct CostReport {
@@ -25,30 +25,14 @@ pub struct CostReport {
     pub has_responses: bool,
 }
 
-impl Amount {
-    pub fn of(counts: &Counts) -> Self {
-        Self::new(counts[Measure::Requests], counts[Measure::Bytes], counts[Measure::OriginMicros])
-    }
-
-    fn new(requests: u64, bytes: u64, microseconds: u64) -> Self {
-        Self { requests, bytes, origin_seconds: microseconds as f64 / 1e6 }
-    }
-
-    fn plus(self, other: Self) -> Self {
-        Self {
-            requests: self.requests + other.requests,
-            bytes: self.bytes.saturating_add(other.bytes),
-            origin_seconds: self.origin_seconds + other.origin_seconds,
-        }
-    }
-
-    /// Such as `2 MiB and 5 s of the origin's time`.
-    fn bytes_and_time(self) -> String {
-        match self.origin_seconds > 0.0 {
-            true => format!("{} and {} of the origin's time", HumanBytes(self.bytes), duration(self.origin_seconds)),
-            false => HumanBytes(self.bytes).to_string(),
-        }
-    }
+#[derive(Serialize)]
+pub struct ClassReport {
+    pub class: Class,
+    #[serde(flatten)]
+    pub cost: Amount,
+    pub refused: Refused,
+    pub observed: Refused,
+    pub shed: u64,
 }
 
 impl CostReport {
@@ -140,12 +124,34 @@ impl std::iter::Sum for CostReport {
     }
 }
 
-pub fn duration(seconds: f64) -> String {
-    match seconds {
-        0.0 => "0 s".into(),
-        ..0.001 => "<1 ms".into(),
-        ..1.0 => format!("{:.0} ms", seconds * 1e3),
-        ..10.0 => format!("{seconds:.1} s"),
-        _ => span(seconds.round() as u64),
+pub fn cost_table(cost: &CostReport, classes: &[ClassReport], crawlers: &[CrawlerReport], is_live: bool) -> Markup {
+    let (has_bytes, has_time) = (cost.has_responses, cost.all.origin_seconds > 0.0);
+    let heading = |title: &str| {
+        html! { tr { th { (title) } th.n { "Requests" } @if has_bytes { th.n { "Sent" } } @if has_time { th.n { "Origin time" } } } }
+    };
+    let row = |name: &str, cost: Amount| {
+        html! {
+            tr {
+                td { (name) } td.n { (grouped(cost.requests)) }
+                @if has_bytes { td.n { (HumanBytes(cost.bytes)) } }
+                @if has_time { td.n { (duration(cost.origin_seconds)) } }
+            }
+        }
+    };
+    let mut costliest: Vec<_> = crawlers.iter().filter(|crawler| crawler.class.is_robot()).collect();
+    costliest
+        .sort_by_key(|crawler| std::cmp::Reverse(((crawler.cost.origin_seconds * 1e6) as u64, crawler.cost.bytes)));
+    html! {
+        h3 { "What robots cost" }
+        p.lead { (cost.robots_sentence()) }
+        @if is_live { @for sentence in cost.savings_sentences() { p { (with_code(&sentence)) } } }
+        @if cost.all.requests > 0 {
+            table.cost {
+                (heading("Class"))
+                @for class in classes.iter().filter(|class| class.cost.requests > 0) { (row(class.class.plural(), class.cost)) }
+                @if !costliest.is_empty() { (heading("Costliest robots")) }
+                @for crawler in costliest.iter().take(COSTLIEST) { (row(&crawler.name, crawler.cost)) }
+            }
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use std::fmt::{Display, Write};
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use enum_map::{Enum, EnumMap};
 use strum::{EnumMessage, IntoStaticStr};

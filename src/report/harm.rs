@@ -4,15 +4,18 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use maud::{Markup, html};
 use serde::Serialize;
 
 use super::crawlers::CrawlerReport;
 use crate::client::Class;
 use crate::stats::{Activity, Measure, NameKind, SiteStats};
-use crate::text::counted;
+use crate::text::{counted, grouped};
 
 /// A search engine that stays away for so long after a change is not waited for.
 const LONGEST_WAIT: SignedDuration = SignedDuration::from_hours(24);
+
+const IN_VIEW: usize = 10;
 
 #[derive(Clone, Serialize)]
 pub struct Harmed {
@@ -73,4 +76,38 @@ pub fn awaited(stats: &SiteStats, activity: &Activity, changed: Timestamp, now: 
     let awaits_people = activity.totals.by_class[Class::Browser][Measure::Requests] > 0 && !has_come(Class::Browser);
     let people = awaits_people.then(|| "a browser".into());
     people.into_iter().chain(search_engines.map(|client| Arc::clone(&client.name))).collect()
+}
+
+pub fn all_clear(awaited: &[Arc<str>]) -> Markup {
+    html! {
+        @if awaited.is_empty() { p.fine { "No person and no search engine would have been refused in this period." } } @else {
+            p.dim {
+                "It is too early to say whom the present rules would refuse. Since they were loaded, no request has come from "
+                (awaited.join(" or ")) "."
+            }
+        }
+    }
+}
+
+pub fn harm_box(harmed: &[Harmed], what_happened: &str, notes_observed: bool) -> Markup {
+    let lines = |harmed: &[Harmed]| {
+        html! {
+            @for client in harmed {
+                p {
+                    (client.summary())
+                    @if let Some(rule) = &client.most_by { ", most by " code { (rule) } }
+                    @if client.shed > 0 { ", " (grouped(client.shed)) " shed while the origin was busy" }
+                    @if notes_observed && client.observed > 0 { ", " (grouped(client.observed)) " only observed" }
+                }
+            }
+        }
+    };
+    let (first, rest) = harmed.split_at(harmed.len().min(IN_VIEW));
+    html! {
+        .caution {
+            b { "Search engines, people or their tools " (what_happened) }
+            (lines(first))
+            @if !rest.is_empty() { details { summary { (rest.len()) " more" } (lines(rest)) } }
+        }
+    }
 }

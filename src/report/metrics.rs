@@ -10,7 +10,7 @@ use prometheus::core::Collector;
 use prometheus::process_collector::ProcessCollector;
 
 use super::families::{Families, Family, Labels};
-use super::host_files::lost_files;
+use super::rules::lost_files;
 use crate::client::{Class, Verification};
 use crate::diagnostic::{Code, Severity};
 use crate::logging::{DecisionLog, dropped_messages};

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::cost::CostReport;
+use super::figures::Refused;
 use super::harm::awaited;
-use super::host_files::lost_files;
-use super::refused::Refused;
 use super::replayed::Replayed;
+use super::rules::lost_files;
 use super::site_detail::SiteDetail;
 use super::verification_offer::VerificationOffer;
 use crate::history::Search;

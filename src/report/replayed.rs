@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::cost::CostReport;
+use super::figures::Refused;
 use super::harm::Harmed;
-use super::refused::Refused;
 use crate::access_log::Unreadable;
 use crate::client::Class;
 use crate::text::{counted, grouped};

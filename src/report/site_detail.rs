@@ -6,14 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::advice::names_to_shut_out;
-use super::cost::Amount;
+use super::cost::ClassReport;
 use super::crawlers::CrawlerReport;
+use super::figures::{Amount, Refused};
 use super::harm::Harmed;
-use super::host_files::HostFile;
-use super::refusal::RefusalReport;
-use super::refused::Refused;
+use super::refusals::RefusalReport;
 use super::rule_place::RuleFinder;
+use super::rules::{HostFile, names_to_shut_out};
 use crate::client::Class;
 use crate::crowd::QueueLoad;
 use crate::history::Search;
@@ -21,6 +20,7 @@ use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Doubt, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
+use crate::text::counted;
 
 const MAX_LINES: usize = 200;
 const MAX_BANS: usize = 50;
@@ -78,16 +78,6 @@ pub struct WaitingReport {
     pub now: QueueLoad,
 }
 
-#[derive(Serialize)]
-pub struct ClassReport {
-    pub class: Class,
-    #[serde(flatten)]
-    pub cost: Amount,
-    pub refused: Refused,
-    pub observed: Refused,
-    pub shed: u64,
-}
-
 impl SiteDetail {
     pub(super) fn new(
         site: &Site,
@@ -136,20 +126,6 @@ impl SiteDetail {
             bans: listed_bans.take(MAX_BANS).map(|ban| ban.on_site(&site.name)).collect(),
         }
     }
-
-    /// The worst first, and then the busiest.
-    pub fn crawlers_by_harm(&self) -> Vec<&CrawlerReport> {
-        let mut crawlers: Vec<_> = self.crawlers.iter().collect();
-        crawlers.sort_by_key(|crawler| std::cmp::Reverse(crawler.harm()));
-        crawlers
-    }
-
-    pub fn lines_to_paste(&self) -> Option<String> {
-        let names: String = self.names_to_shut_out.iter().map(|name| format!("User-agent: {name}\n")).collect();
-        let more = self.more_names_to_shut_out;
-        let note = if more > 0 { format!("# {more} less busy crawlers are left out.\n") } else { String::new() };
-        (!names.is_empty()).then(|| format!("{names}Disallow: /\n{note}"))
-    }
 }
 
 impl CheckReport {
@@ -176,5 +152,22 @@ impl WaitingReport {
             robot_concurrency: site.policy.robot_share.as_ref().map(|share| share.places),
             now: site.robot_queue.load(),
         }
+    }
+}
+
+impl BrowserEstimate {
+    /// `None` where there is nothing to say.
+    pub fn sentence(self) -> Option<String> {
+        let share = |part: u64| (part * 100).checked_div(self.pages);
+        let contradictory = self.contradictory_pages.and_then(share);
+        let contradictory =
+            contradictory.map(|share| format!(", and {share}% came with headers that contradict the browser's name"));
+        Some(format!(
+            "An estimate: of {} asked for under a browser's name, {}% went to visitors that never fetched an asset{}. \
+             Those are probably robots, unless a cache or another host serves your assets.",
+            counted(self.pages, "page"),
+            share(self.pages_without_assets)?,
+            contradictory.unwrap_or_default()
+        ))
     }
 }

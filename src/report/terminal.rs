@@ -5,11 +5,12 @@ use std::fmt::Write;
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanBytes;
 
-use super::cost::duration;
-use super::crawlers::CrawlerReport;
+use super::crawlers::{CrawlerReport, by_harm};
+use super::figures::duration;
 use super::harm::Harmed;
 use super::model::Report;
 use super::replayed::Replayed;
+use super::rules::lines_to_paste;
 use super::site_detail::SiteDetail;
 use crate::text::{counted, grouped};
 
@@ -73,7 +74,7 @@ fn verdict(harmed: &[Harmed], scope: &str, all_clear: Option<String>) -> String 
 }
 
 fn crawlers(detail: &SiteDetail) -> String {
-    let all = detail.crawlers_by_harm();
+    let all = by_harm(&detail.crawlers);
     let shown = &all[..all.len().min(CRAWLERS_SHOWN)];
     if shown.is_empty() {
         return "\nNo crawler came.\n".into();
@@ -153,7 +154,7 @@ fn site_remarks(detail: &SiteDetail) -> String {
             _ = writeln!(text, "  and {} more", grouped((detail.ban_count - BANS_SHOWN) as u64));
         }
     }
-    if let Some(lines) = detail.lines_to_paste() {
+    if let Some(lines) = lines_to_paste(&detail.names_to_shut_out, detail.more_names_to_shut_out) {
         _ = write!(text, "\nThe file does not name these crawlers. To shut them out, add:\n\n{lines}");
     }
     if let Some(estimate) = detail.browser_estimate.sentence() {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use maud::{Markup, html};
 use serde::Serialize;
 
 use crate::site::Snapshot;
@@ -37,5 +38,20 @@ impl VerificationOffer {
         let lines =
             switches.iter().filter(|(key, is_on)| !is_on && is_offered(key)).map(|(key, _)| format!("{key} = true"));
         (!crawlers.is_empty()).then(|| Self { lines: lines.collect(), crawlers })
+    }
+}
+
+pub fn verification_offer(offer: &VerificationOffer) -> Markup {
+    let names: Vec<&str> = offer.crawlers.iter().map(|name| &**name).take(5).collect();
+    html! {
+        section {
+            h2 { "Crawlers that could be verified" }
+            p {
+                "Others may claim to be " (names.join(" or ")) ". To go by the latest word of the operators, "
+                "and to name impostors, add these lines under "
+                code { "[verify]" } " in robotgate.toml. robotgate then contacts the crawlers' operators."
+            }
+            pre { (offer.lines.join("\n")) }
+        }
     }
 }

@@ -1,18 +1,17 @@
-//! One site's section.
+//! One site's section of a page.
 
 use maud::{Markup, html};
 
-use super::chart::chart;
-use super::clients::clients;
-use super::cost::cost;
-use super::parts::{blank_if_zero, minute, tile, with_code};
+use super::cost::cost_table;
+use super::crawlers::crawler_table;
+use super::markup::{View, height, minute, tile, with_code};
+use super::model::{Report, SiteReport};
 use super::refusals::{bans, latest_refusals};
-use super::view::View;
+use super::rules::{advice, rule_table};
+use super::site_detail::SiteDetail;
 use crate::policy::Mode;
-use crate::report::model::{Report, SiteReport};
-use crate::report::site_detail::SiteDetail;
-use crate::stats::LineReport;
-use crate::text::{counted, grouped};
+use crate::stats::{Bar, Chart};
+use crate::text::{grouped, span};
 
 /// A replay has no `view`.
 pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, harm: Markup) -> Markup {
@@ -29,9 +28,16 @@ pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, har
                 (harm)
                 (totals(site, detail, is_live))
                 (chart(&detail.chart, is_live))
-                .pair { div { (cost(site, detail, is_live)) } div { (latest_refusals(detail, view)) } }
-                (clients(detail, is_live.then_some(report.to)))
-                .pair { div { (rules(detail, view)) } div { (since_start(detail, view)) (bans(detail)) (advice(detail)) } }
+                .pair { div { (cost_table(&site.cost, &detail.classes, &detail.crawlers, is_live)) } div { (latest_refusals(&detail.latest_refusals, view)) } }
+                (crawler_table(&detail.crawlers, detail.crawlers_are_cut, is_live.then_some(report.to)))
+                .pair {
+                    div { (rules(detail, view)) }
+                    div {
+                        (since_start(detail, view))
+                        (bans(&detail.bans, detail.ban_count))
+                        (advice(&detail.names_to_shut_out, detail.more_names_to_shut_out))
+                    }
+                }
             }
         }
     }
@@ -89,10 +95,6 @@ fn since_start(detail: &SiteDetail, view: Option<&View>) -> Markup {
     }
 }
 
-fn since(view: Option<&View>) -> Markup {
-    html! { @if let Some(view) = view { " " small.dim { "counted since the start at " (minute(view.started)) } } }
-}
-
 fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
     let more = |all: usize, shown: usize| grouped((all - shown) as u64);
     html! {
@@ -114,32 +116,74 @@ fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
     }
 }
 
-fn rule_table(lines: &[LineReport], line_count: usize) -> Markup {
+fn since(view: Option<&View>) -> Markup {
+    html! { @if let Some(view) = view { " " small.dim { "counted since the start at " (minute(view.started)) } } }
+}
+
+/// Its class in the stylesheet, its name, and its value.
+type Series = (&'static str, &'static str, fn(&Bar) -> u64);
+
+/// Requests over time, as bars and as a table.
+fn chart(chart: &Chart, is_live: bool) -> Markup {
+    let all: [Series; 5] = [
+        ("others", "people and tools", |bar| bar.others_passed),
+        ("robots", "crawlers let in", |bar| bar.robots_passed),
+        ("checked", "browser checks", |bar| bar.checked),
+        ("observed", "only observed", |bar| bar.observed),
+        ("refused", if is_live { "refused" } else { "would be refused" }, |bar| {
+            bar.refused - bar.observed - bar.checked
+        }),
+    ];
+    let series: Vec<Series> =
+        all.into_iter().filter(|(.., value)| chart.bars.iter().any(|bar| value(bar) > 0)).collect();
+    let top = axis_top(chart.bars.iter().map(Bar::total).max().unwrap_or(0));
+    let title = format!("Requests per {}", span(chart.step_seconds as u64));
+    let missing: u64 = chart.bars.iter().map(|bar| bar.missing_minutes).sum();
     html! {
-        @if lines.is_empty() { p.dim { "robots.txt has none." } } @else {
-            table.rules {
-                tr { th.n { "Line" } th { "Rule" } th.n { "Allowed" } th.n { "Against it" } }
-                @for line in lines {
-                    tr {
-                        td.n.dim { (line.line) }
-                        td { code { (line.text) } @if let Some(source) = &line.source { " " span.dim { "from " (source) } } }
-                        td.n { (blank_if_zero(line.passed)) } td.n.no { (blank_if_zero(line.refused)) }
-                    }
+        figure {
+            figcaption {
+                span.dim { (title) }
+                span.legend {
+                    @for (class, name, _) in &series { span { i class=(class) {} (name) } }
+                    @if missing > 0 || chart.bars.iter().any(|bar| bar.gap) { span { i.gap {} "not recorded" } }
                 }
             }
-            @if line_count > lines.len() {
-                p.dim { (lines.len()) " of " (counted(line_count as u64, "line")) ": those with hits, then the first." }
+            .plot {
+                .values.dim { @for value in [top, top / 2, 0] { span { (grouped(value)) } } }
+                .bars role="img" aria-label={ (title) ". The table below has the values." } {
+                    @for bar in &chart.bars {
+                        div.gap[bar.gap].partial[!bar.gap && bar.missing_minutes > 0] {
+                            @for (class, _, value) in series.iter().rev().filter(|(.., value)| value(bar) > 0) {
+                                i class=(class) style=(height(value(bar), top)) {}
+                            }
+                        }
+                    }
+                }
+                .times.dim { @for bar in chart.bars.first().into_iter().chain(chart.bars.last()) { span { (minute(bar.start)) } } }
             }
+            @if missing > 0 { p.dim { "robotgate was not running for " (span(missing * 60)) " of this period." } }
+            details { summary.dim { "The chart's values" } (values(chart, &series)) }
         }
     }
 }
 
-fn advice(detail: &SiteDetail) -> Markup {
+fn values(chart: &Chart, series: &[Series]) -> Markup {
     html! {
-        @if let Some(lines) = detail.lines_to_paste() {
-            h3 { "Crawlers that the file does not name" }
-            p.dim { "To shut them out, add these lines." }
-            pre { (lines) }
-        }
+        .scroll tabindex="0" { table.numbers {
+            tr { th { "From" } @for (_, name, _) in series { th.n { (name) } } }
+            @for bar in chart.bars.iter().skip_while(|bar| bar.gap) {
+                tr {
+                    td { (bar.start.strftime("%m-%d %H:%M")) @if !bar.gap && bar.missing_minutes > 0 { span.dim { ", in part" } } }
+                    @if bar.gap { td.dim colspan=(series.len().max(1)) { "not recorded" } }
+                    @else { @for (.., value) in series { td.n { (grouped(value(bar))) } } }
+                }
+            }
+        } }
     }
+}
+
+/// A round number that has a round half.
+fn axis_top(peak: u64) -> u64 {
+    let unit = 10_u64.pow(peak.max(1).ilog10());
+    [2, 4, 6, 8, 10].map(|times| times * unit).into_iter().find(|top| *top >= peak).unwrap_or(peak)
 }

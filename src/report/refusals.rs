@@ -1,15 +1,21 @@
-//! One refusal, and how to lift it.
+//! Single refusals and bans: why they came about, how to lift them, and how the page lists them.
 
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
+use maud::{Markup, html};
 use serde::Serialize;
 
+use super::markup::{View, minute, with_code};
 use super::rule_place::{PastRule, RuleFinder, RulePlace};
 use crate::client::Class;
 use crate::policy::{Ban, Reason};
 use crate::stats::RefusalRecord;
+use crate::text::{counted, grouped};
+
+const LATEST_IN_VIEW: usize = 6;
 
 #[derive(Serialize)]
 pub struct RefusalReport {
@@ -114,4 +120,80 @@ fn explain_line(record: &RefusalRecord, place: &RulePlace) -> (String, String) {
     };
     let cause = format!("Line {line} of robots.txt{source}, `{rule}`, applies to it as {}.", class.with_article());
     (cause, format!("{first}, or add its address to `exempt.addresses`."))
+}
+
+pub fn search_form(view: &View) -> Markup {
+    html! {
+        form role="search" {
+            @if let Some(site) = &view.site { input type="hidden" name="site" value=(site); }
+            input type="search" name="q" value=[&view.query] aria-label="Find a refusal" placeholder="Address, name, User-Agent or path";
+            button { "Find refusals" }
+        }
+    }
+}
+
+pub fn found_refusal(refusal: &RefusalReport, view: &View) -> Markup {
+    html! { article.refusal { p { (heading(refusal, true)) } (explanation(refusal, Some(view))) } }
+}
+
+/// One for each client, so that a noisy one does not fill the list.
+pub fn latest_refusals(refusals: &[RefusalReport], view: Option<&View>) -> Markup {
+    let mut seen = HashSet::default();
+    let latest = refusals.iter().filter(|refusal| seen.insert(&refusal.client));
+    let latest: Vec<_> = latest.collect();
+    html! {
+        h3 { "Latest refusals " small.dim { "one for each client" } }
+        @if latest.is_empty() { p.dim { "None." } }
+        @for refusal in latest.iter().take(LATEST_IN_VIEW) {
+            details.refusal { summary { (heading(refusal, false)) } (explanation(refusal, view)) }
+        }
+        @if latest.len() > LATEST_IN_VIEW {
+            p.dim { "More clients were refused." @if view.is_some() { " The search finds them." } }
+        }
+    }
+}
+
+fn heading(refusal: &RefusalReport, names_the_site: bool) -> Markup {
+    html! {
+        b.no { (refusal.status) } " " b { (refusal.client) } " "
+        @if !refusal.applied { span.badge { "only observed" } " " }
+        @if refusal.impostor { span.badge.bad { "impostor" } " " }
+        span.dim.whole { (refusal.time.strftime("%Y-%m-%d %H:%M:%S")) " UTC" }
+        @if names_the_site { span.dim { " on " (refusal.site) } }
+        br; code { (refusal.path) }
+    }
+}
+
+fn explanation(refusal: &RefusalReport, view: Option<&View>) -> Markup {
+    html! {
+        dl {
+            @if let Some(address) = refusal.address.map(|address| address.to_string()) {
+                dt { "Address" }
+                dd { @if let Some(view) = view { a href=(view.searching(&address).link()) { (address) } } @else { (address) } }
+            }
+            @if !refusal.host.is_empty() { dt { "Host" } dd { (refusal.host) } }
+            dt { "Header" } dd { code { (refusal.user_agent) } }
+            dt { "Reason" } dd { code { (refusal.place.reason.as_str()) } ". " (with_code(&refusal.cause)) }
+            @if view.is_some() { dt { "To lift it" } dd { (with_code(&refusal.remedy)) } }
+        }
+    }
+}
+
+/// `listed` are the first of `count`.
+pub fn bans(listed: &[Ban], count: usize) -> Markup {
+    html! {
+        @if let Some(first) = listed.first() {
+            h3 { (counted(count as u64, "ban")) " " small.dim { "on " (first.site) } }
+            @for ban in listed {
+                p.refusal {
+                    code { (ban.network) } " " (ban.cause.as_str()) @if ban.observed { ", not applied" }
+                    " " span.dim.whole { "until " (minute(ban.until)) }
+                    @if let Some(evidence) = ban.evidence() { br; span.dim { "Earned by " code { (evidence) } } }
+                }
+            }
+            @if count > listed.len() {
+                p.dim { "These are " (listed.len()) " of " (grouped(count as u64)) ". " code { "robotgate bans list" } " shows all." }
+            }
+        }
+    }
 }
