@@ -2,9 +2,11 @@
 
 use std::net::IpAddr;
 use std::num::NonZeroU8;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -303,4 +305,14 @@ fn time_or_age(text: &str) -> Result<Timestamp, &'static str> {
     let age = || Timestamp::now().checked_sub(parse_duration(text)?).ok();
     let time = text.parse().ok().or_else(in_utc).or_else(age);
     time.ok_or("write a date as 2026-01-05, a time as 2026-01-05T02:00, or an age as 12h or 7d")
+}
+
+/// Man pages and shell completions, from the definitions of the commands.
+pub fn generate(folder: &Path) -> anyhow::Result<ExitCode> {
+    std::fs::create_dir_all(folder)?;
+    clap_mangen::generate_to(Cli::command(), folder)?;
+    for shell in [Shell::Bash, Shell::Fish, Shell::Zsh] {
+        clap_complete::generate_to(shell, &mut Cli::command(), "robotgate", folder)?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -5,17 +5,14 @@ mod bans;
 mod check;
 mod check_limits;
 mod clients;
-mod demo;
 mod dispatch;
-mod environment;
 mod explain;
 mod explanation;
-mod generate;
 mod health;
 mod offline;
 mod output;
-mod own_listener;
 mod replay;
+mod replay_run;
 mod run;
 
 pub use dispatch::main;

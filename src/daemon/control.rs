@@ -11,8 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::saved_state::SavedState;
-use super::saving::STATE_PATIENCE;
+use super::saving::{STATE_PATIENCE, SavedState};
 use crate::config::Config;
 use crate::handlers::{App, BanCommand, ControlAnswer, ControlRequest, run_ban_command};
 use crate::net::{OpenSocket, Sockets};

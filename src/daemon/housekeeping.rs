@@ -1,11 +1,10 @@
 //! Work that comes round by the clock, on threads of its own.
 
-use std::io;
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
-use super::saved_state::SavedState;
+use super::saving::SavedState;
 use crate::handlers::App;
 use crate::runtime::now;
 

@@ -1,21 +1,21 @@
-//! The running service: it follows reloads and signals until it is stopped or replaced.
+//! The running service: it follows reloads and signals until it is stopped or replaced, and then lets its connections end.
 
 use std::io;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use sd_notify::NotifyState;
 use tokio::runtime::{Handle, Runtime};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::watch;
+use tokio::time::sleep;
 
 use super::control::ControlSocket;
-use super::drain;
 use super::listeners::Listeners;
-use super::saved_state::SavedState;
-use super::saving::Saving;
+use super::saving::{SavedState, Saving};
 use super::systemd::{Watchdog, notify};
 use super::upgrade::{Offer, Successor};
 use crate::acme::Manager;
@@ -23,6 +23,14 @@ use crate::config::Address;
 use crate::handlers::App;
 use crate::net::Acceptor;
 use crate::reload::Reloader;
+
+/// In a stop, a connection that was just accepted gets this long to send its request.
+const LAST_CALL: Duration = Duration::from_millis(500);
+
+/// WebSockets and event streams never end by themselves, and their clients reconnect.
+const STREAM_GRACE: Duration = Duration::from_secs(2);
+
+const DRAIN_CHECK_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct Server {
     pub(super) background: Runtime,
@@ -80,7 +88,7 @@ impl Service {
             tracing::info!("stopping; open connections: {}", app.counts.connections.load(Relaxed));
             // A second signal cuts the drain short.
             tokio::select! {
-                () = drain::for_a_stop(&app, &self.shutdown) => {}
+                () = drain_for_a_stop(&app, &self.shutdown) => {}
                 () = self.signals.stop.recv() => {}
             }
         }
@@ -146,7 +154,7 @@ impl Service {
         let open = app.counts.connections.load(Relaxed);
         tracing::info!("process {} has taken over; this one finishes its open connections: {open}", successor.id());
         tokio::select! {
-            () = drain::for_an_upgrade(app, &self.shutdown, successor) => false,
+            () = drain_for_an_upgrade(app, &self.shutdown, successor) => false,
             () = self.signals.stop.recv() => true,
         }
     }
@@ -172,6 +180,42 @@ impl StopSignals {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
+        }
+    }
+}
+
+async fn drain_for_a_stop(app: &App, shutdown: &watch::Sender<bool>) {
+    app.draining.store(true, Relaxed);
+    app.is_stopping.store(true, Relaxed);
+    app.gate.waiting_room.close();
+    let start = Instant::now();
+    loop {
+        sleep(DRAIN_CHECK_INTERVAL).await;
+        let open = app.counts.connections.load(Relaxed);
+        let only_streams = start.elapsed() > STREAM_GRACE && open <= app.streaming.load(Relaxed);
+        if open == 0 || only_streams || start.elapsed() > app.limits.drain_timeout.0 {
+            return;
+        }
+        if start.elapsed() > LAST_CALL && !*shutdown.borrow() {
+            shutdown.send_replace(true);
+        }
+    }
+}
+
+/// Closes nothing by itself, since a client may be just sending on a connection that looks idle. Each connection is
+/// told with its next response that it is the last.
+async fn drain_for_an_upgrade(app: &Arc<App>, shutdown: &watch::Sender<bool>, successor: &mut Successor) {
+    app.draining.store(true, Relaxed);
+    let start = Instant::now();
+    loop {
+        sleep(10 * DRAIN_CHECK_INTERVAL).await;
+        let open = app.counts.connections.load(Relaxed);
+        if open == 0 || start.elapsed() > app.limits.upgrade_timeout.0 {
+            break;
+        }
+        // By now, busy connections have had their last request here.
+        if start.elapsed() > LAST_CALL && !shutdown.send_replace(true) {
+            successor.send_changes(app).await;
         }
     }
 }

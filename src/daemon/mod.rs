@@ -1,12 +1,9 @@
 //! The running service: its start, its signals, its housekeeping and its stop.
 
 mod control;
-mod descriptors;
-mod drain;
 mod housekeeping;
 mod lifecycle;
 mod listeners;
-mod saved_state;
 mod saving;
 mod start;
 mod systemd;

@@ -1,16 +1,23 @@
-//! The saves before an upgrade and at the end. They wait for work that goes on, but not for a stalled disk or pipe.
+//! Saves what must outlive the process.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use sd_notify::NotifyState;
 use tokio::time::{sleep, timeout};
 
-use super::saved_state::SavedState;
 use super::systemd::notify;
+use crate::config::Config;
+use crate::gate::Gate;
 use crate::handlers::App;
 use crate::reload::Reloader;
 use crate::runtime::on_own_thread;
+use crate::state::{BanFile, KeyFile, StateDir};
 
 /// For the bans, the keys and the last good copies, in the state directory and in the shared store.
 pub(super) const STATE_PATIENCE: Duration = Duration::from_secs(5);
@@ -26,6 +33,41 @@ const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
+/// What the gate keeps in the state directory: its bans and its signing keys.
+pub struct SavedState {
+    files: Option<Mutex<(BanFile, KeyFile)>>,
+    is_paused: AtomicBool,
+}
+
+impl SavedState {
+    /// Gives the gate what was saved.
+    pub fn open(config: &Config, gate: &Gate) -> Self {
+        let files = StateDir::of(config).map(|dir| {
+            let ((ban_file, bans), (key_file, secrets)) = (BanFile::open(&dir), KeyFile::open(&dir));
+            gate.bans.restore(bans);
+            gate.keys.adopt(&secrets);
+            Mutex::new((ban_file, key_file))
+        });
+        gate.keys.rotate(Timestamp::now());
+        Self { files, is_paused: AtomicBool::new(false) }
+    }
+
+    /// Once a new process has these files, this one must not replace them with what it knows.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.is_paused.store(is_paused, Relaxed);
+    }
+
+    /// Fails if the bans cannot be saved. Each file also logs its own failure.
+    pub fn save_changes(&self, gate: &Gate) -> Result<()> {
+        let Some(files) = self.files.as_ref().filter(|_| !self.is_paused.load(Relaxed)) else { return Ok(()) };
+        let (ban_file, key_file) = &mut *files.lock();
+        let saved = ban_file.save_if_changed(gate.bans.revision(), || gate.bans.all());
+        key_file.save_if_changed(gate.keys.revision(), || gate.keys.secrets());
+        saved
+    }
+}
+
+/// The saves before an upgrade and at the end. They wait for work that goes on, but not for a stalled disk or pipe.
 pub(super) struct Saving<'a> {
     pub app: &'a Arc<App>,
     pub saved_state: &'a Arc<SavedState>,

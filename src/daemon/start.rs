@@ -10,11 +10,10 @@ use sd_notify::NotifyState;
 use tokio::sync::{Semaphore, watch};
 
 use super::control::ControlSocket;
-use super::descriptors::DescriptorBudget;
 use super::housekeeping;
 use super::lifecycle::{Server, Service, Signals};
 use super::listeners::{Listeners, Wanted, bind};
-use super::saved_state::SavedState;
+use super::saving::SavedState;
 use super::systemd::notify;
 use super::upgrade::Predecessor;
 use crate::config::{AdditionSource, Config, Location};
@@ -34,6 +33,12 @@ const START_PATIENCE: Duration = Duration::from_secs(1);
 
 /// Longer than one download may take. The old process serves meanwhile.
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(15);
+
+/// For files, listeners, the admin address and the store.
+const SPARE: usize = 128;
+
+/// Idle connections to origins that one worker keeps, where descriptors are plenty.
+const MAX_IDLE_PER_WORKER: usize = 1024;
 
 impl Server {
     /// Returns once every listener accepts.
@@ -168,4 +173,42 @@ fn start_store(app: &Arc<App>, patience: Duration) -> Result<()> {
     })?;
     _ = first_try.recv_timeout(patience);
     Ok(())
+}
+
+/// Shares out the process's file descriptors, so that no kind of use can leave none for the others.
+#[derive(Debug, PartialEq, Eq)]
+struct DescriptorBudget {
+    /// Client connections. Each has a second descriptor set aside, for one request at the origin.
+    connections: usize,
+    /// Further requests at origins, which only HTTP/2 connections make.
+    extra_streams: usize,
+    idle_per_worker: usize,
+}
+
+impl DescriptorBudget {
+    fn new(descriptors: usize, wanted_connections: usize, workers: usize) -> Self {
+        let usable = descriptors - SPARE.min(descriptors / 4);
+        let connections = wanted_connections.min(usable / 20 * 9);
+        let rest = usable - 2 * connections;
+        let idle_per_worker = (rest / 2 / workers).clamp(1, MAX_IDLE_PER_WORKER);
+        // Each stream also costs memory, so the cap on connections bounds these too.
+        let extra_streams = rest.saturating_sub(idle_per_worker * workers).min(wanted_connections.max(100));
+        Self { connections, extra_streams, idle_per_worker }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn all_uses_together_leave_descriptors_to_spare() {
+        for (descriptors, workers) in [(256, 1), (256, 8), (1024, 4), (20_000, 64), (65_536, 2)] {
+            let budget = DescriptorBudget::new(descriptors, 8192, workers);
+            let used = 2 * budget.connections + budget.extra_streams + workers * budget.idle_per_worker;
+            assert!(used + 64 <= descriptors && budget.extra_streams > 0, "{descriptors}: {budget:?}");
+        }
+        let plenty = DescriptorBudget { connections: 8192, extra_streams: 8192, idle_per_worker: 1024 };
+        assert_eq!(DescriptorBudget::new(65_536, 8192, 2), plenty);
+    }
 }

@@ -1,7 +1,8 @@
 //! What a file or URL holds now, and the last good thing made from it.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use jiff::Timestamp;

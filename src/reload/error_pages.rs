@@ -1,6 +1,6 @@
 //! Tells a robots.txt from an error page that stands in its place.
 
-use super::rules_cache::{is_sitemap, lines_not_understood};
+use super::rules_versions::{is_sitemap, lines_not_understood};
 use crate::policy::Rules;
 use crate::robots::Robots;
 

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
+use jiff::Timestamp;
 use ring::digest::SHA256;
 
-use super::additions::{AddedLists, Composer};
 use super::inputs::Inputs;
-use super::rules_cache::Fingerprint;
+use super::lists::AddedLists;
 use super::rules_loader::{Host, RulesLoader};
+use super::rules_versions::{Fingerprint, History, RulesVersion};
 use crate::client::Registry;
-use crate::config::{Problem, SiteConfig};
+use crate::config::{AdditionSource, Problem, SiteConfig};
+use crate::diagnostic::{Code, Mistake};
+use crate::policy::{Addition, AdditionReview, Rules, compose};
 use crate::site::{HostHealth, MissingRules, RobotsBudgets, Site, SiteRules, policy_of};
 use crate::stats::LineHits;
 use crate::upstream::Origin;
@@ -129,5 +133,101 @@ impl OtherHost {
             missing_rules: self.rules.missing_rules(),
             rules_confirmed: self.rules.own.confirmed,
         })
+    }
+}
+
+/// One host's robots.txt with its site's additions, over time.
+#[derive(Default)]
+pub struct Composer {
+    /// What `current` was made from.
+    inputs: Option<(Arc<Rules>, AddedLists)>,
+    current: Option<RulesVersion>,
+    history: History,
+    is_published: bool,
+    pub changed: Option<Timestamp>,
+    pub warnings: Vec<(Code, Mistake)>,
+}
+
+impl Composer {
+    /// Says whether anything has changed. `settings_changed` is for the site's file and the registry.
+    pub fn refresh(
+        &mut self,
+        config: &SiteConfig,
+        own: &RulesLoader,
+        lists: &AddedLists,
+        settings_changed: bool,
+        registry: &Registry,
+        inputs: &mut Inputs,
+    ) -> bool {
+        if config.robots_add.is_empty() {
+            return std::mem::take(self).current.is_some();
+        }
+        let (now, case) = (Timestamp::now(), config.case());
+        let expired = self.history.expire(now);
+        // Without the site's own lines, the served file would free crawlers from them.
+        let is_published = !config.withholds_robots() && (own.current().is_some() || own.has_no_file(config));
+        let empty = inputs.rules_cache.compile(Bytes::new(), case, registry);
+        let own_rules = own.current().unwrap_or_else(|| Arc::clone(&empty.rules));
+        let is_same = |(rules, earlier): &(Arc<Rules>, AddedLists)| Arc::ptr_eq(rules, &own_rules) && earlier == lists;
+        if !settings_changed && is_published == self.is_published && self.inputs.as_ref().is_some_and(is_same) {
+            return expired;
+        }
+
+        let composed = self.compose(config, &own_rules, lists, registry, inputs);
+        if self.current.as_ref().is_none_or(|current| current.rules.bytes != composed.rules.bytes) {
+            self.changed = Some(now);
+        }
+        if !self.is_published {
+            // Until now, for all that is known, crawlers were given the site's own file.
+            self.history = own.history().clone();
+            self.current = Some(inputs.rules_cache.compile(own_rules.bytes.clone(), case, registry));
+        }
+        self.history.record(self.current.replace(composed.clone()), &composed, now);
+        self.history.cap(|| empty);
+        if settings_changed {
+            self.history.recompile(|rules| {
+                inputs.rules_cache.compile_with_sources(rules.bytes.clone(), rules.sources.clone(), case, registry)
+            });
+        }
+        (self.inputs, self.is_published) = (Some((own_rules, lists.clone())), is_published);
+        true
+    }
+
+    pub fn site_rules(&self, own: &RulesLoader) -> SiteRules {
+        let Some((composed, (own_rules, _))) = self.current.as_ref().zip(self.inputs.as_ref()) else {
+            return SiteRules { current: own.current(), earlier: own.earlier(), own: None, is_complete: true };
+        };
+        SiteRules {
+            current: Some(Arc::clone(&composed.rules)),
+            earlier: self.history.rules(),
+            own: Some(Arc::clone(own_rules)),
+            is_complete: self.is_published,
+        }
+    }
+
+    fn compose(
+        &mut self,
+        config: &SiteConfig,
+        own: &Rules,
+        lists: &AddedLists,
+        registry: &Registry,
+        inputs: &mut Inputs,
+    ) -> RulesVersion {
+        let presets: Vec<_> = config.robots_add.iter().filter_map(AdditionSource::preset).collect();
+        let additions = config.robots_add.iter().zip(lists).filter_map(|(source, text)| match source {
+            AdditionSource::Preset(preset) => Some(Addition::preset(*preset, &presets, registry)),
+            AdditionSource::List(location) => {
+                Some(Addition { label: location.public_label(), text: text.as_deref()?.clone() })
+            }
+        });
+        let (additions, except) = (&additions.collect::<Vec<_>>(), &config.robots_add_except);
+        let composition = compose(own, additions, except, registry);
+        self.warnings = composition.warnings();
+        let (text, sources) = (composition.text.into(), composition.sources);
+        let version = inputs.rules_cache.compile_with_sources(text, sources, config.case(), registry);
+        let wildcard = &config.wildcard.0;
+        self.warnings
+            .extend(AdditionReview { own, composed: &version.rules, additions, except, wildcard, registry }.warnings());
+        version
     }
 }

@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 use super::content::Content;
 use super::files::Files;
 use super::remote::{Poll, Remote};
-use super::rules_cache::RulesCache;
+use super::rules_versions::RulesCache;
 use crate::state::{AcmeDir, SavedCopies, StateDir};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

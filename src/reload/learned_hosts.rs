@@ -10,8 +10,8 @@ use foldhash::{HashMap, HashSet};
 
 use super::host_rules::{FirstHost, OtherHost};
 use super::inputs::Inputs;
-use super::rules_cache::Fingerprint;
 use super::rules_loader::Host;
+use super::rules_versions::Fingerprint;
 use super::site_loader::SiteLoader;
 use crate::client::Registry;
 use crate::policy::CACHE_LIFE;

@@ -1,27 +1,147 @@
-//! Files and URLs that several sites may share, each read once. A URL's last good copy outlives a restart.
+//! The lists that sites share: addresses, added rules and keys.
+//!
+//! Each file or URL is read once, however many sites name it. A URL's last good copy outlives a restart.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use jiff::Timestamp;
 
+use super::address_lists::{parse_deny_list, parse_list};
 use super::content::LastGood;
-use super::inputs::Inputs;
+use super::error_pages::is_other_text;
+use super::inputs::{Inputs, Purpose};
 use super::remote::{Poll, Remote};
-use crate::config::{Location, Problem};
+use crate::client::{AddressSet, Registry};
+use crate::config::{AdditionSource, AddressSource, Config, Location, Problem, SiteConfig, VerifyConfig};
 use crate::diagnostic::{Code, Mistake, Severity};
+use crate::robots::{Case, Robots};
 use crate::site::{ListHealth, Unloaded};
 use crate::state::SavedCopies;
+use crate::verify::{KeySet, MAX_KEY_SET_BYTES, SignatureAgent, directory_of};
 
-pub struct ListKind<T> {
-    pub parse: fn(&[u8], &Location) -> Result<T, Mistake>,
-    pub code: Code,
-    pub max_bytes: u64,
-    pub holds_keys: bool,
+/// Of proxies or of a crawler.
+const TRUSTED_ADDRESSES: ListKind<AddressSet> =
+    ListKind { parse: |bytes, _| parse_list(bytes), code: Code::AddressList, max_bytes: 16 << 20, holds_keys: false };
+
+const DENIED_ADDRESSES: ListKind<AddressSet> = ListKind { parse: parse_deny_list, ..TRUSTED_ADDRESSES };
+
+const ADDED_RULES: ListKind<Bytes> =
+    ListKind { parse: check_added_rules, code: Code::NotRobotsTxt, max_bytes: 2 << 20, holds_keys: false };
+
+const KEYS: ListKind<KeySet> = ListKind {
+    parse: |bytes, _| KeySet::parse(bytes),
+    code: Code::Keys,
+    max_bytes: MAX_KEY_SET_BYTES,
+    holds_keys: true,
+};
+
+#[derive(Default)]
+pub struct SharedLists {
+    addresses: Lists<AddressSet>,
+    rules: Lists<Bytes>,
+    keys: Lists<KeySet>,
 }
 
-pub struct Lists<T>(BTreeMap<String, List<T>>);
+/// The last good content of the lists that one site names.
+#[derive(Default)]
+pub struct SiteLists {
+    /// One that has never been read denies nobody.
+    pub denied: Vec<Arc<AddressSet>>,
+    pub added: AddedLists,
+}
+
+/// The last good text of each item of `robots_add`. A preset, and a list that has never been read, have none.
+pub type AddedLists = Vec<Option<Arc<Bytes>>>;
+
+impl SharedLists {
+    pub fn of_site(&mut self, site: &SiteConfig, timing: &VerifyConfig, inputs: &mut Inputs) -> SiteLists {
+        let denied = site.deny.addresses.iter().filter_map(|source| match source {
+            AddressSource::List(location) => self.addresses.get(location, &DENIED_ADDRESSES, timing.refresh.0, inputs),
+            AddressSource::Network(_) => None,
+        });
+        let denied = denied.map(|(set, _)| set).collect();
+        let every = site.poll.unwrap_or(timing.refresh).0;
+        let added = site.robots_add.iter().map(|source| match source {
+            AdditionSource::List(location) => {
+                self.rules.get(location, &ADDED_RULES, every, inputs).map(|(text, _)| text)
+            }
+            AdditionSource::Preset(_) => None,
+        });
+        SiteLists { denied, added: added.collect() }
+    }
+
+    /// Also says whether every list of them has been read.
+    pub fn trusted_proxies(&mut self, config: &Config, inputs: &mut Inputs) -> (AddressSet, bool) {
+        let sets = config.trusted_proxies.iter().map(|trusted| match trusted {
+            AddressSource::Network(network) => Some(Arc::new(AddressSet::from_iter([*network]))),
+            AddressSource::List(location) => {
+                self.addresses.get(location, &TRUSTED_ADDRESSES, config.verify.refresh.0, inputs).map(|(set, _)| set)
+            }
+        });
+        let sets: Vec<_> = sets.collect();
+        (AddressSet::union(sets.iter().flatten().map(|set| &**set)), sets.iter().all(Option::is_some))
+    }
+
+    /// `None` for a list that is missing, or too old to judge anyone by.
+    pub fn crawler_addresses(
+        &mut self,
+        location: &Location,
+        timing: &VerifyConfig,
+        inputs: &mut Inputs,
+    ) -> Option<Arc<AddressSet>> {
+        let (set, seen) = self.addresses.get(location, &TRUSTED_ADDRESSES, timing.refresh.0, inputs)?;
+        (Timestamp::now().duration_since(seen).unsigned_abs() < timing.stale_after.0).then_some(set)
+    }
+
+    pub fn signature_agents(
+        &mut self,
+        registry: &Registry,
+        timing: &VerifyConfig,
+        inputs: &mut Inputs,
+    ) -> Vec<SignatureAgent> {
+        // A log has no signatures.
+        if !timing.signatures || inputs.purpose == Purpose::Replay {
+            return Vec::new();
+        }
+        let is_in_use = |place: &usize| registry.entries().iter().any(|entry| entry.verifier == Some(*place));
+        let agents = (0..registry.verifiers().len()).filter(is_in_use).filter_map(|place| {
+            let verifier = &registry.verifiers()[place];
+            let directory = directory_of(verifier.signature_agent.as_deref()?)?;
+            let location = verifier.keys.as_deref().unwrap_or(directory.as_str()).parse().ok()?;
+            let is_wanted = inputs.purpose != Purpose::Check || matches!(location, Location::File(_));
+            let keys = is_wanted.then(|| self.keys.get(&location, &KEYS, timing.refresh.0, inputs)).flatten();
+            Some(SignatureAgent { verifier: place, directory, keys: keys.map(|(keys, _)| keys) })
+        });
+        agents.collect()
+    }
+
+    /// Stops following the lists that a pass did not ask for, and reports on the rest.
+    pub fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
+        [self.addresses.end_pass(problems), self.rules.end_pass(problems), self.keys.end_pass(problems)].concat()
+    }
+
+    pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
+        self.addresses.unloaded().chain(self.rules.unloaded()).chain(self.keys.unloaded())
+    }
+
+    pub fn poll_now(&self) {
+        self.addresses.poll_now();
+        self.rules.poll_now();
+        self.keys.poll_now();
+    }
+}
+
+struct ListKind<T> {
+    parse: fn(&[u8], &Location) -> Result<T, Mistake>,
+    code: Code,
+    max_bytes: u64,
+    holds_keys: bool,
+}
+
+struct Lists<T>(BTreeMap<String, List<T>>);
 
 struct List<T> {
     remote: Option<Remote>,
@@ -39,7 +159,7 @@ impl<T> Default for Lists<T> {
 
 impl<T> Lists<T> {
     /// The last good content of a list, and when its source was last seen to hold that.
-    pub fn get(
+    fn get(
         &mut self,
         location: &Location,
         kind: &ListKind<T>,
@@ -91,7 +211,7 @@ impl<T> Lists<T> {
     }
 
     /// Stops following the lists that a pass did not ask for, and reports on the rest.
-    pub fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
+    fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
         self.0.retain(|_, list| {
             let Some(every) = list.wanted_every.take() else { return false };
             list.remote.iter().for_each(|remote| remote.set_interval(every));
@@ -110,7 +230,7 @@ impl<T> Lists<T> {
         health.collect()
     }
 
-    pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
+    fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
         self.0.iter().filter(|(_, list)| list.content.value.is_none()).map(|(name, list)| Unloaded {
             name: name.clone(),
             is_file: list.remote.is_none(),
@@ -118,7 +238,22 @@ impl<T> Lists<T> {
         })
     }
 
-    pub fn poll_now(&self) {
+    fn poll_now(&self) {
         self.0.values().filter_map(|list| list.remote.as_ref()).for_each(Remote::poll_now);
     }
+}
+
+/// An operator may empty a file. An empty answer from a URL is a fault of its server.
+fn check_added_rules(bytes: &[u8], location: &Location) -> Result<Bytes, Mistake> {
+    let robots = Robots::parse(bytes, Case::Sensitive);
+    if robots.is_html() {
+        return Err(Mistake::new("this is an HTML page, not a robots.txt", "name the list's raw text"));
+    }
+    let has_groups = robots.groups().next().is_some();
+    let may_be_empty = matches!(location, Location::File(_)) && robots.lines().len() == 0;
+    if is_other_text(&robots) || !has_groups && !may_be_empty {
+        let remedy = "an addition is written like a robots.txt, with `User-agent` and `Disallow` lines";
+        return Err(Mistake::new("it has no group of rules", remedy));
+    }
+    Ok(Bytes::copy_from_slice(bytes))
 }

@@ -1,17 +1,18 @@
 //! Polls a URL, or a site's origin, in the background.
 
-use std::sync::Arc;
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode, header};
+use rustix::process::{Resource, getrlimit};
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{Semaphore, watch};
 use url::Url;
 
 use super::content::{Content, too_large};
-use super::download_queue::run_queued;
 use crate::config::{HostPattern, Problem, SiteConfig};
 use crate::diagnostic::{Code, Mistake};
 use crate::runtime::Task;
@@ -25,6 +26,12 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 
 /// Validators go by the second and can miss a change, so every so many polls do without them.
 const UNCONDITIONAL_EVERY: u32 = 10;
+
+/// Keeps a thousand sites from asking their one server all at once.
+const MAX_STARTING: usize = 32;
+
+/// A download that takes longer goes on, but lets the next one start.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 pub type Wake = Arc<dyn Fn() + Send + Sync>;
 
@@ -182,5 +189,66 @@ fn fetch_mistake(error: &anyhow::Error) -> Mistake {
     match error.downcast_ref::<Mistake>() {
         Some(Mistake { cause, remedy }) => Mistake::new(format!("cannot be fetched: {cause}"), remedy),
         None => Mistake::without_remedy(format!("cannot be fetched: {}", error.root_cause())),
+    }
+}
+
+static QUEUE: LazyLock<DownloadQueue> = LazyLock::new(|| DownloadQueue::new(max_downloads()));
+
+/// Decides when a download may start, so that servers that hang cannot hold up those that answer.
+struct DownloadQueue {
+    starting: Semaphore,
+    /// Each holds a descriptor.
+    under_way: Semaphore,
+    /// Sources whose last download failed get only half of the descriptors.
+    retrying: Semaphore,
+}
+
+/// An eighth of the process's descriptors.
+pub fn max_downloads() -> usize {
+    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).clamp(32, 2048) as usize
+}
+
+async fn run_queued<T>(is_retry: bool, download: impl Future<Output = T>) -> T {
+    QUEUE.run(is_retry, download).await
+}
+
+impl DownloadQueue {
+    fn new(most: usize) -> Self {
+        Self {
+            starting: Semaphore::new(MAX_STARTING),
+            under_way: Semaphore::new(most),
+            retrying: Semaphore::new(most / 2),
+        }
+    }
+
+    async fn run<T>(&self, is_retry: bool, download: impl Future<Output = T>) -> T {
+        let _retrying = if is_retry { Some(self.retrying.acquire().await) } else { None };
+        let _under_way = self.under_way.acquire().await;
+        let starting = self.starting.acquire().await;
+        let mut download = pin!(download);
+        if let Ok(outcome) = tokio::time::timeout(HEAD_START, &mut download).await {
+            return outcome;
+        }
+        drop(starting);
+        download.await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+    use std::sync::Arc;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn downloads_that_never_end_leave_a_turn_for_the_next() {
+        let queue = Arc::new(DownloadQueue::new(200));
+        for is_retry in [false; 50].into_iter().chain([true; 500]) {
+            let queue = Arc::clone(&queue);
+            tokio::spawn(async move { queue.run(is_retry, pending::<()>()).await });
+        }
+        let last = tokio::spawn(async move { queue.run(false, async {}).await });
+        tokio::time::timeout(Duration::from_secs(30), last).await.expect("it never got a turn").unwrap();
     }
 }

@@ -9,10 +9,9 @@ use url::Url;
 
 use super::content::LastGood;
 use super::error_pages;
-use super::history::History;
 use super::inputs::{Inputs, Purpose};
 use super::remote::{Poll, Remote};
-use super::rules_cache::{Fingerprint, RulesVersion};
+use super::rules_versions::{Fingerprint, History, RulesVersion};
 use crate::client::Registry;
 use crate::config::{Location, Problem, SiteConfig, Upstream};
 use crate::diagnostic::{Code, Mistake, Severity};

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use rustls::pki_types::CertificateDer;
 
-use super::additions::AddedLists;
-use super::certificates::CertificateLoader;
 use super::content::LastGood;
 use super::host_rules::{FirstHost, HostRules, OtherHost, Settings};
 use super::inputs::{Inputs, Purpose};
-use super::pages::PageLoader;
+use super::lists::{AddedLists, SiteLists};
 use super::rules_loader::Host;
-use super::shared_lists::SiteLists;
+use super::site_files::{CertificateLoader, PageLoader};
 use crate::client::Registry;
 use crate::config::{
     Document, HostPattern, Location, MAX_CONFIG_BYTES, Problem, SiteConfig, SiteDefaults, salvage_hosts,

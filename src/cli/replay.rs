@@ -1,20 +1,22 @@
-//! From the command's flags to its output.
+//! `robotgate replay`: from its flags to the logs that it opens and the report that it writes.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::fs::File;
+use std::io::{ErrorKind, IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
 use jiff::Timestamp;
+use rustix::process::{Resource, getrlimit};
 
-use super::files::{check_may_be_overwritten, open_logs};
-use super::run::Run;
-use crate::access_log::read_all;
-use crate::cli::args::Replay;
-use crate::cli::offline::Offline;
-use crate::cli::output::{say, say_json};
+use super::args::Replay;
+use super::offline::Offline;
+use super::output::{say, say_json};
+use super::replay_run::Run;
+use crate::access_log::{LogFile, LogFormat, Reopening, read_all};
 use crate::client::Registry;
 use crate::config::{Config, Location, Problem, SiteConfig};
 use crate::diagnostic::{Code, Severity};
@@ -22,7 +24,7 @@ use crate::policy::lint;
 use crate::reload::{Purpose, Setup};
 use crate::report::{Report, replay_page, replay_summary, replay_text};
 use crate::site::Site;
-use crate::text::grouped;
+use crate::text::{grouped, printable};
 
 const MAX_FAULTS_NAMED: usize = 10;
 
@@ -130,4 +132,53 @@ fn propose<'a>(today: &'a Offline, path: &Path) -> Result<(&'a Arc<Site>, Offlin
         ..SiteConfig::clone(&site.config)
     };
     Ok((site, Offline::ready(Setup::Flags(Box::new((config, proposed))), Purpose::Replay)?))
+}
+
+fn open_logs(paths: &[PathBuf], format: Option<&LogFormat>, progress: &ProgressBar) -> Result<Vec<LogFile>> {
+    let standard_input = || {
+        ensure!(!std::io::stdin().is_terminal(), "name a log, or pipe one in");
+        progress.set_style(ProgressStyle::with_template("{spinner} {bytes} read")?);
+        LogFile::new("standard input", progress.wrap_read(std::io::stdin()), format)
+    };
+    if paths.is_empty() {
+        return Ok(vec![standard_input()?]);
+    }
+    let most_open = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2;
+    let log = |(path, place): (&PathBuf, u64)| {
+        if path == Path::new("-") {
+            return standard_input();
+        }
+        let name = printable(path.as_os_str().as_encoded_bytes(), 1024);
+        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
+        let metadata = file.metadata()?;
+        progress.inc_length(metadata.len());
+        if place >= most_open && metadata.is_file() {
+            return LogFile::new(&name, progress.wrap_read(Reopening::new(path, &metadata)), format);
+        }
+        LogFile::new(&name, progress.wrap_read(file), format)
+    };
+    paths.iter().zip(0..).map(log).collect()
+}
+
+/// In `--html access.log*`, the shell makes the first log the report's name.
+fn check_may_be_overwritten(path: &Path) -> Result<()> {
+    let mut start = Vec::new();
+    let read = match std::fs::metadata(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        // Such as /dev/stdout.
+        Ok(metadata) if !metadata.is_file() => return Ok(()),
+        _ => File::open(path).and_then(|file| file.take(512).read_to_end(&mut start)),
+    };
+    read.with_context(|| format!("cannot write {}", path.display()))?;
+    let start = String::from_utf8_lossy(&start);
+    let is_a_report = start.starts_with("<!DOCTYPE html>") && start.contains("<title>robotgate replay</title>");
+    // `mktemp` leaves an empty file for us, but a log is also empty when it has just been rotated.
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let was_made_for_us = start.is_empty() && (name.ends_with(".html") || name.starts_with("tmp"));
+    ensure!(
+        is_a_report || was_made_for_us,
+        "{} exists and is not a report, so it is left as it is; name the report first, as in --html report.html access.log",
+        path.display()
+    );
+    Ok(())
 }

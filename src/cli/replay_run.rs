@@ -1,22 +1,32 @@
-//! Judges each request of the logs, and makes the report.
+//! Judges each request of the logs at the time that the log gives, and makes the report.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use foldhash::HashMap;
 use jiff::Timestamp;
 
-use super::changes::Changes;
-use super::clock::LogClock;
+use super::offline::Offline;
 use crate::access_log::LogRecord;
-use crate::cli::offline::Offline;
-use crate::client::client_address;
+use crate::client::{Class, client_address};
 use crate::gate::{SiteDecision, Via};
-use crate::message::{Request, normal_host, split_target};
-use crate::report::{Proposed, Replayed, Report, ReportInput};
+use crate::message::{Request, normal_host, recorded_url, split_target};
+use crate::policy::Decision;
+use crate::report::{Change, Proposed, Replayed, Report, ReportInput};
 use crate::site::{Site, Snapshot};
 use crate::stats::{Cost, Timeline};
 use crate::text::counted;
+use crate::time::{Micros, Monotonic, SECOND, Time};
+
+/// A step back this long is another file's start, as from `zcat *.gz`, not a slow request.
+const NEW_START: Micros = Micros::from_seconds(600);
+
+/// Lets every budget recover between two such files.
+const RECOVERY: Micros = Micros::from_seconds(2 * 86_400);
+
+/// Changes for further names are added up under one.
+const MAX_CHANGES: usize = 1000;
 
 pub struct Run<'a> {
     today: &'a Offline,
@@ -148,4 +158,69 @@ fn report_of(offline: &Offline, (from, to): (Timestamp, Timestamp), timelines: &
     let costs = report.sites.iter_mut().map(|site| &mut site.cost).chain([&mut report.cost]);
     costs.for_each(|cost| cost.avoidable.requests += std::mem::take(&mut cost.saved).requests);
     report
+}
+
+/// Makes a clock for budgets out of the times in a log.
+struct LogClock {
+    /// The first and the last time that it has been given.
+    span: Option<(Timestamp, Timestamp)>,
+    /// The times have been coarse or out of order.
+    is_doubtful: bool,
+    /// The furthest that budgets have got, and how far they are ahead of the log's clock.
+    latest: Monotonic,
+    shift: Micros,
+}
+
+impl LogClock {
+    fn new() -> Self {
+        Self { span: None, is_doubtful: false, latest: Monotonic(Micros(i64::MIN / 2)), shift: Micros::ZERO }
+    }
+
+    fn time_of(&mut self, record: &LogRecord<&[u8]>) -> Time {
+        let (first, last) = self.span.get_or_insert((record.time, record.time));
+        (*first, *last) = (record.time.min(*first), record.time.max(*last));
+        let mut monotonic = Time::from(record.time).monotonic + self.shift;
+        self.is_doubtful |= record.coarse || monotonic < self.latest;
+        if monotonic < self.latest - NEW_START && self.shift < Micros(i64::MAX / 4) {
+            self.shift = self.shift + (self.latest + RECOVERY - monotonic);
+            monotonic = self.latest + RECOVERY;
+        }
+        self.latest = self.latest.max(monotonic);
+        Time { wall: record.time, monotonic, error: if record.coarse { SECOND } else { Micros(1) } }
+    }
+}
+
+/// A client, its class, and its status under each file.
+type ChangeKey = (String, Class, Option<u16>, Option<u16>);
+
+/// The requests that a proposed robots.txt would treat differently.
+#[derive(Default)]
+struct Changes(HashMap<ChangeKey, (u64, String)>);
+
+impl Changes {
+    fn compare(&mut self, request: &Request, today: &Decision, proposed: &Decision) {
+        let status = |decision: &Decision| decision.verdict.refusal().map(|refusal| refusal.reason.status());
+        if status(today) == status(proposed) {
+            return;
+        }
+        let class = today.identity.class;
+        let name = proposed
+            .crawler()
+            .or(today.crawler())
+            .map_or_else(|| format!("({})", class.plural()), |crawler| crawler.name.into());
+        let mut key = (name, class, status(today), status(proposed));
+        if self.0.len() >= MAX_CHANGES && !self.0.contains_key(&key) {
+            key.0 = format!("(more {})", class.plural());
+        }
+        self.0.entry(key).or_insert_with(|| (0, recorded_url(request.target, 120).into_owned())).0 += 1;
+    }
+
+    /// The largest first.
+    fn into_sorted(self) -> Vec<Change> {
+        let change =
+            |((client, class, from, to), (requests, sample))| Change { client, class, from, to, requests, sample };
+        let mut changes: Vec<Change> = self.0.into_iter().map(change).collect();
+        changes.sort_by_cached_key(|change| (Reverse(change.requests), change.client.clone(), change.from, change.to));
+        changes
+    }
 }
