@@ -1,18 +1,23 @@
-//! One CA, and our account there.
+//! One CA: our account there, and the requests to it.
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use instant_acme::{Account, CertificateIdentifier, Error, Key};
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{HeaderMap, Request};
+use http_body_util::{BodyExt, Limited};
+use instant_acme::{Account, BodyWrapper, BytesResponse, CertificateIdentifier, Error, HttpClient, Key};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 
-use super::http::Http;
 use crate::config::{AcmeConfig, Document};
 use crate::runtime::on_own_thread;
 use crate::state::AcmeDir;
@@ -25,13 +30,16 @@ const MAX_CONVERSATIONS: usize = 16;
 /// Threads that wait for the disk at once.
 const MAX_DISK_THREADS: usize = 8;
 
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_RESPONSE_BYTES: usize = 1 << 20;
+
 pub struct Authority {
     pub config: AcmeConfig,
     dir: Arc<AcmeDir>,
     disk_threads: Arc<Semaphore>,
     pub conversations: Semaphore,
     /// Held while the account's key is made, so that all sites get the same account.
-    key_lock: Mutex<()>,
+    key_lock: tokio::sync::Mutex<()>,
 }
 
 impl Authority {
@@ -41,7 +49,7 @@ impl Authority {
             dir: Arc::new(dir),
             disk_threads: Arc::new(Semaphore::new(MAX_DISK_THREADS)),
             conversations: Semaphore::new(MAX_CONVERSATIONS),
-            key_lock: Mutex::default(),
+            key_lock: tokio::sync::Mutex::default(),
         }
     }
 
@@ -117,4 +125,53 @@ pub fn identifier_of(certificate: &Certificate) -> Option<CertificateIdentifier<
 /// Of the one kind that every CA and every browser takes.
 pub fn new_key() -> Result<KeyPair> {
     Ok(KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?)
+}
+
+/// The ACME library's requests, through our own client: with a private CA, timeouts, and `Retry-After`.
+#[derive(Clone)]
+pub struct Http {
+    client: reqwest::Client,
+    /// From the last response that was an error. The library drops it.
+    retry_after: Arc<Mutex<Option<Timestamp>>>,
+}
+
+impl Http {
+    pub fn new(client: reqwest::ClientBuilder) -> reqwest::Result<Self> {
+        Ok(Self { client: client.timeout(REQUEST_TIMEOUT).build()?, retry_after: Arc::default() })
+    }
+
+    pub fn retry_after(&self) -> Option<Timestamp> {
+        *self.retry_after.lock()
+    }
+
+    async fn send(self, request: Request<BodyWrapper<Bytes>>) -> reqwest::Result<BytesResponse> {
+        let (head, body) = request.into_parts();
+        let Ok(body) = body.collect().await;
+        let request =
+            self.client.request(head.method, head.uri.to_string()).headers(head.headers).body(body.to_bytes());
+        let response = request.send().await?;
+        if !response.status().is_success() {
+            *self.retry_after.lock() = retry_after(response.headers());
+        }
+        Ok(http::Response::from(response).map(|body| Limited::new(body, MAX_RESPONSE_BYTES)).into())
+    }
+}
+
+impl HttpClient for Http {
+    fn request(
+        &self,
+        request: Request<BodyWrapper<Bytes>>,
+    ) -> Pin<Box<dyn Future<Output = Result<BytesResponse, Error>> + Send>> {
+        let sent = self.clone().send(request);
+        Box::pin(async { sent.await.map_err(|error| Error::Other(error.into())) })
+    }
+}
+
+/// In seconds, or as a date.
+fn retry_after(headers: &HeaderMap) -> Option<Timestamp> {
+    let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
+    match text.parse() {
+        Ok(seconds) => Timestamp::now().checked_add(Duration::from_secs(seconds)).ok(),
+        Err(_) => httpdate::parse_http_date(text).ok()?.try_into().ok(),
+    }
 }

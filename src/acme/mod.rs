@@ -3,11 +3,8 @@
 //! It only writes files to the state directory. `reload` then loads them as it does any certificate.
 
 mod authority;
-mod failure;
-mod http;
-mod manager;
 mod order;
 mod renewal;
 mod schedule;
 
-pub use manager::Manager;
+pub use renewal::Manager;

@@ -1,4 +1,4 @@
-//! One order, from the names to the chain of certificates.
+//! One order, from the names to the chain of certificates, or to the reason why none came.
 
 use std::time::Duration;
 
@@ -9,9 +9,13 @@ use instant_acme::{
 };
 use rcgen::{CertificateParams, DistinguishedName, KeyPair};
 
+use crate::diagnostic::Mistake;
 use crate::store::{AcmeState, OfferedToken};
+use crate::text::printable;
 
 const POLLING: RetryPolicy = RetryPolicy::new().backoff(1.5).timeout(Duration::from_secs(120));
+
+const MAX_CAUSE_BYTES: usize = 600;
 
 /// Gives the chain as PEM.
 pub async fn obtain(
@@ -73,4 +77,44 @@ async fn report_failed_challenge(order: &mut Order) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Why no certificate came, and what the operator can do about it.
+pub fn describe(error: &anyhow::Error) -> String {
+    let (cause, remedy) = match error.downcast_ref() {
+        Some(Error::Api(problem)) => {
+            let kind = problem.r#type.as_deref().and_then(|kind| kind.rsplit(':').next()).unwrap_or_default();
+            (format!("the CA says: {}", problem.detail.as_deref().unwrap_or(kind)), remedy_for(kind))
+        }
+        Some(Error::Other(_)) => (
+            format!("the CA cannot be reached: {}", error.root_cause()),
+            "check the network, and `directory` and `ca` under [acme]",
+        ),
+        Some(Error::Json(_)) => {
+            ("the CA's answer is not ACME".into(), "check `directory` under [acme], or wait if the CA has an outage")
+        }
+        _ => (format!("{error:#}"), ""),
+    };
+    Mistake::new(printable(cause.as_bytes(), MAX_CAUSE_BYTES), remedy).to_string()
+}
+
+/// By the types of RFC 8555 section 6.7.
+fn remedy_for(kind: &str) -> &'static str {
+    match kind {
+        "dns" => "give each of the site's hosts an A or AAAA record for this server",
+        "connection" => {
+            "open port 80 to the internet, and have a proxy listener on it, for IPv6 too if there is an AAAA record"
+        }
+        "unauthorized" | "incorrectResponse" => {
+            "another server has answered; have each host, and /.well-known/acme-challenge/ on port 80, lead to this robotgate"
+        }
+        "caa" => "allow this CA in the domain's CAA record",
+        "rateLimited" => "robotgate waits for as long as the CA asks",
+        "rejectedIdentifier" | "unsupportedIdentifier" | "malformed" => {
+            "check that each of the site's hosts is a public name"
+        }
+        "invalidContact" | "unsupportedContact" => "correct `email` under [acme]",
+        "externalAccountRequired" => "choose a CA that needs no external account",
+        _ => "",
+    }
 }

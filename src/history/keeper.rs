@@ -5,7 +5,8 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,20 +14,21 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
-use super::database::{Capacity, used_bytes};
-use super::refusals::{self, FoundRefusals};
-use super::search::Search;
-use super::storage::Storage;
-use super::tiers::{self, Window};
-use super::{counts, cuts, secrets};
+use super::refusals::{self, FoundRefusals, Search};
+use super::storage::{Capacity, Storage, used_bytes};
+use super::tiers::{self, DAY, HOUR, MINUTE, Window};
+use super::{counts, secrets};
 use crate::state::StateDir;
-use crate::stats::{Activity, Chart, Measure, SiteStats};
+use crate::stats::{Activity, Chart, Measure, NameKind, SiteStats};
 
 /// Clients and refusals in one transaction, unless one site has more.
 const BATCH_ROWS: usize = 1000;
 
 /// After an upgrade, the last save may have to wait for the new process.
 const LAST_SAVE_ATTEMPTS: usize = 5;
+
+/// The refusals' text may take one part in so many. Only very long paths and names reach that.
+const REFUSALS_SHARE: i64 = 8;
 
 pub struct History {
     state: Mutex<State>,
@@ -181,7 +183,7 @@ impl History {
     fn make_room(&self, now: Timestamp) -> Result<()> {
         let capacity = self.lock().storage.capacity();
         let mut most = capacity.bytes / 16 * 15;
-        for cut in cuts::IN_ORDER {
+        for cut in CUTS_IN_ORDER {
             let storage = &mut self.lock().storage;
             if storage.run(|database| used_bytes(database))? <= most {
                 break;
@@ -284,5 +286,59 @@ impl State {
             self.storage.checkpoint()?;
         }
         Ok(Some(time))
+    }
+}
+
+/// What a full database gives up, and in which order.
+///
+/// What clients can grow goes first, where there is most of it. A day's totals go last, and no traffic can bring that
+/// about: they take the same room however many requests they count.
+#[derive(Clone, Copy)]
+enum Cut {
+    /// Keeps so many of the heaviest unlisted names for each site in each step, in the tiers up to this step.
+    UnlistedNames(i64, i64),
+    /// Keeps so many of the heaviest names of each kind for each site in each step.
+    Names(i64),
+    /// Keeps the refusals within their share of the bytes.
+    Refusals,
+    /// Keeps a tier for so many seconds.
+    Tier(i64, i64),
+}
+
+const CUTS_IN_ORDER: &[Cut] = &[
+    Cut::UnlistedNames(100, HOUR),
+    Cut::UnlistedNames(25, HOUR),
+    Cut::UnlistedNames(100, DAY),
+    Cut::Refusals,
+    Cut::UnlistedNames(25, DAY),
+    Cut::UnlistedNames(5, HOUR),
+    Cut::Names(100),
+    Cut::Tier(HOUR, 4 * DAY),
+    Cut::Tier(MINUTE, HOUR),
+    Cut::Tier(HOUR, DAY),
+    Cut::Tier(MINUTE, 0),
+    Cut::Tier(HOUR, 0),
+    Cut::UnlistedNames(5, DAY),
+    Cut::Names(50),
+    Cut::Names(25),
+    Cut::Names(10),
+    Cut::Names(5),
+    Cut::Names(2),
+    Cut::Names(0),
+    Cut::Tier(DAY, 24 * DAY),
+    Cut::Tier(DAY, 16 * DAY),
+    Cut::Tier(DAY, 8 * DAY),
+    Cut::Tier(DAY, 4 * DAY),
+    Cut::Tier(DAY, DAY),
+];
+
+impl Cut {
+    fn apply(self, database: &Connection, now: i64, capacity: Capacity) -> Result<()> {
+        match self {
+            Self::UnlistedNames(most, up_to) => counts::shorten_lists(database, most, up_to, Some(NameKind::Unlisted)),
+            Self::Names(most) => counts::shorten_lists(database, most, DAY, None),
+            Self::Refusals => refusals::keep_within(database, capacity.bytes / REFUSALS_SHARE),
+            Self::Tier(step, kept_for) => tiers::keep_latest(database, now, step, kept_for),
+        }
     }
 }

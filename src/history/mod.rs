@@ -4,11 +4,8 @@
 //! crash loses a few seconds at most.
 
 mod counts;
-mod cuts;
-mod database;
 mod keeper;
 mod refusals;
-mod search;
 mod secrets;
 mod storage;
 #[cfg(test)]
@@ -16,4 +13,4 @@ mod tests;
 mod tiers;
 
 pub use keeper::History;
-pub use search::Search;
+pub use refusals::Search;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::database::Capacity;
+use super::storage::Capacity;
 use super::{History, Search};
 use crate::client::{Registry, Verification};
 use crate::config::Config;

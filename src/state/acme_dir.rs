@@ -6,9 +6,11 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::file::{FORMAT, read_if_present, write_privately};
+use super::dir::{FORMAT, StateDir, read_if_present, write_privately};
+use crate::config::AcmeConfig;
+use crate::text::sha256;
 
-pub struct AcmeDir(pub(super) PathBuf);
+pub struct AcmeDir(PathBuf);
 
 /// Saved, so that a service that restarts every second does not order every second.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -31,6 +33,14 @@ struct AttemptsFile<'a> {
     format: u32,
     #[serde(flatten)]
     attempts: &'a Attempts,
+}
+
+impl StateDir {
+    pub fn acme(&self, config: &AcmeConfig) -> AcmeDir {
+        let url = &config.directory.0;
+        let name = format!("{}-{}", url.host_str().unwrap_or_default(), &sha256(url.as_str().as_bytes())[..8]);
+        AcmeDir(self.acme_authorities().join(name))
+    }
 }
 
 impl AcmeDir {

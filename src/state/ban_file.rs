@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::dir::StateDir;
-use super::file::{FORMAT, check_format, read_if_present, write_atomically};
+use super::dir::{FORMAT, StateDir, check_format, read_if_present, write_atomically};
 use crate::policy::Ban;
 
 #[derive(Serialize, Deserialize)]

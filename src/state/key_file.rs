@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::dir::StateDir;
-use super::file::{FORMAT, check_format, read_if_present, write_privately};
+use super::dir::{FORMAT, StateDir, check_format, read_if_present, write_privately};
 
 #[derive(Serialize, Deserialize)]
 struct Contents {

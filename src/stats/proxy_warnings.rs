@@ -1,6 +1,7 @@
 //! Notices traffic that shows a mistake in a proxy, a CDN or a front end before robotgate.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use enum_map::{Enum, EnumMap};
 use jiff::{SignedDuration, Timestamp};

@@ -1,6 +1,7 @@
 //! Counts that belong to no site.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use enum_map::{Enum, EnumMap};
 use strum::IntoStaticStr;

@@ -1,7 +1,8 @@
 //! One site's counts since the start. Metrics read them, and the history and a replay's report take them as activity.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use enum_map::{Enum, EnumMap};
@@ -11,17 +12,12 @@ use strum::IntoStaticStr;
 
 use super::activity::{Activity, Totals};
 use super::browser_evidence::BrowserEvidence;
-use super::client_stats::{ClientStats, LastJudged};
-use super::clients::Clients;
+use super::clients::{ClientStats, Clients, LastJudged};
+use super::counters::{Cost, Latencies, Outcomes, Usage, Waits};
 use super::counts::Counts;
-use super::latency::Latencies;
-use super::limits::StatsLimits;
 use super::origin_health::OriginHealth;
-use super::outcomes::Outcomes;
 use super::proxy_warnings::ProxyWarnings;
 use super::refusals::RecentRefusals;
-use super::usage::{Cost, Usage};
-use super::waits::Waits;
 use crate::client::{Class, SignatureResult, Verification};
 use crate::message::Request;
 use crate::policy::{Cause, Decision, Reason};
@@ -214,4 +210,17 @@ impl SiteStats {
         self.proxy_warnings.take_new_sample();
         self.clients.forget_absent(now);
     }
+}
+
+/// How much detail is kept of what clients can grow.
+#[derive(Clone, Copy)]
+pub struct StatsLimits {
+    pub unlisted: usize,
+    /// Visitors that the estimate of robots among browsers follows at once.
+    pub visitors: usize,
+}
+
+impl StatsLimits {
+    pub const LIVE: Self = Self { unlisted: 200, visitors: 4096 };
+    pub const REPLAY: Self = Self { unlisted: 1000, visitors: 1 << 18 };
 }

@@ -1,0 +1,199 @@
+//! The counters that every worker adds to without a lock: outcomes, costs, waits and latencies.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use enum_map::EnumMap;
+
+use super::counts::{Counts, Measure};
+use crate::policy::{Decision, Reason};
+use crate::time::Micros;
+
+/// In seconds.
+const BOUNDS: [f64; 11] = [0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
+
+/// Requests, counted by what became of them.
+#[derive(Default)]
+pub struct Outcomes {
+    passed: AtomicU64,
+    refused: EnumMap<Reason, AtomicU64>,
+    /// Refusals that observe mode let pass.
+    observed: EnumMap<Reason, AtomicU64>,
+}
+
+impl Outcomes {
+    pub(super) fn count(&self, decision: &Decision) {
+        let count = match decision.verdict.refusal() {
+            None => &self.passed,
+            Some(refusal) if decision.applied => &self.refused[refusal.reason],
+            Some(refusal) => &self.observed[refusal.reason],
+        };
+        count.fetch_add(1, Relaxed);
+    }
+
+    pub fn passed(&self) -> u64 {
+        self.passed.load(Relaxed)
+    }
+
+    /// For each reason, the refusals that were applied (`true`) and those only observed (`false`).
+    pub fn refusals(&self) -> impl Iterator<Item = (Reason, bool, u64)> {
+        self.refused.iter().flat_map(|(reason, refused)| {
+            [(reason, true, refused.load(Relaxed)), (reason, false, self.observed[reason].load(Relaxed))]
+        })
+    }
+
+    pub(super) fn is_zero(&self) -> bool {
+        self.passed() == 0 && self.refusals().all(|(.., count)| count == 0)
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        counts[Measure::Requests] = self.passed();
+        for (reason, applied, count) in self.refusals() {
+            counts[Measure::Requests] += count;
+            let (all, observed) = match (reason, reason.status()) {
+                (Reason::BrowserCheck, _) => {
+                    counts[Measure::Checked] += if applied { count } else { 0 };
+                    continue;
+                }
+                (_, 403) => (Measure::Forbidden, Measure::ObservedForbidden),
+                (_, 429) => (Measure::TooFast, Measure::ObservedTooFast),
+                _ => (Measure::Closed, Measure::ObservedClosed),
+            };
+            counts[all] += count;
+            counts[observed] += if applied { 0 } else { count };
+            counts[Measure::Shed] += if reason == Reason::Busy { count } else { 0 };
+        }
+        counts
+    }
+}
+
+/// The cost of one request.
+#[derive(Clone, Copy)]
+pub struct Cost {
+    pub bytes: u64,
+    /// `None` for an answer of robotgate's own.
+    pub origin_time: Option<Duration>,
+    /// Enforce mode would have refused the request.
+    pub is_avoidable: bool,
+}
+
+/// What requests have cost, in bytes and in the origin's time.
+#[derive(Default)]
+pub struct Usage {
+    own_bytes: AtomicU64,
+    origin_requests: AtomicU64,
+    origin_bytes: AtomicU64,
+    origin_micros: AtomicU64,
+    avoidable_bytes: AtomicU64,
+    avoidable_micros: AtomicU64,
+}
+
+impl Usage {
+    pub(super) fn add(&self, cost: Cost) {
+        let Some(time) = cost.origin_time else { return add(&self.own_bytes, cost.bytes) };
+        let micros = Micros::from(time).0.unsigned_abs();
+        add(&self.origin_requests, 1);
+        add(&self.origin_bytes, cost.bytes);
+        add(&self.origin_micros, micros);
+        if cost.is_avoidable {
+            add(&self.avoidable_bytes, cost.bytes);
+            add(&self.avoidable_micros, micros);
+        }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.own_bytes.load(Relaxed).saturating_add(self.origin_bytes.load(Relaxed))
+    }
+
+    pub fn origin_seconds(&self) -> f64 {
+        Duration::from_micros(self.origin_micros.load(Relaxed)).as_secs_f64()
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        counts[Measure::Bytes] = self.bytes();
+        counts[Measure::OriginRequests] = self.origin_requests.load(Relaxed);
+        counts[Measure::OriginBytes] = self.origin_bytes.load(Relaxed);
+        counts[Measure::OriginMicros] = self.origin_micros.load(Relaxed);
+        counts[Measure::AvoidableBytes] = self.avoidable_bytes.load(Relaxed);
+        counts[Measure::AvoidableMicros] = self.avoidable_micros.load(Relaxed);
+        counts
+    }
+}
+
+/// Most logs have no times, and even zero is slow to add atomically.
+fn add(sum: &AtomicU64, amount: u64) {
+    if amount > 0 {
+        sum.fetch_add(amount, Relaxed);
+    }
+}
+
+/// Requests that were held for a rate, or queued for the origin.
+#[derive(Default)]
+pub struct Waits {
+    /// Includes the holds that observe mode has skipped.
+    pub held: WaitCount,
+    pub queued: WaitCount,
+    pub slow_robots_cut_off: AtomicU64,
+}
+
+#[derive(Default)]
+pub struct WaitCount {
+    requests: AtomicU64,
+    microseconds: AtomicU64,
+}
+
+impl Waits {
+    pub(super) fn count(&self, decision: &Decision) {
+        if decision.hold > Micros::ZERO {
+            self.held.add(decision.hold);
+        }
+        if let Some(queued) = decision.queued {
+            self.queued.add(queued);
+        }
+    }
+}
+
+impl WaitCount {
+    fn add(&self, wait: Micros) {
+        self.requests.fetch_add(1, Relaxed);
+        self.microseconds.fetch_add(wait.0.unsigned_abs(), Relaxed);
+    }
+
+    pub fn requests(&self) -> u64 {
+        self.requests.load(Relaxed)
+    }
+
+    pub fn seconds(&self) -> f64 {
+        Duration::from_micros(self.microseconds.load(Relaxed)).as_secs_f64()
+    }
+}
+
+/// A histogram of the time until the origin's response header.
+#[derive(Default)]
+pub struct Latencies {
+    buckets: [AtomicU64; BOUNDS.len()],
+    microseconds: AtomicU64,
+}
+
+impl Latencies {
+    pub(super) fn count(&self, latency: Duration) {
+        self.buckets[BOUNDS.partition_point(|bound| *bound < latency.as_secs_f64())].fetch_add(1, Relaxed);
+        self.microseconds.fetch_add(Micros::from(latency).0.unsigned_abs(), Relaxed);
+    }
+
+    /// Each bound, and how many responses took no longer.
+    pub fn cumulative(&self) -> [(f64, u64); BOUNDS.len()] {
+        let mut count = 0;
+        std::array::from_fn(|place| {
+            count += self.buckets[place].load(Relaxed);
+            (BOUNDS[place], count)
+        })
+    }
+
+    pub fn seconds(&self) -> f64 {
+        Duration::from_micros(self.microseconds.load(Relaxed)).as_secs_f64()
+    }
+}
