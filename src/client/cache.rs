@@ -5,8 +5,7 @@ use std::hash::{BuildHasher, Hash};
 use std::ops::Range;
 
 use super::class::Class;
-use super::entry::Entry;
-use super::identity::{Basis, Identity, Serial};
+use super::identity::{Basis, Entry, Identity, Serial};
 
 /// For each thread. A header whose slot is taken replaces what is there.
 const SLOTS: usize = 4096;

@@ -1,4 +1,4 @@
-//! The words in which clients are described.
+//! The words in which clients are described: their class, their purpose, and how far their name is proven.
 
 use std::fmt;
 use std::hash::Hash;
@@ -6,9 +6,10 @@ use std::str::FromStr;
 
 use enum_map::Enum;
 use serde::{Deserialize, Serialize};
-use strum::IntoStaticStr;
+use strum::{Display, EnumString, IntoStaticStr};
 
 use crate::diagnostic::Mistake;
+use crate::robots::ContentUse;
 
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Enum, IntoStaticStr,
@@ -127,6 +128,72 @@ impl Verification {
             Self::Unchecked | Self::Unknown => "unknown",
             Self::Verified => "verified",
             Self::Impostor => "impostor",
+        }
+    }
+}
+
+/// What a crawler does with the pages that it fetches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display, EnumString)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Purpose {
+    Search,
+    AiTraining,
+    /// An index from which an AI product cites pages.
+    AiSearch,
+    /// It fetches a page for an assistant, when a person asks.
+    AiInput,
+    Seo,
+    /// Such as an archive or research. No preset and no signal covers it.
+    Other,
+}
+
+impl Purpose {
+    /// Those that `robots_add` takes.
+    pub const PRESETS: [Self; 4] = [Self::AiTraining, Self::AiSearch, Self::AiInput, Self::Seo];
+
+    /// What a content signal calls it, if anything.
+    pub fn content_use(self) -> Option<ContentUse> {
+        match self {
+            Self::Search | Self::AiSearch => Some(ContentUse::Search),
+            Self::AiTraining => Some(ContentUse::AiTraining),
+            Self::AiInput => Some(ContentUse::AiInput),
+            Self::Seo | Self::Other => None,
+        }
+    }
+}
+
+/// What became of a request's signature.
+///
+/// Only a verified one changes anything. A clock or a proxy can break the others, so they make no impostor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignatureCheck {
+    Verified,
+    Malformed,
+    UnknownAgent,
+    UnknownKey,
+    /// It does not cover the host and the agent, or it covers something that the request lacks.
+    BadCoverage,
+    OutOfDate,
+    Mismatch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Enum, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum SignatureResult {
+    Verified,
+    Invalid,
+    /// Its key is not known here.
+    Unverified,
+}
+
+impl SignatureCheck {
+    pub fn result(self) -> SignatureResult {
+        match self {
+            Self::Verified => SignatureResult::Verified,
+            Self::UnknownAgent | Self::UnknownKey => SignatureResult::Unverified,
+            Self::Malformed | Self::BadCoverage | Self::OutOfDate | Self::Mismatch => SignatureResult::Invalid,
         }
     }
 }

@@ -6,11 +6,9 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::address::AddressSet;
-use super::class::Class;
+use super::class::{Class, Purpose};
 use super::classify::Classifier;
-use super::entry::Entry;
-use super::identity::Identity;
-use super::purpose::Purpose;
+use super::identity::{Entry, Identity};
 use crate::diagnostic::Mistake;
 
 const BUILT_IN: [&str; 2] = [include_str!("networks.toml"), include_str!("clients.toml")];

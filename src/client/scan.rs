@@ -8,9 +8,8 @@ use aho_corasick::nfa::contiguous::NFA;
 use smallvec::SmallVec;
 
 use super::class::Class;
-use super::entry::Entry;
-use super::exceptions;
-use super::hint::{HINT_COUNT, Hint, WORDS};
+use super::hint::{self, HINT_COUNT, Hint, WORDS};
+use super::identity::Entry;
 use super::user_agent::UserAgent;
 
 #[derive(Debug)]
@@ -119,25 +118,25 @@ impl<'a> Evidence<'a> {
         if !earliest || !(header.is_name(&found) || is_service_by_domain) {
             return;
         }
-        if exceptions::is_comparison(header, &found) || exceptions::is_handset_model(header, &found) {
+        if hint::is_comparison(header, &found) || hint::is_handset_model(header, &found) {
             return;
         }
         *slot = Some((entry, found.start));
     }
 
     fn note_word(&mut self, header: UserAgent, hint: Hint, found: Range<usize>) {
-        if self.has(hint) || exceptions::is_false_match(header, hint, &found) {
+        if self.has(hint) || hint::is_false_match(header, hint, &found) {
             return;
         }
         let hint = match hint {
             Hint::Feed | Hint::Errand if header.in_contact(&found) => Hint::ErrandPage,
             Hint::Crawl | Hint::Bot if header.in_contact(&found) => Hint::RobotPage,
-            Hint::Bot if self.handset_bot || exceptions::is_handset_bot(header, &found) => {
+            Hint::Bot if self.handset_bot || hint::is_handset_bot(header, &found) => {
                 self.handset_bot = true;
                 return;
             }
             Hint::Feed | Hint::Crawl | Hint::Errand | Hint::Automation if header.describes_device(&found) => return,
-            Hint::Compatible if exceptions::is_old_browser(header, &found) => Hint::Platform,
+            Hint::Compatible if hint::is_old_browser(header, &found) => Hint::Platform,
             other => other,
         };
         self.words[hint as usize].get_or_insert((found.start as u16, found.end as u16));

@@ -2,10 +2,9 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use super::address::{AddressSet, client_address, parse_network};
-use super::class::Class;
-use super::exceptions::SDK_NAMES;
+use super::class::{Class, Purpose};
+use super::hint::SDK_NAMES;
 use super::names::NameIndex;
-use super::purpose::Purpose;
 use super::registry::{Registry, RegistryFile};
 
 static REGISTRY: LazyLock<Registry> = LazyLock::new(Registry::built_in);

@@ -2,8 +2,7 @@
 
 use bytes::Bytes;
 
-use super::pattern::{Pattern, PatternRef};
-use super::rule::{Hit, Rule};
+use super::rule::{Hit, Pattern, PatternRef, Rule};
 
 const ANCHORED: u32 = 1;
 const ESCAPED_STAR: u32 = 2;

@@ -1,4 +1,4 @@
-//! One robots.txt: its text, its compiled groups, and what the parser noticed.
+//! One robots.txt: its text, its compiled groups, what the parser noticed, and how other parsers read it.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -7,14 +7,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::directive::{Directive, Statement, is_full_url};
-use super::group::Group;
-use super::groups::{Dialect, Groups, NamedGroups};
+use super::groups::{Dialect, Group, Groups, NamedGroups};
 use super::lines::{LineIndex, directive_of, lines_from};
-use super::notice::Notice;
-use super::parse::{self, Parsed, Strictness};
+use super::parse::{self, Notice, Parsed, Strictness, parse};
 use super::path::Case;
-use super::pattern::Pattern;
-use super::rule::{Line, Rule};
+use super::rule::{Line, Pattern, Rule};
 use super::signal::Signal;
 use super::tables::{Tables, release_freed_memory};
 use crate::text;
@@ -24,6 +21,9 @@ pub const MAX_ROBOTS_BYTES: u64 = 16 << 20;
 
 /// The most of one line that is ever quoted.
 const QUOTE_BYTES: usize = 200;
+
+/// RFC 9309 section 2.5: a crawler need not read further.
+pub const CRAWLERS_READ_BYTES: usize = 500 << 10;
 
 #[derive(Debug)]
 pub struct Robots {
@@ -193,4 +193,37 @@ fn decoded(bytes: &Bytes) -> Bytes {
         [0xef, 0xbb, 0xbf, ..] => bytes.slice(3..),
         _ => bytes.clone(),
     }
+}
+
+/// The groups as a crawler sees them that keeps to RFC 9309 and forgives nothing.
+pub fn strict_reading(file: &Bytes) -> Groups {
+    let mut text = &file[..];
+    if file.len() > CRAWLERS_READ_BYTES {
+        // A rule that is cut in two would be a wider rule.
+        text = &file[..memchr::memrchr2(b'\n', b'\r', &file[..CRAWLERS_READ_BYTES]).unwrap_or(0)];
+    }
+    let text = file.slice_ref(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text));
+    let contents = parse(&text, Case::Sensitive, Strictness::Rfc).contents;
+    let (tables, names) = Tables::compile(text, contents);
+    Groups::new(Arc::new(tables), Arc::new(names), Dialect::Rfc)
+}
+
+/// The groups as Google's crawlers see them, or `None` where that makes no difference.
+///
+/// Google cuts a name at its first space, and reads `Allow: /dir/index.html` as allowing `/dir/` too.
+/// Only its own names are cut, since other first words would be found in its crawlers' headers.
+pub fn google_reading(robots: &Robots, is_google_name: impl Fn(&str) -> bool) -> Option<Groups> {
+    let (groups, cut) = (robots.compiled(), |name: &str| google_token(name, &is_google_name).map(str::len));
+    let names = match groups.named_places().any(|place| cut(&groups.name(place)).is_some()) {
+        true => Arc::new(groups.names.shortened(robots.text(), cut)),
+        false if robots.allows_an_index_page => Arc::clone(&groups.names),
+        false => return None,
+    };
+    Some(Groups::new(Arc::clone(&groups.tables), names, Dialect::Google))
+}
+
+/// The crawler that Google takes a longer name for, such as `Googlebot` for `Googlebot Smartphone`.
+pub fn google_token(name: &str, is_google_name: impl Fn(&str) -> bool) -> Option<&str> {
+    let (first_word, _) = name.split_once(' ')?;
+    is_google_name(first_word).then_some(first_word)
 }

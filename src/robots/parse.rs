@@ -1,15 +1,14 @@
-//! Lines to groups. Forgiving: a bad line costs only itself.
+//! Lines to groups, and notices about them. Forgiving: a bad line costs only itself.
 
 use bytes::Bytes;
 
-use super::directive::{Directive, Statement, is_full_url, name_in, second_directive_after_name, trim};
-use super::joined_lines::appended_directive;
+use super::directive::{
+    Directive, Statement, appended_directive, is_full_url, name_in, second_directive_after_name, trim,
+};
 use super::lines::{LineIndex, directive_of, lines_from};
 use super::names::Mention;
-use super::notice::Notice;
 use super::path::Case;
-use super::pattern::Pattern;
-use super::rule::{Line, Rule};
+use super::rule::{Line, Pattern, Rule};
 use super::signal::{MAX_SIGNALS, Signal, Vocabulary};
 use super::tables::{Block, Contents};
 use super::timing::{MAX_TIMING_LINES, TimingLine};
@@ -28,6 +27,22 @@ pub struct Parsed {
     pub notices: Vec<Notice>,
     /// Signals that are before the first group, or past the cap.
     pub skipped_signals: Vec<Line>,
+}
+
+/// What the parser or the linter has to say about a line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub severity: Severity,
+    pub code: Code,
+    pub line: Line,
+    pub message: String,
+    pub help: String,
+}
+
+impl Notice {
+    pub fn warning(code: Code, line: Line, message: impl Into<String>, help: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, code, line, message: message.into(), help: help.into() }
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

@@ -4,7 +4,7 @@
 //! neither meet an exemption, as in `/private?.css`, nor escape a rate.
 
 use super::path::{Case, Target, split_query};
-use super::pattern::Pattern;
+use super::rule::Pattern;
 
 #[derive(Debug, Default)]
 pub struct PathList(Vec<ListedPattern>);

@@ -4,8 +4,7 @@ use enum_map::{Enum, EnumMap};
 use sfv::{Dictionary, ListEntry};
 
 use super::path::Case;
-use super::pattern::Pattern;
-use super::rule::Line;
+use super::rule::{Line, Pattern};
 
 /// For a whole file. It bounds the work of a request.
 pub const MAX_SIGNALS: usize = 1000;

@@ -10,8 +10,7 @@ use foldhash::HashSet;
 use foldhash::fast::FixedState;
 
 use super::compiled::{CompiledRule, PatternStore};
-use super::pattern::PatternRef;
-use super::rule::Hit;
+use super::rule::{Hit, PatternRef};
 
 /// Up to this many starred rules, trying each is quicker than searching for their words.
 const FEW: usize = 12;

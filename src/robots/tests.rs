@@ -5,8 +5,7 @@ use super::path::{Case, Target};
 use super::path_list::PathList;
 use super::rule::{Hit, Line};
 use super::starred::Effort;
-use super::timing::Timing;
-use super::window::{MINUTES_PER_DAY, Window};
+use super::timing::{MINUTES_PER_DAY, Timing, Window};
 use crate::diagnostic::Code;
 
 fn parse(text: &str) -> Robots {

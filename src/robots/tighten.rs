@@ -1,7 +1,7 @@
 //! Joins what several files say to one crawler, so that no later file frees it from an earlier one.
 
 use super::file::Robots;
-use super::group::Group;
+use super::groups::Group;
 use super::matcher::Matcher;
 use super::rule::{Line, Rule};
 use super::signal::Signal;

@@ -1,10 +1,11 @@
 //! A group's Crawl-delay, Request-rate and Visit-time lines. None of them is in RFC 9309.
 
+use std::fmt;
+
 use smallvec::SmallVec;
 
 use super::directive::Directive;
 use super::rule::Line;
-use super::window::Window;
 use crate::time::Micros;
 
 /// Bounds the work of a request and the size of a budget.
@@ -12,6 +13,8 @@ pub const MAX_TIMING_LINES: usize = 64;
 
 /// Keeps every sum of times exact in the shared store's floating point.
 const MAX_PERIOD_SECONDS: f64 = 366.0 * 86_400.0;
+
+pub const MINUTES_PER_DAY: u16 = 24 * 60;
 
 /// `burst` requests at once, then one per `interval`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -196,4 +199,54 @@ fn request_rate(value: &str) -> Option<(u32, f64, Option<Window>)> {
 fn split_run(text: &str, belongs: impl Fn(char) -> bool) -> (&str, &str) {
     let text = text.trim_start();
     text.split_at(text.find(|character| !belongs(character)).unwrap_or(text.len()))
+}
+
+/// A part of each day, as in `Visit-time: 0100-0459`.
+///
+/// Its ends are minutes since midnight. The last minute is inside, and the window may cross midnight.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Window {
+    first: u16,
+    last: u16,
+}
+
+impl Window {
+    pub fn parse(text: &str) -> Option<Self> {
+        let separator = |character: char| character.is_whitespace() || "-\u{2013}\u{2014}".contains(character);
+        let mut times = text.split(separator).filter(|part| !part.is_empty());
+        let (first, last) = (minute_of_day(times.next()?)?, minute_of_day(times.next()?)?);
+        let window = Self { first: first % MINUTES_PER_DAY, last: last.min(MINUTES_PER_DAY - 1) };
+        times.next().is_none().then_some(window)
+    }
+
+    pub fn contains(self, minute: u16) -> bool {
+        (minute + MINUTES_PER_DAY - self.first) % MINUTES_PER_DAY < self.minutes()
+    }
+
+    pub fn minutes(self) -> u16 {
+        (self.last + MINUTES_PER_DAY - self.first) % MINUTES_PER_DAY + 1
+    }
+
+    /// The minute at which it opens, and the first one after it has closed.
+    pub fn edges(self) -> [u16; 2] {
+        [self.first, (self.last + 1) % MINUTES_PER_DAY]
+    }
+}
+
+fn minute_of_day(text: &str) -> Option<u16> {
+    if !text.bytes().all(|byte| byte.is_ascii_digit() || b":.".contains(&byte)) {
+        return None;
+    }
+    let (hours, minutes) = text.split_once([':', '.']).or_else(|| text.split_at_checked(text.len().checked_sub(2)?))?;
+    if hours.len() > 2 || minutes.len() != 2 {
+        return None;
+    }
+    let (hours, minutes): (u16, u16) = (hours.parse().ok()?, minutes.parse().ok()?);
+    Some(hours * 60 + minutes).filter(|total| minutes < 60 && *total <= MINUTES_PER_DAY)
+}
+
+impl fmt::Display for Window {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:02}{:02}-{:02}{:02}", self.first / 60, self.first % 60, self.last / 60, self.last % 60)
+    }
 }
