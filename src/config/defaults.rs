@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use toml::{Table, Value};
 
-use super::document::Document;
-use super::problem::Problem;
+use super::document::{Document, Problem};
 use super::site::SiteConfig;
 use crate::diagnostic::Mistake;
 

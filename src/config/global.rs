@@ -1,6 +1,6 @@
 //! robotgate.toml: what all sites share.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -12,8 +12,7 @@ use serde::Deserialize;
 use super::acme::AcmeConfig;
 use super::defaults::SiteDefaults;
 use super::deserialize::{deserialize_from_text, one_or_many};
-use super::document::Document;
-use super::problem::Problem;
+use super::document::{Document, Problem};
 use super::values::{Address, AddressSource, HostPattern, Span, StoreUrl, parse_address};
 use crate::diagnostic::Mistake;
 
@@ -245,6 +244,23 @@ impl Config {
         self.log.decisions = new.log.decisions;
         fixed.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }
+
+    /// Where the user has named none: the machine's own addresses if a front end on it must be sending the requests,
+    /// and otherwise none.
+    ///
+    /// Where visitors can connect, or bring their own TLS, a local peer may be a plain TCP forwarder, such as
+    /// a container's. That would hand on whatever X-Forwarded-For a visitor wrote.
+    pub fn default_trusted_proxies(&self) -> Vec<AddressSource> {
+        let is_for_proxies = |listen: &Listen| listen.mode == ListenMode::ForwardAuth || listen.proxy_protocol;
+        let has_local_front_end = self.listen.iter().all(|listen| is_local(listen) && !listen.tls)
+            || self.listen.iter().any(|listen| is_local(listen) && is_for_proxies(listen));
+        if !has_local_front_end {
+            return Vec::new();
+        }
+        // A peer on a Unix socket counts as 127.0.0.1.
+        let own: [IpAddr; 2] = [Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()];
+        own.map(|address| AddressSource::Network(address.into())).into()
+    }
 }
 
 impl Default for Config {
@@ -339,5 +355,12 @@ impl FromStr for Resolver {
         parse_address(text, 53)
             .map(Self)
             .ok_or_else(|| Mistake::new(format!("`{text}` is not an address"), "write 127.0.0.53 or [::1]:5353"))
+    }
+}
+
+fn is_local(listen: &Listen) -> bool {
+    match &listen.address {
+        Address::Tcp(socket) => socket.ip().to_canonical().is_loopback(),
+        Address::Unix(_) => true,
     }
 }

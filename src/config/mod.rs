@@ -2,17 +2,13 @@
 
 mod acme;
 mod additions;
-mod browser_check;
 mod defaults;
 mod deserialize;
 mod document;
-mod exempt;
 mod global;
-mod local_proxies;
-mod problem;
-mod rates;
 mod salvage;
 mod site;
+mod site_tables;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -20,12 +16,11 @@ mod values;
 pub use acme::{AcmeConfig, DirectoryUrl, Email, Tls};
 pub use additions::AdditionSource;
 pub use defaults::SiteDefaults;
-pub use document::{Document, MAX_CONFIG_BYTES};
+pub use document::{Document, MAX_CONFIG_BYTES, Problem, SourceLine};
 pub use global::{Config, Decisions, LimitsConfig, Listen, ListenMode, LogLevel, StoreConfig, VerifyConfig};
-pub use problem::{Problem, SourceLine};
-pub use rates::RateConfig;
 pub use salvage::salvage_hosts;
 pub use site::{BanConfig, OriginConfig, Pages, SiteConfig};
+pub use site_tables::RateConfig;
 pub use values::{
     Address, AddressSource, Classes, HostPattern, Location, PathPattern, Span, StoreUrl, Upstream, parse_address,
     parse_duration,

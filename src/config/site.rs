@@ -9,12 +9,9 @@ use serde::Deserialize;
 
 use super::acme::Tls;
 use super::additions::AdditionSource;
-use super::browser_check::BrowserCheckConfig;
 use super::deserialize::one_or_many;
-use super::document::Document;
-use super::exempt::Exempt;
-use super::problem::{Problem, SourceLine};
-use super::rates::{RateConfig, Wait};
+use super::document::{Document, Problem, SourceLine};
+use super::site_tables::{BrowserCheckConfig, Exempt, RateConfig, Wait};
 use super::values::{AddressSource, Classes, Contact, HostPattern, Location, PathPattern, Span, Upstream, Zone};
 use crate::client::Class;
 use crate::diagnostic::Mistake;

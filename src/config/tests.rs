@@ -1,8 +1,7 @@
 use std::path::Path;
 
-use super::document::Document;
+use super::document::{Document, Problem};
 use super::global::Config;
-use super::problem::Problem;
 use super::site::SiteConfig;
 use super::values::{AddressSource, HostPattern, Location, StoreUrl, Upstream};
 
@@ -126,4 +125,29 @@ fn a_mistake_beside_defaults_is_shown_in_its_own_file() {
     {
         assert_eq!(global(text).unwrap_err().place(), format!("/etc/robotgate.toml:{line}"), "{text}");
     }
+}
+
+fn trusted(text: &str) -> usize {
+    global(text).unwrap().trusted_proxies.len()
+}
+
+#[test]
+fn the_machine_is_trusted_only_where_a_front_end_must_be_on_it() {
+    for (listeners, is_trusted) in [
+        ("{ address = '127.0.0.1:8080' }", true),
+        ("{ address = '[::1]:8080' }, { address = 'unix:/run/gate.sock' }", true),
+        ("{ address = '[::]:80' }, { address = '127.0.0.1:8081', mode = 'forward-auth' }", true),
+        ("{ address = '127.0.0.1:8443', tls = true, proxy_protocol = true }", true),
+        ("{ address = '0.0.0.0:8080' }", false),
+        ("{ address = '10.0.0.1:8081', mode = 'forward-auth' }", false),
+        ("{ address = '127.0.0.1:8080' }, { address = '[::]:80' }", false),
+        ("{ address = '127.0.0.1:8080' }, { address = '127.0.0.1:8443', tls = true }", false),
+    ] {
+        assert_eq!(trusted(&format!("listen = [{listeners}]")) > 0, is_trusted, "{listeners}");
+    }
+}
+
+#[test]
+fn a_list_that_is_set_stays_as_it_is() {
+    assert_eq!(["", "trusted_proxies = []", "trusted_proxies = '10.0.0.1'"].map(trusted), [2, 0, 1]);
 }

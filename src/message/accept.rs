@@ -1,8 +1,7 @@
 //! What a client asks for in `Accept`, and the form in which it wants a refusal: RFC 9110 section 12.5.1.
 
-use super::edits::list_items;
-use super::headers::Headers;
-use super::names::ACCEPT;
+use super::headers::names::ACCEPT;
+use super::headers::{Headers, list_items};
 use super::request::Request;
 
 /// Feeds, calendars, and what fediverse servers fetch from each other.

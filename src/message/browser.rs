@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
-use super::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
+use super::head::{RequestUrl, normal_host, split_url};
+use super::headers::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use super::request::{Request, Scheme};
-use super::url::{RequestUrl, normal_host, split_url};
 
 const FETCH_DEST: &str = "sec-fetch-dest";
 const FETCH_SITE: &str = "sec-fetch-site";

@@ -2,10 +2,8 @@
 
 use memchr::memmem;
 
-use super::cookies::cookies;
-use super::edits::HeaderEdits;
-use super::headers::Headers;
-use super::names::{COOKIE, REFERER};
+use super::headers::names::{COOKIE, REFERER};
+use super::headers::{HeaderEdits, Headers, cookies};
 use crate::text::sha256;
 
 pub const PASS_COOKIE: &str = "robotgate";

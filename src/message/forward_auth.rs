@@ -3,12 +3,10 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
-use super::forwarding::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO};
-use super::head::RequestHead;
+use super::head::{RequestHead, RequestUrl, normal_host, split_target};
 use super::headers::has_prefix;
-use super::names::HOST;
+use super::headers::names::{FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST};
 use super::request::Scheme;
-use super::url::{RequestUrl, normal_host, split_target};
 use crate::client::{AddressSet, Forwarded, client_address};
 
 const FORWARDED_URI: &str = "x-forwarded-uri";

@@ -6,17 +6,11 @@ use std::net::{IpAddr, Ipv4Addr};
 use http::{HeaderName, Version};
 
 use super::check_marks::{hide_check_marks, split_ticket};
-use super::edits::{HeaderEdits, joined, list_items};
-use super::framing::Framing;
-use super::headers::{Headers, has_prefix, is_one_of};
-use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
+use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST};
+use super::headers::{HeaderEdits, Headers, has_prefix, is_one_of, joined, list_items};
+use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
 use super::loop_detection::{FINDING_NAMES, LoopMark};
-use super::names::{COOKIE, HOST};
 use crate::client::{Class, Verification, parse_forwarded_entry};
-
-pub const FORWARDED_FOR: &str = "x-forwarded-for";
-pub const FORWARDED_PROTO: &str = "x-forwarded-proto";
-pub const FORWARDED_HOST: &str = "x-forwarded-host";
 
 /// Headers from which origins take the client's address.
 const ADDRESS_HEADERS: [&str; 5] =

@@ -1,7 +1,31 @@
-//! A message's header lines, borrowed from wherever a transport has them.
+//! A message's header lines, borrowed from wherever a transport has them, and the changes to make to them.
 
-use http::HeaderMap;
+use std::borrow::Cow;
+
+use http::{HeaderMap, HeaderName};
 pub use httparse::Header as HeaderLine;
+use smallvec::SmallVec;
+
+/// The header names that the rules look for. As plain text, they are compared without a call.
+pub mod names {
+    pub const ACCEPT: &str = "accept";
+    pub const ACCEPT_ENCODING: &str = "accept-encoding";
+    pub const ACCEPT_LANGUAGE: &str = "accept-language";
+    pub const CONNECTION: &str = "connection";
+    pub const CONTENT_LENGTH: &str = "content-length";
+    pub const CONTENT_TYPE: &str = "content-type";
+    pub const COOKIE: &str = "cookie";
+    pub const EXPECT: &str = "expect";
+    pub const FORWARDED_FOR: &str = "x-forwarded-for";
+    pub const FORWARDED_HOST: &str = "x-forwarded-host";
+    pub const FORWARDED_PROTO: &str = "x-forwarded-proto";
+    pub const HOST: &str = "host";
+    pub const ORIGIN: &str = "origin";
+    pub const REFERER: &str = "referer";
+    pub const TRANSFER_ENCODING: &str = "transfer-encoding";
+    pub const UPGRADE: &str = "upgrade";
+    pub const USER_AGENT: &str = "user-agent";
+}
 
 /// Names may be in any case. A message has so few lines that looking through them is quicker than building a map.
 #[derive(Clone, Copy, Debug)]
@@ -43,4 +67,55 @@ pub fn is_one_of(names: &[&str], name: &str) -> bool {
 
 pub(super) fn has_prefix(name: &str, prefix: &str) -> bool {
     name.as_bytes().get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+}
+
+/// A transport removes first and sets second, and adds nothing of its own.
+#[derive(Debug, Default)]
+pub struct HeaderEdits<'a> {
+    pub removed: SmallVec<[HeaderName; 2]>,
+    /// Each replaces all lines of its name. The name is spelt as it is to be sent.
+    pub replaced: Vec<(Cow<'static, str>, Cow<'a, [u8]>)>,
+}
+
+impl<'a> HeaderEdits<'a> {
+    pub fn remove(&mut self, name: &str) {
+        self.removed.extend(HeaderName::try_from(name));
+    }
+
+    /// It also replaces what an earlier call has set. The value must be made of header values and of our own text, since it is sent as it is.
+    pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Cow<'a, [u8]>>) {
+        let name = name.into();
+        self.replaced.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(&name));
+        self.replaced.push((name, value.into()));
+    }
+
+    /// Whether the message's own lines of this name are left out.
+    pub fn drops(&self, name: &str) -> bool {
+        self.removed.iter().any(|removed| name.eq_ignore_ascii_case(removed.as_str()))
+            || self.replaced.iter().any(|(replaced, _)| name.eq_ignore_ascii_case(replaced))
+    }
+}
+
+/// The items of a header that holds a list, over all of its lines.
+pub fn list_items<'a>(lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    let items = lines.flat_map(|line| line.split(|byte| *byte == b','));
+    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+/// One line made of several.
+pub fn joined<'a>(mut lines: impl Iterator<Item = &'a [u8]>, separator: &[u8]) -> Cow<'a, [u8]> {
+    let mut joined = Cow::Borrowed(lines.next().unwrap_or_default());
+    for line in lines {
+        joined.to_mut().extend(separator.iter().chain(line));
+    }
+    joined
+}
+
+/// The names and values of a request's cookies, as bytes: one cookie that is not UTF-8 must not hide the others on its line.
+pub fn cookies(headers: Headers<'_>) -> impl Iterator<Item = (&[u8], &[u8])> {
+    let pairs = headers.get_all(names::COOKIE).flat_map(|line| line.split(|byte| *byte == b';'));
+    pairs.filter_map(|pair| {
+        let equals = memchr::memchr(b'=', pair)?;
+        Some((pair[..equals].trim_ascii(), pair[equals + 1..].trim_ascii()))
+    })
 }

@@ -6,9 +6,8 @@ use std::hash::{BuildHasher, RandomState};
 
 use jiff::Timestamp;
 
-use super::edits::{HeaderEdits, joined, list_items};
-use super::headers::Headers;
-use super::names::USER_AGENT;
+use super::headers::names::USER_AGENT;
+use super::headers::{HeaderEdits, Headers, joined, list_items};
 
 const CDN_LOOP: &str = "cdn-loop";
 

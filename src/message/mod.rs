@@ -3,17 +3,13 @@
 mod accept;
 mod browser;
 mod check_marks;
-mod cookies;
-mod edits;
 mod forward_auth;
 mod forwarding;
-mod framing;
 mod head;
 mod headers;
 mod hop_by_hop;
 pub mod http1;
 mod loop_detection;
-pub mod names;
 mod request;
 mod response;
 mod secret_words;
@@ -22,25 +18,20 @@ mod secrets_in_text;
 mod signature;
 #[cfg(test)]
 mod tests;
-mod url;
 
 pub use accept::RefusalFormat;
 pub use browser::{RequestKind, claims_a_major_browser};
 pub use check_marks::{
     PASS_COOKIE, SECURE_PASS_COOKIE, cookie_digest, has_further_cookies, passes, split_ticket, with_ticket,
 };
-pub use cookies::cookies;
-pub use edits::{HeaderEdits, list_items};
 pub use forward_auth::{AuthRequest, FrontEnd, KEPT_HOPS};
 pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
-pub use framing::Framing;
-pub use head::RequestHead;
-pub use headers::{HeaderLine, Headers, is_one_of, lines_of};
-pub use hop_by_hop::asks_for_websocket;
+pub use head::{RequestHead, normal_host, split_target, split_url};
+pub use headers::{HeaderEdits, HeaderLine, Headers, cookies, is_one_of, lines_of, list_items, names};
+pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
 pub use request::{Request, Scheme};
 pub use response::{is_event_stream, is_page, response_edits};
 pub use secrets::{recorded_url, remove_secrets, without_secrets};
 pub use secrets_in_text::{recorded_line, recorded_user_agent, without_secrets_in_urls};
 pub use signature::Signature;
-pub use url::{normal_host, split_target, split_url};

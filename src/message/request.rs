@@ -2,9 +2,9 @@
 
 use std::net::IpAddr;
 
+use super::head::RequestUrl;
 use super::headers::Headers;
-use super::names::USER_AGENT;
-use super::url::RequestUrl;
+use super::headers::names::USER_AGENT;
 use crate::client::Forwarded;
 use crate::time::Time;
 

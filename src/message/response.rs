@@ -2,11 +2,9 @@
 
 use http::{StatusCode, Version};
 
-use super::edits::HeaderEdits;
-use super::framing::{Framing, UnsupportedCoding};
-use super::headers::Headers;
-use super::hop_by_hop::{keep_websocket_upgrade, remove_hop_by_hop};
-use super::names::{CONTENT_TYPE, UPGRADE};
+use super::headers::names::{CONTENT_TYPE, UPGRADE};
+use super::headers::{HeaderEdits, Headers};
+use super::hop_by_hop::{Framing, UnsupportedCoding, keep_websocket_upgrade, remove_hop_by_hop};
 
 pub fn response_edits(
     status: StatusCode,

@@ -5,9 +5,8 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_perc
 use sfv::{BareItem, Dictionary, FieldType, InnerList, Item, List, ListEntry, Parameters, Parser};
 use url::form_urlencoded;
 
-use super::forwarding::{FORWARDED_HOST, FORWARDED_PROTO};
 use super::headers::Headers;
-use super::names::COOKIE;
+use super::headers::names::{COOKIE, FORWARDED_HOST, FORWARDED_PROTO};
 use super::request::{Request, Scheme};
 use crate::client::SignatureCheck;
 

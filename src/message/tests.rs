@@ -1,14 +1,12 @@
 use http::{HeaderName, StatusCode, Version};
 
 use super::accept::RefusalFormat;
-use super::edits::HeaderEdits;
 use super::forwarding::{Forwarding, Hop, IdentityHeaders, OutgoingRequest, Peer};
-use super::framing::{Framing, UnsupportedCoding};
-use super::headers::{HeaderLine, Headers};
-use super::hop_by_hop::asks_for_websocket;
+use super::head::{normal_host, split_url};
+use super::headers::{HeaderEdits, HeaderLine, Headers};
+use super::hop_by_hop::{Framing, UnsupportedCoding, asks_for_websocket};
 use super::loop_detection::LoopMark;
 use super::response::response_edits;
-use super::url::{normal_host, split_url};
 use crate::client::{Class, Verification};
 
 fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {

@@ -1,15 +1,18 @@
-//! One request's claims on budgets.
+//! One request's claims on budgets, the rates that they are made under, and whether the budgets can pay.
 
 use std::borrow::Cow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use ipnet::IpNet;
+use serde::Deserialize;
 use smallvec::{SmallVec, smallvec};
+use strum::IntoStaticStr;
 
-use crate::client::Verification;
-use crate::robots::{Limit, Limits, Line};
-use crate::time::Micros;
+use super::gcra::{RateState, tolerance};
+use crate::client::{Class, Verification};
+use crate::robots::{Limit, Limits, Line, PathList, Target};
+use crate::time::{Micros, Monotonic};
 
 /// Whose budget it is.
 #[derive(Clone, Debug)]
@@ -206,5 +209,75 @@ impl fmt::Display for BudgetKey<'_> {
             BudgetKey::Pass(id) => write!(f, ":{id:016x}"),
             BudgetKey::Site | BudgetKey::Doubted => Ok(()),
         }
+    }
+}
+
+/// Whether the budgets can pay. Each function takes one state for each of the charge's claims.
+impl Charge<'_> {
+    /// How long to hold the request, or the limit that it is too early for.
+    ///
+    /// Where the time is not exact, as in a log, the crawler gets the benefit of `clock_error`.
+    pub fn assess(&self, states: &[RateState], now: Monotonic, clock_error: Micros) -> Result<Micros, OverLimit> {
+        let earliness = self.waits(states, now).map(|(over, limit)| over.wait - tolerance(limit)).max();
+        let earliness = earliness.unwrap_or_default() - clock_error;
+        if earliness <= Micros::ZERO {
+            return Ok(Micros::ZERO);
+        }
+        match self.furthest_over(states, now) {
+            Some(over) if earliness > self.max_hold => Err(over),
+            over => Ok(over.map_or(Micros::ZERO, |over| over.wait.min(self.max_hold))),
+        }
+    }
+
+    pub fn furthest_over(&self, states: &[RateState], now: Monotonic) -> Option<OverLimit> {
+        self.waits(states, now).map(|(over, _)| over).max_by_key(|over| over.wait)
+    }
+
+    /// `None` unless a budget is further overdrawn than requests that pass can leave it. Only charges
+    /// that are made afterwards do that.
+    pub fn overdraft(&self, states: &[RateState], now: Monotonic) -> Option<OverLimit> {
+        let excesses = self.waits(states, now).filter_map(|(over, limit)| {
+            let wait = over.wait - limit.interval - self.max_hold;
+            (wait > tolerance(limit)).then_some(OverLimit { wait, ..over })
+        });
+        excesses.max_by_key(|over| over.wait)
+    }
+
+    /// For each limit of each claim, the time until a request is due.
+    fn waits(&self, states: &[RateState], now: Monotonic) -> impl Iterator<Item = (OverLimit, &Limit)> {
+        self.claims.iter().zip(states).flat_map(move |(claim, state)| {
+            claim.limits.iter().map(move |limit| {
+                (OverLimit { source: claim.source_of(limit), wait: state.wait(limit, &claim.limits, now) }, limit)
+            })
+        })
+    }
+}
+
+/// One of a site's own `[[rates]]`.
+#[derive(Debug)]
+pub struct SiteRate {
+    pub id: SiteRateId,
+    /// `None` for every path.
+    pub paths: Option<PathList>,
+    pub classes: Vec<Class>,
+    pub limit: Limit,
+    pub per: RateScope,
+    /// For people to read, such as `1/30s per client for /search`.
+    pub text: String,
+}
+
+/// Whose budget a rate is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum RateScope {
+    #[default]
+    Client,
+    Site,
+}
+
+impl SiteRate {
+    pub fn applies_to(&self, class: Class, target: &Target) -> bool {
+        self.classes.contains(&class) && self.paths.as_ref().is_none_or(|paths| paths.contains_any_form(target))
     }
 }

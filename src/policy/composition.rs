@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::line_sources::LineSources;
-use super::rules::Rules;
+use super::rules::{LineSources, Rules};
 use crate::client::{Class, Purpose, Registry, Unenforceable, unenforceable};
 use crate::robots::{
     Group, JoinedGroup, JoinedLine, Line, MAX_ROBOTS_BYTES, NameLookup, Robots, in_rfc_form, line_in_rfc_form,

@@ -1,17 +1,13 @@
 //! A site's policy: facts and a time go in, a verdict with its reason and line comes out.
 
 mod addition_warnings;
-mod balance;
 mod ban;
-mod ban_target;
 mod browser_check;
 mod charge;
 mod check_page;
 mod composition;
 mod decision;
-mod exemptions;
 mod gcra;
-mod line_sources;
 mod lint;
 mod refusal_page;
 mod robot_share;
@@ -19,29 +15,24 @@ mod rules;
 mod schedule;
 mod signals;
 mod site_policy;
-mod site_rate;
 mod template;
 mod uncharged;
-mod verdict;
 
 pub use addition_warnings::AdditionReview;
-pub use ban::{Ban, Cause};
-pub use ban_target::{BanTarget, check_denied_network};
+pub use ban::{Ban, BanTarget, Cause, check_denied_network};
 pub use browser_check::{BrowserCheck, Doubt, Standing};
-pub use charge::{BudgetKey, Charge, Claim, LimitSource, OverLimit, SiteRateId};
+pub use charge::{BudgetKey, Charge, Claim, LimitSource, OverLimit, RateScope, SiteRate, SiteRateId};
 pub use check_page::{BUILT_IN_CHECK_PAGE, CheckLinks, CheckPage, parse_check_page};
 pub use composition::{Addition, Composition, compose};
-pub use decision::{Crawler, Decision, Ground};
-pub use exemptions::{CookiePattern, RequestExemptions};
+pub use decision::{Crawler, Decision, Ground, PassReason, Reason, Refusal, Verdict};
 pub use gcra::{RateState, RateStates, tolerance};
-pub use line_sources::LineSources;
 pub use lint::{group_allowing, lint};
 pub use refusal_page::{RefusalFacts, RefusalPage};
 pub use robot_share::RobotShare;
-pub use rules::{BoundAs, Rules};
+pub use rules::{BoundAs, LineSources, Rules};
 pub use schedule::Schedule;
-pub use site_policy::{Assessment, Blame, CACHE_LIFE, Mode, Policy, is_acme_challenge};
-pub use site_rate::{RateScope, SiteRate};
+pub use site_policy::{
+    Assessment, Blame, CACHE_LIFE, CookiePattern, Mode, Policy, RequestExemptions, is_acme_challenge,
+};
 pub use template::MAX_PAGE_BYTES;
 pub use uncharged::{Uncharged, asset_allowance, is_asset, may_name_a_file, names_a_file};
-pub use verdict::{PassReason, Reason, Refusal, Verdict};

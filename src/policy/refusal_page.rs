@@ -8,9 +8,8 @@ use jiff::Timestamp;
 use serde::Serialize;
 use strum::{EnumString, VariantNames};
 
-use super::decision::Decision;
+use super::decision::{Decision, Reason, Refusal};
 use super::template::{Template, escape_html};
-use super::verdict::{Reason, Refusal};
 
 /// Its fields are those of `application/problem+json`: RFC 9457.
 #[derive(Serialize)]

@@ -10,9 +10,9 @@ use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
 use lru::LruCache;
 use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
 
 use super::ban_table::{BanTable, Merged, StreamId};
-use super::budget_copy::StrikesCopy;
 use crate::policy::Ban;
 use crate::time::{Micros, Monotonic};
 
@@ -40,6 +40,14 @@ pub struct Bans {
 pub struct BansBySite<'a> {
     own: HashMap<&'a str, Vec<&'a Ban>>,
     for_all_sites: Vec<&'a Ban>,
+}
+
+/// An address's strikes as an upgrade hands them to the next release. Fields may be added, but never changed.
+#[derive(Serialize, Deserialize)]
+pub struct StrikesCopy {
+    site: Arc<str>,
+    network: IpNet,
+    times: Vec<Monotonic>,
 }
 
 impl Default for Bans {

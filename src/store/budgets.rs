@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use foldhash::HashMap;
 use lru::LruCache;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
-use super::budget_copy::{BudgetCopy, HashKey};
 use super::scripts::StoredBudget;
 use crate::policy::{BudgetKey, Charge, Claim, OverLimit, RateState, RateStates};
 use crate::robots::Limit;
@@ -44,6 +44,18 @@ struct Budget {
     recovered_at: Monotonic,
     /// Only for a budget that a fleet shares.
     record: Option<Arc<StoredBudget>>,
+}
+
+/// The table knows a budget only by the hash of its name, so the next process must hash with the same key.
+pub type HashKey = [u64; 2];
+
+/// A budget as an upgrade hands it to the next release. Fields may be added, but never changed.
+#[derive(Serialize, Deserialize)]
+pub struct BudgetCopy {
+    hash: u64,
+    is_listed: bool,
+    state: RateState,
+    recovered_at: Monotonic,
 }
 
 impl Budgets {

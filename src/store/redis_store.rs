@@ -3,28 +3,28 @@
 //! The node's own table mirrors every answer. So it can refuse without asking, take over without
 //! starting fresh, and give back to the store what the store has missed or lost.
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use arc_swap::ArcSwapOption;
 use enum_map::{Enum, EnumMap};
 use redis::aio::MultiplexedConnection;
-use redis::{AsyncConnectionConfig, Client};
+use redis::{AsyncConnectionConfig, Client, ClientTlsConfig, IntoConnectionInfo, TlsCertificates};
 use strum::IntoStaticStr;
 
 use super::ban_stream::BanStream;
 use super::bans::Bans;
 use super::budgets::Budgets;
-use super::key_exchange::exchange_keys;
-use super::redis_client::client;
-use super::restore::{RESTORE_BATCH, restore};
-use super::scripts::{CHARGE, StoredBudget, run_charge, run_refund};
+use super::scripts::{CHARGE, StoredBudget, restore, run_charge, run_refund};
 use super::signing::SigningKeys;
-use crate::config::StoreConfig;
+use crate::config::{Document, StoreConfig};
 use crate::policy::{Charge, OverLimit};
+use crate::text::decode;
 use crate::time::{Micros, Monotonic};
+use crate::tls::{Certificate, crypto};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_millis(50);
 const DEFAULT_PREFIX: &str = "robotgate";
@@ -34,6 +34,12 @@ const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 /// For connecting and for exchanging bans, which no request waits for.
 const BACKGROUND_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Small enough that a batch does not hold up the charges behind it.
+const RESTORE_BATCH: usize = 100;
+
+/// Each exchange renews a signing key, so it runs out only when no node needs it.
+const KEY_LIFE_SECONDS: u64 = 7 * 86_400;
 
 pub struct RedisStore {
     client: Client,
@@ -238,4 +244,54 @@ async fn within<T>(deadline: Duration, work: impl Future<Output = Result<T>>) ->
     tokio::time::timeout(deadline, work)
         .await
         .unwrap_or_else(|_| Err(anyhow!("no answer within {} ms", deadline.as_millis())))
+}
+
+/// Gives a fleet one set of signing keys: for each week, that of the first node to offer one.
+async fn exchange_keys(connection: &mut MultiplexedConnection, prefix: &str, keys: &SigningKeys) -> Result<()> {
+    let own = keys.secrets();
+    if own.is_empty() {
+        return Ok(());
+    }
+    let mut pipe = redis::pipe();
+    for (week, secret) in &own {
+        let key = format!("{prefix}:signing-key:{week}");
+        pipe.cmd("SET").arg((&key, secret, "NX", "EX", KEY_LIFE_SECONDS)).ignore();
+        pipe.cmd("GETEX").arg((&key, "EX", KEY_LIFE_SECONDS));
+    }
+    let agreed: Vec<String> = pipe.query_async(connection).await?;
+    keys.adopt(&own.into_keys().zip(agreed).collect());
+    Ok(())
+}
+
+/// Reads the credentials from the files that the configuration names.
+fn client(config: &StoreConfig) -> Result<Client> {
+    // The redis crate takes the process's default provider.
+    crypto();
+    let mut info = config.url.0.clone().into_connection_info()?;
+    if let Some(path) = &config.password_file {
+        let password = String::from_utf8(read(path)?).with_context(|| format!("{} is not UTF-8", path.display()))?;
+        let settings = info.redis_settings().clone().set_password(password.trim_end_matches(['\r', '\n']));
+        info = info.set_redis_settings(settings);
+    }
+    let root_cert = config.ca.as_deref().map(read).transpose()?;
+    let client_tls = match (&config.certificate, &config.key) {
+        (Some(certificate), Some(key)) => Some(identity(certificate, key)?),
+        _ => None,
+    };
+    if root_cert.is_none() && client_tls.is_none() {
+        return Ok(Client::open(info)?);
+    }
+    Client::build_with_tls(info, TlsCertificates { client_tls, root_cert })
+        .context("`ca`, `certificate` and `key` under [store] need PEM files and a rediss:// URL")
+}
+
+fn identity(certificate: &Path, key: &Path) -> Result<ClientTlsConfig> {
+    let (client_cert, client_key) = (read(certificate)?, read(key)?);
+    // A key of another certificate would otherwise show only when the store is first tried.
+    Certificate::parse(certificate, &client_cert, key, &client_key)?;
+    Ok(ClientTlsConfig { client_cert, client_key })
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    Ok(decode(&Document::bytes_of(path)?))
 }

@@ -68,6 +68,26 @@ return 1",
     )
 });
 
+/// Moves the times in a budget's hash forward, and never back.
+///
+/// Arguments: the key's life in ms; then for each field its name, its time as microseconds from now,
+/// and by how much that must be later to count. So the delay on the way here costs no crawler anything.
+static RAISE: LazyLock<Script> = LazyLock::new(|| {
+    Script::new(
+        r"
+local time = redis.call('TIME')
+local now = time[1] * 1000000 + time[2]
+for f = 2, #ARGV, 3 do
+  local own = now + ARGV[f + 1]
+  if own > (redis.call('HGET', KEYS[1], ARGV[f]) or 0) + ARGV[f + 2] then
+    redis.call('HSET', KEYS[1], ARGV[f], string.format('%.0f', own))
+    redis.call('PEXPIRE', KEYS[1], ARGV[1])
+  end
+end
+return 1",
+    )
+});
+
 /// Where and how the shared store keeps one budget.
 pub struct StoredBudget {
     pub key: String,
@@ -82,7 +102,7 @@ impl StoredBudget {
     }
 }
 
-pub(super) fn field_of(limit: &Limit) -> String {
+fn field_of(limit: &Limit) -> String {
     format!("{}/{}", limit.burst, limit.interval.0)
 }
 
@@ -128,4 +148,28 @@ pub(super) async fn run_refund(mut connection: MultiplexedConnection, records: &
         pipe.invoke_script(&script).ignore();
     }
     Ok(pipe.exec_async(&mut connection).await?)
+}
+
+/// Gives the store the charges that it has lost, or missed during an outage.
+pub(super) async fn restore(
+    connection: &mut MultiplexedConnection,
+    states: &[(Arc<StoredBudget>, RateState)],
+    now: Monotonic,
+) -> Result<()> {
+    let mut pipe = redis::pipe();
+    pipe.load_script(&RAISE).ignore();
+    for (record, state) in states {
+        let limits = &record.limits;
+        let shortest = limits.iter().map(|limit| limit.interval).min().unwrap_or_default();
+        let mut script = RAISE.key(&record.key);
+        script.arg(record.life_ms).arg(("last", (state.last_charged() - now).0, (shortest / 2).0));
+        for limit in limits {
+            let used = state.used(limit, limits, now);
+            if used > Micros::ZERO {
+                script.arg((field_of(limit), used.0, (limit.interval / 2).0));
+            }
+        }
+        pipe.invoke_script(&script).ignore();
+    }
+    Ok(pipe.exec_async(connection).await?)
 }

@@ -1,0 +1,125 @@
+//! The tables of a site's file that say whom its limits hold for: `[exempt]`, `[[rates]]` and `[browser_check]`.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use http::{HeaderName, Method};
+use serde::Deserialize;
+
+use super::deserialize::{at_least_one, deserialize_from_text, one_or_many};
+use super::values::{Classes, Network, PathPattern, parse_duration};
+use crate::diagnostic::Mistake;
+use crate::policy::{CookiePattern, Doubt, RateScope};
+use crate::robots::Limit;
+
+const LONGEST_WAIT: Duration = Duration::from_secs(120);
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Exempt {
+    pub paths: Vec<PathPattern>,
+    pub addresses: Vec<Network>,
+    pub agents: Vec<String>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub methods: Vec<ExemptMethod>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub headers: Vec<ExemptHeader>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub cookies: Vec<CookiePattern>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExemptMethod(pub Method);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ExemptHeader(pub HeaderName);
+
+deserialize_from_text!(ExemptMethod, ExemptHeader, CookiePattern);
+
+impl FromStr for ExemptMethod {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Self, Mistake> {
+        let method = text.to_ascii_uppercase().parse().map(Self);
+        method.map_err(|_| Mistake::new(format!("`{text}` is not a method"), "write one such as \"POST\""))
+    }
+}
+
+impl FromStr for ExemptHeader {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Self, Mistake> {
+        let remedy = "write the name alone, such as \"Authorization\"";
+        text.parse().map(Self).map_err(|_| Mistake::new(format!("`{text}` is not a header's name"), remedy))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RateConfig {
+    /// Empty for every path.
+    #[serde(default, deserialize_with = "at_least_one")]
+    pub paths: Vec<PathPattern>,
+    pub classes: Option<Classes>,
+    pub rate: Rate,
+    #[serde(default)]
+    pub per: RateScope,
+}
+
+/// Requests in a time, such as `10/1m`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rate {
+    pub limit: Limit,
+    pub text: String,
+}
+
+/// For how long a request may be kept waiting. Zero means not at all.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Wait(pub Duration);
+
+deserialize_from_text!(Rate, Wait);
+
+impl FromStr for Rate {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Self, Mistake> {
+        let remedy = "write requests/time, such as \"1/30s\" or \"100/15m\"; the units are s, m, h and d";
+        let limit = Limit::parse_rate(text).ok_or_else(|| Mistake::new(format!("`{text}` is not a rate"), remedy))?;
+        Ok(Self { limit, text: text.split_whitespace().collect() })
+    }
+}
+
+impl FromStr for Wait {
+    type Err = Mistake;
+
+    fn from_str(text: &str) -> Result<Self, Mistake> {
+        match parse_duration(text) {
+            Some(wait) if wait <= LONGEST_WAIT => Ok(Self(wait)),
+            _ => Err(Mistake::new(format!("`{text}` is not a wait from 0s to 2m"), "write it as 500ms, 5s or 1m")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct BrowserCheckConfig {
+    pub when: Doubt,
+    #[serde(deserialize_with = "one_or_many")]
+    pub unchecked_paths: Vec<PathPattern>,
+    pub pass_rate: Rate,
+    pub new_pass_rate: Rate,
+    pub unchecked_rate: Rate,
+}
+
+impl Default for BrowserCheckConfig {
+    fn default() -> Self {
+        let rate = |text: &str| text.parse().expect("the default rates are valid");
+        Self {
+            when: Doubt::default(),
+            unchecked_paths: Vec::new(),
+            pass_rate: rate("2000/30m"),
+            new_pass_rate: rate("120/1h"),
+            unchecked_rate: rate("1000/20m"),
+        }
+    }
+}
