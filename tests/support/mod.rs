@@ -14,6 +14,7 @@ mod process;
 pub mod released;
 mod robotgate;
 mod signing;
+mod strict;
 mod tls;
 
 use std::path::Path;
@@ -28,6 +29,7 @@ pub use origin::{Origin, Page, Seen};
 pub use process::{Outcome, Process, free_port, run};
 pub use robotgate::{BINARY, Robotgate, Setup, robotgate};
 pub use signing::{AGENT, AgentKey, Signing, with_signature_agent};
+pub use strict::Received;
 pub use tls::{Authority, H2};
 
 pub const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";

@@ -94,7 +94,9 @@ impl Authority {
                 .connect("example.org".try_into().unwrap(), socket)
                 .await
                 .unwrap();
-            let (sender, connection) = h2::client::handshake(tls).await.unwrap();
+            // On a busy machine many small frames can wait unread, which the library would take for an attack.
+            let mut builder = h2::client::Builder::new();
+            let (sender, connection) = builder.data_frame_budget(usize::MAX).handshake(tls).await.unwrap();
             tokio::spawn(connection);
             sender
         });
