@@ -78,8 +78,55 @@ fn nothing_that_was_released_goes_missing() {
             .unwrap();
     }
     let (today, released) = (Interface::of(BINARY), released::read("interface.txt"));
-    let missing: Vec<&str> = released.lines().filter(|line| !today.0.contains(*line)).collect();
-    assert!(missing.is_empty(), "{missing:#?}");
+    let changelog = std::fs::read_to_string(repository().join("CHANGELOG.md")).unwrap();
+    let is_missing = |line: &&str| !today.0.contains(*line) && !is_named_as_removed(line, &changelog);
+    let missing: Vec<&str> = released.lines().filter(is_missing).collect();
+    assert!(missing.is_empty(), "restore these, or name them under \"### Removed\" in CHANGELOG.md: {missing:#?}");
+}
+
+/// Whether the first sentence of an item under a heading "Removed" names this line of the interface, in backticks.
+/// The test below shows how each kind is written. A field covers the fields in it, and a metric covers its labels.
+fn is_named_as_removed(line: &str, changelog: &str) -> bool {
+    let words: Vec<&str> = line.split(' ').collect();
+    let sections = changelog.split("\n### Removed\n").skip(1).filter_map(|rest| rest.split("\n#").next());
+    sections.flat_map(|section| section.split("\n- ")).any(|item| {
+        // What follows the first sentence is the step to take, which may name things that stay.
+        let named: Vec<&str> = item.split(". ").next().unwrap().split('`').skip(1).step_by(2).collect();
+        named.iter().any(|name| match words[..] {
+            ["flag", ..] => *name == words[1..].join(" ").trim(),
+            ["json", path, ..] => {
+                path.strip_prefix(name).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            }
+            ["metric", metric, detail] => {
+                *name == metric || *name == format!("{metric}{{{}}}", detail.replace('=', "=\"") + "\"")
+            }
+            ["header", _, header] => name.eq_ignore_ascii_case(header),
+            ["route", route, _] => *name == route,
+            _ => false,
+        })
+    })
+}
+
+#[test]
+fn a_removal_counts_only_where_the_changelog_names_it() {
+    let changelog = "\n### Removed\n\n- `replay --html` and `status.sites[].chart` are gone. Use `replay --json`.\n\
+        - So are `robotgate_a`, `robotgate_b{kind=\"x\"}`, `X-Old` and `/old`.\n\n### Added\n\n- `/new`\n";
+    for (line, is_named) in [
+        ("flag replay --html", true),
+        ("flag check --html", false),
+        ("flag replay --json", false),
+        ("json status.sites[].chart.bars[] number", true),
+        ("json status.sites[].charts", false),
+        ("json status.sites array", false),
+        ("metric robotgate_a {site}", true),
+        ("metric robotgate_b kind=x", true),
+        ("metric robotgate_b kind=y", false),
+        ("header 429 x-old", true),
+        ("route /old 200", true),
+        ("route /new 200", false),
+    ] {
+        assert_eq!(is_named_as_removed(line, changelog), is_named, "{line}");
+    }
 }
 
 /// One line for each thing that a script can rely on, found by asking a binary.
