@@ -5,12 +5,13 @@ mod support;
 
 mod additions;
 mod bans;
-mod both_paths;
+mod both_readers;
 mod browser_check;
 mod commands;
 mod compatibility;
 mod composed_files;
 mod enforcing;
+mod framing;
 mod history;
 mod hosts;
 mod identity;
