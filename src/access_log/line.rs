@@ -11,9 +11,6 @@ use super::record::{LineKind, LogRecord, Memory};
 /// No real line has more prefixes and envelopes around it.
 const MAX_WRAPPERS: u8 = 12;
 
-const PREFIXES: [Prefix; 8] =
-    [colour, syslog_priority, syslog_time, iso_time, container_name, container_stream, pod_name, syslog_tag];
-
 #[derive(Default)]
 pub struct LineParser {
     /// Tried before the known ones.
@@ -103,6 +100,9 @@ impl Columns {
 
 /// Gives the rest of a line that starts with its kind of prefix.
 type Prefix = fn(&[u8]) -> Option<&[u8]>;
+
+const PREFIXES: [Prefix; 8] =
+    [colour, syslog_priority, syslog_time, iso_time, container_name, container_stream, pod_name, syslog_tag];
 
 /// Takes off the outermost prefix.
 fn peel(line: &[u8]) -> Option<&[u8]> {

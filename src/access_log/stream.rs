@@ -19,34 +19,7 @@ const BATCH_BYTES: usize = 256 << 10;
 const BATCHES_AHEAD: usize = 4;
 
 /// A server writes a line when the request has ended. Within so many lines, they are put back in order.
-const WINDOW: usize = 16_384;
-
-/// Its texts lie one after another, which moves them between cores much faster than a buffer for each would.
-#[derive(Default)]
-struct Batch {
-    /// With the length of each text in its place.
-    records: Vec<LogRecord<u32>>,
-    texts: Vec<u8>,
-}
-
-impl Batch {
-    fn push(&mut self, record: &LogRecord) {
-        self.records.push(record.map_texts(|text| {
-            self.texts.extend_from_slice(text);
-            text.len() as u32
-        }));
-    }
-
-    fn is_full(&self) -> bool {
-        self.records.len() == BATCH_RECORDS || self.texts.len() >= BATCH_BYTES
-    }
-
-    fn records(&self) -> impl Iterator<Item = LogRecord<&[u8]>> {
-        let mut texts = &self.texts[..];
-        let mut next_text = move |length: &u32| texts.split_off(..*length as usize).expect("it was pushed");
-        self.records.iter().map(move |record| record.map_texts(&mut next_text))
-    }
-}
+const REORDER_WINDOW: usize = 16_384;
 
 /// Gives each request of the files to `visit`, in the order of their times.
 pub fn read_all(files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord<&[u8]>) -> Result<()>) -> Result<Shortcomings> {
@@ -75,6 +48,33 @@ pub fn read_all(files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord<&[u8]>) ->
     reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
+/// Its texts lie one after another, which moves them between cores much faster than a buffer for each would.
+#[derive(Default)]
+struct Batch {
+    /// With the length of each text in its place.
+    records: Vec<LogRecord<u32>>,
+    texts: Vec<u8>,
+}
+
+impl Batch {
+    fn push(&mut self, record: &LogRecord) {
+        self.records.push(record.map_texts(|text| {
+            self.texts.extend_from_slice(text);
+            text.len() as u32
+        }));
+    }
+
+    fn is_full(&self) -> bool {
+        self.records.len() == BATCH_RECORDS || self.texts.len() >= BATCH_BYTES
+    }
+
+    fn records(&self) -> impl Iterator<Item = LogRecord<&[u8]>> {
+        let mut texts = &self.texts[..];
+        let mut next_text = move |length: &u32| texts.split_off(..*length as usize).expect("it was pushed");
+        self.records.iter().map(move |record| record.map_texts(&mut next_text))
+    }
+}
+
 /// Merges the files by time, so rotated files may come in any order and several servers' together.
 fn merge(mut files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord) -> Result<()>) -> Result<Shortcomings> {
     let mut shortcomings = Shortcomings::default();
@@ -95,7 +95,7 @@ fn merge(mut files: Vec<LogFile>, mut visit: impl FnMut(&LogRecord) -> Result<()
         } else {
             window.insert((time, number), file.record().clone());
         }
-        if window.len() > WINDOW {
+        if window.len() > REORDER_WINDOW {
             window.pop_first().map_or(Ok(()), |(_, record)| visit(&record))?;
         }
         next.extend(file.advance(&mut shortcomings)?.map(|time| Reverse((time, place))));

@@ -91,8 +91,8 @@ pub fn demo(args: Demo) -> Result<ExitCode> {
     );
     std::fs::write(&robots, &rules)?;
 
-    let mut config = Config { listen: vec![Listen::plain(address(args.listen, 8080))], ..Config::default() };
-    config.admin.address = Some(address(args.admin, 9464));
+    let mut config = Config { listen: vec![Listen::plain(demo_address(args.listen, 8080))], ..Config::default() };
+    config.admin.address = Some(demo_address(args.admin, 9464));
     let site = SiteConfig {
         hosts: vec![HostPattern::Any],
         upstream: vec![format!("http://{}", demo_origin::start()?).parse()?],
@@ -127,7 +127,7 @@ pub fn demo(args: Demo) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn address(asked: Option<SocketAddr>, usual_port: u16) -> Address {
+fn demo_address(asked: Option<SocketAddr>, usual_port: u16) -> Address {
     let usual = SocketAddr::from((Ipv4Addr::LOCALHOST, usual_port));
     Address::Tcp(
         asked.unwrap_or_else(|| if TcpListener::bind(usual).is_ok() { usual } else { (Ipv4Addr::LOCALHOST, 0).into() }),

@@ -35,7 +35,7 @@ const START_PATIENCE: Duration = Duration::from_secs(1);
 const UPGRADE_PATIENCE: Duration = Duration::from_secs(15);
 
 /// For files, listeners, the admin address and the store.
-const SPARE: usize = 128;
+const SPARE_DESCRIPTORS: usize = 128;
 
 /// Idle connections to origins that one worker keeps, where descriptors are plenty.
 const MAX_IDLE_PER_WORKER: usize = 1024;
@@ -187,7 +187,7 @@ struct DescriptorBudget {
 
 impl DescriptorBudget {
     fn new(descriptors: usize, wanted_connections: usize, workers: usize) -> Self {
-        let usable = descriptors - SPARE.min(descriptors / 4);
+        let usable = descriptors - SPARE_DESCRIPTORS.min(descriptors / 4);
         let connections = wanted_connections.min(usable / 20 * 9);
         let rest = usable - 2 * connections;
         let idle_per_worker = (rest / 2 / workers).clamp(1, MAX_IDLE_PER_WORKER);

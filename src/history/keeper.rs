@@ -27,9 +27,6 @@ const BATCH_ROWS: usize = 1000;
 /// After an upgrade, the last save may have to wait for the new process.
 const LAST_SAVE_ATTEMPTS: usize = 5;
 
-/// The refusals' text may take one part in so many. Only very long paths and names reach that.
-const REFUSALS_SHARE: i64 = 8;
-
 pub struct History {
     state: Mutex<State>,
     /// Held while secrets are removed, so that a stop can wait for that.
@@ -331,6 +328,9 @@ const CUTS_IN_ORDER: &[Cut] = &[
     Cut::Tier(DAY, 4 * DAY),
     Cut::Tier(DAY, DAY),
 ];
+
+/// The refusals' text may take one part in so many. Only very long paths and names reach that.
+const REFUSALS_SHARE: i64 = 8;
 
 impl Cut {
     fn apply(self, database: &Connection, now: i64, capacity: Capacity) -> Result<()> {

@@ -29,11 +29,6 @@ const MAX_BUFFER_BYTES: usize = 4 << 20;
 /// How long the process waits at its exit for the last messages to be taken.
 const EXIT_PATIENCE: Duration = Duration::from_secs(1);
 
-struct Format {
-    journal: bool,
-    timestamps: bool,
-}
-
 pub fn start_logging(level: LogLevel, timestamps: bool) {
     let own = match level {
         LogLevel::Error => LevelFilter::ERROR,
@@ -56,6 +51,11 @@ pub fn start_logging(level: LogLevel, timestamps: bool) {
 fn stderr_is_journal() -> bool {
     let stream = std::fs::metadata("/proc/self/fd/2").map(|stream| format!("{}:{}", stream.dev(), stream.ino()));
     stream.is_ok_and(|stream| std::env::var("JOURNAL_STREAM") == Ok(stream))
+}
+
+struct Format {
+    journal: bool,
+    timestamps: bool,
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>, N: for<'a> FormatFields<'a> + 'static> FormatEvent<S, N> for Format {

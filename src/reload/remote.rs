@@ -28,7 +28,7 @@ const FIRST_RETRY: Duration = Duration::from_secs(1);
 const UNCONDITIONAL_EVERY: u32 = 10;
 
 /// Keeps a thousand sites from asking their one server all at once.
-const MAX_STARTING: usize = 32;
+const MAX_STARTING_DOWNLOADS: usize = 32;
 
 /// A download that takes longer goes on, but lets the next one start.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -192,6 +192,15 @@ fn fetch_mistake(error: &anyhow::Error) -> Mistake {
     }
 }
 
+/// An eighth of the process's descriptors.
+pub fn max_downloads() -> usize {
+    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).clamp(32, 2048) as usize
+}
+
+async fn run_queued<T>(is_retry: bool, download: impl Future<Output = T>) -> T {
+    QUEUE.run(is_retry, download).await
+}
+
 static QUEUE: LazyLock<DownloadQueue> = LazyLock::new(|| DownloadQueue::new(max_downloads()));
 
 /// Decides when a download may start, so that servers that hang cannot hold up those that answer.
@@ -203,19 +212,10 @@ struct DownloadQueue {
     retrying: Semaphore,
 }
 
-/// An eighth of the process's descriptors.
-pub fn max_downloads() -> usize {
-    (getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 8).clamp(32, 2048) as usize
-}
-
-async fn run_queued<T>(is_retry: bool, download: impl Future<Output = T>) -> T {
-    QUEUE.run(is_retry, download).await
-}
-
 impl DownloadQueue {
     fn new(most: usize) -> Self {
         Self {
-            starting: Semaphore::new(MAX_STARTING),
+            starting: Semaphore::new(MAX_STARTING_DOWNLOADS),
             under_way: Semaphore::new(most),
             retrying: Semaphore::new(most / 2),
         }

@@ -40,14 +40,14 @@ impl CertificateLoader {
         });
         match inputs.acme_dir.as_ref().filter(|_| tls.acme).map(|dir| dir.certificate(site)) {
             Some(path) => {
-                read(&mut self.obtained, site, &path, &path, inputs);
+                read_certificate(&mut self.obtained, site, &path, &path, inputs);
                 // It is no fault that the first has yet to come, or that only the service's user may read it.
                 self.obtained.problem.take_if(|problem| problem.code == Code::Unreadable);
             }
             None => self.obtained = LastGood::default(),
         }
         match tls.certificate.as_ref().zip(tls.key.as_ref()).filter(|_| self.obtained.value.is_none()) {
-            Some((chain, key)) => read(&mut self.named, site, chain, key, inputs),
+            Some((chain, key)) => read_certificate(&mut self.named, site, chain, key, inputs),
             None => self.named = LastGood::default(),
         }
         let Some(best) = self.obtained.value.as_ref().or(self.named.value.as_ref()) else { return false };
@@ -55,7 +55,13 @@ impl CertificateLoader {
     }
 }
 
-fn read(last_good: &mut LastGood<Certificate>, site: &str, chain_path: &Path, key_path: &Path, inputs: &mut Inputs) {
+fn read_certificate(
+    last_good: &mut LastGood<Certificate>,
+    site: &str,
+    chain_path: &Path,
+    key_path: &Path,
+    inputs: &mut Inputs,
+) {
     let [chain, key] = [chain_path, key_path].map(|path| inputs.files.read(path, MAX_CONFIG_BYTES));
     last_good.refresh([chain.as_ref(), key.as_ref()], |[chain, key]| {
         let certificate = Certificate::parse(chain_path, &chain, key_path, &key)?;

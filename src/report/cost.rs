@@ -25,16 +25,6 @@ pub struct CostReport {
     pub has_responses: bool,
 }
 
-#[derive(Serialize)]
-pub struct ClassReport {
-    pub class: Class,
-    #[serde(flatten)]
-    pub cost: Amount,
-    pub refused: Refused,
-    pub observed: Refused,
-    pub shed: u64,
-}
-
 impl CostReport {
     pub fn new(totals: &Totals) -> Self {
         let (all, robots) = (totals.all(), totals.robots());
@@ -122,6 +112,16 @@ impl std::iter::Sum for CostReport {
             has_responses: a.has_responses || b.has_responses,
         })
     }
+}
+
+#[derive(Serialize)]
+pub struct ClassReport {
+    pub class: Class,
+    #[serde(flatten)]
+    pub cost: Amount,
+    pub refused: Refused,
+    pub observed: Refused,
+    pub shed: u64,
 }
 
 pub fn cost_table(cost: &CostReport, classes: &[ClassReport], crawlers: &[CrawlerReport], is_live: bool) -> Markup {

@@ -133,7 +133,7 @@ pub fn search_form(view: &View) -> Markup {
 }
 
 pub fn found_refusal(refusal: &RefusalReport, view: &View) -> Markup {
-    html! { article.refusal { p { (heading(refusal, true)) } (explanation(refusal, Some(view))) } }
+    html! { article.refusal { p { (heading(refusal, true)) } (particulars(refusal, Some(view))) } }
 }
 
 /// One for each client, so that a noisy one does not fill the list.
@@ -145,7 +145,7 @@ pub fn latest_refusals(refusals: &[RefusalReport], view: Option<&View>) -> Marku
         h3 { "Latest refusals " small.dim { "one for each client" } }
         @if latest.is_empty() { p.dim { "None." } }
         @for refusal in latest.iter().take(LATEST_IN_VIEW) {
-            details.refusal { summary { (heading(refusal, false)) } (explanation(refusal, view)) }
+            details.refusal { summary { (heading(refusal, false)) } (particulars(refusal, view)) }
         }
         @if latest.len() > LATEST_IN_VIEW {
             p.dim { "More clients were refused." @if view.is_some() { " The search finds them." } }
@@ -164,7 +164,7 @@ fn heading(refusal: &RefusalReport, names_the_site: bool) -> Markup {
     }
 }
 
-fn explanation(refusal: &RefusalReport, view: Option<&View>) -> Markup {
+fn particulars(refusal: &RefusalReport, view: Option<&View>) -> Markup {
     html! {
         dl {
             @if let Some(address) = refusal.address.map(|address| address.to_string()) {

@@ -22,8 +22,12 @@ const MAX_NAMES_TO_SHUT_OUT: usize = 40;
 
 /// A name that the registry lacks must say that it is a robot's, and must say more than that.
 const ROBOT_WORDS: [&str; 4] = ["bot", "crawl", "spider", "scrap"];
+const GENERAL_PARTS: [&str; 16] = [
+    "robot", "bot", "crawler", "crawl", "spider", "scraper", "scrape", "web", "search", "site", "link", "news", "feed",
+    "the", "my", "test",
+];
 
-/// A file that is not the first host's.
+/// A file that is not the first host's. Hosts that have the same file are shown together.
 #[derive(Serialize)]
 pub struct HostFile {
     /// The first few of `host_count`.
@@ -84,11 +88,6 @@ pub fn rule_table(lines: &[LineReport], line_count: usize) -> Markup {
         }
     }
 }
-
-const GENERAL_PARTS: [&str; 16] = [
-    "robot", "bot", "crawler", "crawl", "spider", "scraper", "scrape", "web", "search", "site", "link", "news", "feed",
-    "the", "my", "test",
-];
 
 /// The crawlers that the file does not name, and nobody else. Also says how many names there was no room for.
 pub fn names_to_shut_out(crawlers: &[CrawlerReport], registry: &Registry) -> (Vec<String>, usize) {

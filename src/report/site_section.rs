@@ -162,12 +162,12 @@ fn chart(chart: &Chart, is_live: bool) -> Markup {
                 .times.dim { @for bar in chart.bars.first().into_iter().chain(chart.bars.last()) { span { (minute(bar.start)) } } }
             }
             @if missing > 0 { p.dim { "robotgate was not running for " (span(missing * 60)) " of this period." } }
-            details { summary.dim { "The chart's values" } (values(chart, &series)) }
+            details { summary.dim { "The chart's values" } (chart_values(chart, &series)) }
         }
     }
 }
 
-fn values(chart: &Chart, series: &[Series]) -> Markup {
+fn chart_values(chart: &Chart, series: &[Series]) -> Markup {
     html! {
         .scroll tabindex="0" { table.numbers {
             tr { th { "From" } @for (_, name, _) in series { th.n { (name) } } }

@@ -12,7 +12,7 @@ use crate::text::sha256;
 
 pub(super) const FORMAT: u32 = 1;
 
-/// Of the two files beside the database.
+/// Of the two files beside the history's database.
 const SIDE_ENDINGS: [&str; 2] = ["sqlite-wal", "sqlite-shm"];
 
 #[derive(Clone)]

@@ -15,8 +15,8 @@ use crate::message::{Request, recorded_url, remove_secrets, without_secrets_in_u
 use crate::policy::{Decision, Reason};
 
 const MAX_BROKEN_LINES: usize = 32;
-const MAX_SAMPLES: usize = 3;
-const SAMPLE_BYTES: usize = 120;
+const MAX_SAMPLE_PATHS: usize = 3;
+const SAMPLE_PATH_BYTES: usize = 120;
 
 #[derive(Default)]
 pub struct Activity {
@@ -163,8 +163,8 @@ impl BrokenLines {
             known.bound_as = group.map(Into::into);
         }
         known.impostors += u64::from(decision.verification == Verification::Impostor);
-        if known.samples.len() < MAX_SAMPLES {
-            known.add_sample(&recorded_url(request.target, SAMPLE_BYTES));
+        if known.samples.len() < MAX_SAMPLE_PATHS {
+            known.add_sample(&recorded_url(request.target, SAMPLE_PATH_BYTES));
         }
     }
 
@@ -212,7 +212,7 @@ impl BrokenLines {
 
 impl BrokenLine {
     fn add_sample(&mut self, path: &str) {
-        if self.samples.len() < MAX_SAMPLES && !self.samples.iter().any(|sample| sample == path) {
+        if self.samples.len() < MAX_SAMPLE_PATHS && !self.samples.iter().any(|sample| sample == path) {
             self.samples.push(path.into());
         }
     }

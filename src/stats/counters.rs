@@ -11,7 +11,7 @@ use crate::policy::{Decision, Reason};
 use crate::time::Micros;
 
 /// In seconds.
-const BOUNDS: [f64; 11] = [0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
+const LATENCY_BOUNDS: [f64; 11] = [0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
 
 /// Requests, counted by what became of them.
 #[derive(Default)]
@@ -174,22 +174,22 @@ impl WaitCount {
 /// A histogram of the time until the origin's response header.
 #[derive(Default)]
 pub struct Latencies {
-    buckets: [AtomicU64; BOUNDS.len()],
+    buckets: [AtomicU64; LATENCY_BOUNDS.len()],
     microseconds: AtomicU64,
 }
 
 impl Latencies {
     pub(super) fn count(&self, latency: Duration) {
-        self.buckets[BOUNDS.partition_point(|bound| *bound < latency.as_secs_f64())].fetch_add(1, Relaxed);
+        self.buckets[LATENCY_BOUNDS.partition_point(|bound| *bound < latency.as_secs_f64())].fetch_add(1, Relaxed);
         self.microseconds.fetch_add(Micros::from(latency).0.unsigned_abs(), Relaxed);
     }
 
     /// Each bound, and how many responses took no longer.
-    pub fn cumulative(&self) -> [(f64, u64); BOUNDS.len()] {
+    pub fn cumulative(&self) -> [(f64, u64); LATENCY_BOUNDS.len()] {
         let mut count = 0;
         std::array::from_fn(|place| {
             count += self.buckets[place].load(Relaxed);
-            (BOUNDS[place], count)
+            (LATENCY_BOUNDS[place], count)
         })
     }
 
