@@ -122,7 +122,7 @@ pub enum Family {
     TableEvictionsTotal,
     /// Open client connections.
     Connections,
-    /// Requests that were answered wholly on the short path.
+    /// Requests that robotgate's own reader took, on the short path.
     ShortPathRequestsTotal,
     /// Connections and requests turned away before any site's rules.
     RejectedTotal,
