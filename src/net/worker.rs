@@ -3,14 +3,17 @@
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::task::{Context, Poll};
 use std::time::Duration;
 
 use pingora_timeout::fast_timeout::set_fast_timeout_to_tokio_threshold;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::batching::EVENT_INTERVAL;
-use super::origin_pool::OriginPool;
+use super::origin::OriginPool;
+
+/// Polls between looks at the sockets. tokio's 61 would cut each batch of writes short.
+const EVENT_INTERVAL: u32 = 1024;
 
 /// One thread with its own runtime and its own pool of upstream connections.
 ///
@@ -41,5 +44,29 @@ impl Worker {
             .name("worker".into())
             .spawn(move || runtime.block_on(own.origin_pool.sweep_forever()))?;
         Ok(worker)
+    }
+}
+
+/// One trip to the back of the worker's queue. tokio's `yield_now` would also poll the sockets.
+///
+/// A task that is about to write first lets the other ready tasks catch up. A busy worker then stays in one part of
+/// the code, and the other end is woken once for many writes. An idle worker does not wait. The gain depends on the
+/// processor: it is a fifth on some, and nothing on others.
+#[derive(Default)]
+pub struct YieldOnce {
+    taken: bool,
+}
+
+impl YieldOnce {
+    pub fn poll(&mut self, context: &Context) -> Poll<()> {
+        if std::mem::replace(&mut self.taken, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    }
+
+    pub async fn wait(mut self) {
+        std::future::poll_fn(|context| self.poll(context)).await;
     }
 }

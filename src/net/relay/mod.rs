@@ -1,14 +1,13 @@
-//! Carries one request to the origin, and the answer back.
+//! Answers one request, in any version of HTTP. If it passes the gate, this carries it to the origin and the answer back.
 //!
-//! pingora's sessions read and write HTTP. Its own proxy loop is not
-//! used: that stalls when both sides send at once, and fixes its timeouts before the answer is known.
+//! pingora's proxy loop is not used: it stalls when both sides send at once, and fixes its timeouts before the answer
+//! is known.
 
+mod answer;
 mod attempts;
-mod context;
-mod errors;
+mod client;
 mod transfer;
-mod tunnel;
 mod upload;
 
-pub use attempts::{Progress, SentRequest};
-pub use context::Relay;
+pub use answer::{Ending, answer, send_reply};
+pub use client::{Client, Closed, header_lines};

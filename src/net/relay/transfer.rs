@@ -1,267 +1,291 @@
-//! After a request's header has gone out: moves its body up and the response down, both at once.
+//! The one loop that moves a request up and its response down, both at once. A WebSocket is two bodies without an end.
 
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use http::header::CONTENT_LENGTH;
 use http::{StatusCode, Version};
-use pingora_core::protocols::http::HttpTask;
-use pingora_core::protocols::http::v1::client::HttpSession;
-use pingora_http::ResponseHeader;
-use tokio::io::AsyncWriteExt;
+use pingora_core::protocols::http::date::get_cached_date;
+use tokio::time::{Sleep, sleep, timeout};
 
-use super::context::{Relay, spelt};
-use super::errors::origin_failure;
-use super::tunnel;
+use super::client::{Client, Closed};
 use super::upload::{Upload, UploadState};
-use crate::crowd::PlaceWatch;
-use crate::handlers::Failure;
-use crate::message::{Headers, is_event_stream, lines_of, response_edits};
-use crate::net::connection::Streaming;
-use crate::net::downstream::{ClientEvent, flush};
-use crate::net::login::continues_login;
+use crate::crowd::{Place, PlaceWatch};
+use crate::handlers::{Exchange, Failure};
+use crate::message::http1::ResponseHead;
+use crate::message::names::ACCEPT;
+use crate::message::{RequestHead, is_event_stream};
+use crate::net::connection::{Connection, Streaming};
+use crate::net::origin::{OriginConnection, continues_login};
 
 /// A close and a half-close look the same. After either, the origin gets this long for each part of its answer.
 const HALF_CLOSED_GRACE: Duration = Duration::from_secs(10);
 
-/// What the origin's connection may carry after a transfer.
+/// The same, after the client has closed its side of a WebSocket.
+const TUNNEL_CLOSING_GRACE: Duration = Duration::from_secs(2);
+
+/// A request that has passed the gate. All attempts to relay it share this.
+pub struct Passing<'a> {
+    pub connection: &'a Connection,
+    pub head: RequestHead<'a>,
+    pub client: &'a mut dyn Client,
+    pub exchange: &'a Exchange,
+    pub tally: &'a mut Tally,
+}
+
+/// How far a request has come, for its record.
+#[derive(Default)]
+pub struct Tally {
+    /// When the request last went to the origin.
+    asked_at: Option<Instant>,
+    /// From then until the response's head came, or until the wait for it ended.
+    origin_time: Option<Duration>,
+    /// Of the final response, once the client has been given its head.
+    pub status: Option<StatusCode>,
+    /// Of the response's body, as far as the client has been sent it.
+    pub bytes: u64,
+}
+
+/// What the two messages say about using the origin's connection again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reuse {
-    ForAnyone,
-    ForNextLoginStep,
-    /// A message is not whole, or the connection may be logged in. That cannot be kept even for the same client's
-    /// connection, which may be that of a front end that nobody has told us of.
+    Allowed,
+    /// It is allowed, and the origin asks for the next step of a login.
+    LoginGoesOn,
     Never,
 }
 
-pub struct Transfer<'r, 'a, 'c> {
-    relay: &'r mut Relay<'a, 'c>,
-    upload: Upload,
-    watch: &'r PlaceWatch,
-    sent: Instant,
-    /// For the response's header, on the short path.
-    waited: Duration,
-    /// Of the final response, once its header has come.
-    status: Option<StatusCode>,
-    response_is_complete: bool,
+/// One sending of a request, over one connection.
+pub struct Transfer<'t, 'a> {
+    passing: &'t mut Passing<'a>,
+    upload: &'t mut Upload<'a>,
+    origin: &'t mut OriginConnection,
     /// If both messages turn out whole.
     reuse: Reuse,
-    /// Part of the response waits in the client's buffer.
-    needs_flush: bool,
+    /// The client has been given something, and has not taken all of it.
+    is_sending: bool,
+    has_received: bool,
     client_has_half_closed: bool,
     streaming: Option<Streaming<'a>>,
 }
 
-impl<'r, 'a, 'c> Transfer<'r, 'a, 'c> {
-    /// `sent_at` is for a request that the short path has sent.
-    pub fn new(relay: &'r mut Relay<'a, 'c>, upload: Upload, watch: &'r PlaceWatch, sent_at: Option<Instant>) -> Self {
-        let now = Instant::now();
-        let sent = sent_at.unwrap_or(now);
-        (relay.tally.asked_at, relay.tally.origin_time) = (Some(sent), None);
+impl<'t, 'a> Transfer<'t, 'a> {
+    pub fn new(passing: &'t mut Passing<'a>, upload: &'t mut Upload<'a>, origin: &'t mut OriginConnection) -> Self {
+        (passing.tally.asked_at, passing.tally.origin_time) = (Some(Instant::now()), None);
         Self {
-            relay,
+            passing,
             upload,
-            watch,
-            sent,
-            waited: now - sent,
-            status: None,
-            response_is_complete: false,
+            origin,
             reuse: Reuse::Never,
-            needs_flush: false,
+            is_sending: false,
+            has_received: false,
             client_has_half_closed: false,
             streaming: None,
         }
     }
 
-    pub async fn run(mut self, origin: &mut HttpSession) -> Result<Reuse, Failure> {
-        let (watch, mut place) = (self.watch, self.relay.place.take());
+    /// Ends when the origin has done its part. The last of the response may still be queued for the client.
+    pub async fn run(&mut self, place: &mut Option<Place>) -> Result<Reuse, Failure> {
+        let watch = PlaceWatch::default();
         let outcome = tokio::select! {
             biased;
-            outcome = self.move_both_ways(origin) => outcome,
-            () = watch.run(&mut place) => Err(Failure::SlowRobot),
+            outcome = self.move_both_ways(&watch) => outcome,
+            () = watch.run(place) => Err(Failure::SlowRobot),
         };
-        if place.is_some() && self.status.is_none() && outcome.as_ref().is_err_and(Failure::is_caused_by_client) {
-            Box::pin(self.wait_until_origin_stops(origin)).await;
+        if place.is_some() && self.status().is_none() && outcome.as_ref().is_err_and(Failure::is_caused_by_client) {
+            let limit = self.passing.exchange.site.config.origin.timeout.0;
+            _ = Box::pin(timeout(limit, self.wait_until_origin_stops())).await;
         }
-        self.relay.tally.stop_waiting();
-        self.relay.place = place;
-        outcome
+        self.passing.tally.stop_waiting();
+        match outcome {
+            Ok(()) if self.upload.state() == UploadState::Complete => Ok(self.reuse),
+            Ok(()) => Ok(Reuse::Never),
+            // The client has its answer, and only the upload has failed.
+            Err(_) if self.origin.is_response_complete() => Ok(Reuse::Never),
+            Err(_) if self.streaming.is_some() => Err(Failure::StreamEnded),
+            Err(failure) => Err(failure),
+        }
     }
 
-    /// Most origins finish a page whether or not anybody waits for it. If that freed its place, a robot
-    /// could have any number of pages under way by hanging up on each.
-    async fn wait_until_origin_stops(&mut self, origin: &mut HttpSession) {
-        let limit = self.relay.exchange.site.config.origin.timeout.0;
-        let stopped = async {
-            if self.upload.state != UploadState::Complete {
-                _ = self.upload.origin.shutdown().await;
-            }
-            while let Ok(HttpTask::Header(header, _)) = origin.read_response_task().await
-                && header.status.is_informational()
-            {}
-        };
-        _ = tokio::time::timeout(limit, stopped).await;
-    }
-
-    async fn move_both_ways(&mut self, origin: &mut HttpSession) -> Result<Reuse, Failure> {
+    async fn move_both_ways(&mut self, watch: &PlaceWatch) -> Result<(), Failure> {
+        let mut timer = pin!(None);
         while !self.is_finished() {
-            match self.step(origin).await {
-                Ok(()) if self.status == Some(StatusCode::SWITCHING_PROTOCOLS) => return self.tunnel(origin).await,
-                Ok(()) => {}
-                // The client has its answer, and only the upload has failed.
-                Err(_) if self.response_is_complete => return Ok(Reuse::Never),
-                Err(_) if self.streaming.is_some() => return Err(Failure::StreamEnded),
-                Err(failure) => return Err(failure),
+            timer.set(None);
+            poll_fn(|context| match self.poll_step(context) {
+                Poll::Pending => {
+                    watch.set_waits_for_client(self.is_sending || self.upload.state() == UploadState::WaitingForClient);
+                    self.poll_standstill(context, timer.as_mut()).map(Err)
+                }
+                moved => moved,
+            })
+            .await?;
+            if std::mem::take(&mut self.has_received) {
+                self.pass_on_received(watch).await?;
             }
         }
-        Ok(if self.upload.state == UploadState::Complete { self.reuse } else { Reuse::Never })
+        Ok(())
     }
 
     /// An origin that accepts a request early may still want its body. One that refuses it does not.
     fn is_finished(&self) -> bool {
-        let upload_is_over = matches!(self.upload.state, UploadState::Complete | UploadState::Refused);
-        self.response_is_complete && (upload_is_over || !self.status.is_some_and(|status| status.is_success()))
+        let upload_is_over = matches!(self.upload.state(), UploadState::Complete | UploadState::Refused);
+        self.origin.is_response_complete()
+            && (upload_is_over || !self.status().is_some_and(|status| status.is_success()))
     }
 
-    /// Waits for whichever side can go on. Each wait may be cancelled without losing a byte.
-    async fn step(&mut self, origin: &mut HttpSession) -> Result<(), Failure> {
-        let wants_body = self.upload.state == UploadState::WaitingForClient;
-        let (patience, on_timeout) = self.timeout();
-        let http1_stream = self.relay.downstream.http1_stream();
-        self.watch.set_waits_for_client(wants_body || self.needs_flush);
-        tokio::select! {
-            biased;
-            part = origin.read_response_task(), if !self.response_is_complete => {
-                self.pass_on(part.map_err(origin_failure)?).await
-            }
-            // After the origin, so that parts that have arrived together leave in one write.
-            flushed = flush(http1_stream), if self.needs_flush => {
-                self.needs_flush = false;
-                flushed.then_some(()).ok_or(Failure::ClientLeft)
-            }
-            () = self.upload.send_some(), if self.upload.is_sending() => Ok(()),
-            event = self.relay.downstream.next_event(wants_body), if wants_body || !self.client_has_half_closed => {
-                self.on_client_event(event)
-            }
-            () = tokio::time::sleep(patience) => Err(on_timeout),
+    /// Is ready when anything has moved. Each way gets a turn, so that neither can starve the other.
+    fn poll_step(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let up = self.upload.poll_move(context, self.passing.client, self.origin)?;
+        let down = self.poll_download(context)?;
+        if up.is_ready() || down.is_ready() {
+            return Poll::Ready(Ok(()));
         }
+        // A client that closes while its body is awaited shows in reading that body.
+        if self.client_has_half_closed || self.upload.state() == UploadState::WaitingForClient {
+            return Poll::Pending;
+        }
+        let closed = ready!(self.passing.client.poll_closed(context));
+        // Closing is how a client ends an event stream.
+        if closed == Closed::Wholly || self.streaming.is_some() && !self.is_tunnel() {
+            return Poll::Ready(Err(Failure::ClientLeft));
+        }
+        self.client_has_half_closed = true;
+        Poll::Ready(Ok(()))
     }
 
-    /// How long everything may stand still, and whose fault that is.
-    fn timeout(&self) -> (Duration, Failure) {
-        let config = &self.relay.exchange.site.config.origin;
-        let for_origin = match self.status {
-            None => self.relay.header_timeout().saturating_sub(self.waited),
-            Some(_) if self.streaming.is_some() => config.stream_timeout.0,
-            Some(_) => config.timeout.0,
+    /// The origin is read only when the client has taken all, so a slow client costs one buffer.
+    fn poll_download(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        if self.is_sending {
+            let sent = self.passing.client.poll_send(context, &mut self.passing.tally.bytes)?;
+            self.is_sending = sent.is_pending();
+            if self.is_sending {
+                self.origin.read_less();
+            }
+            return sent.map(Ok);
+        }
+        if self.origin.is_response_complete() {
+            return Poll::Pending;
+        }
+        ready!(self.origin.poll_receive(context))?;
+        self.has_received = true;
+        Poll::Ready(Ok(()))
+    }
+
+    /// Is ready when nothing has moved for too long, and says whose fault that is.
+    fn poll_standstill(&self, context: &mut Context<'_>, mut timer: Pin<&mut Option<Sleep>>) -> Poll<Failure> {
+        if self.is_sending {
+            return Poll::Pending;
+        }
+        let (patience, failure) = self.patience();
+        if timer.is_none() {
+            timer.set(Some(sleep(patience)));
+        }
+        timer.as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(context)).map(|()| failure)
+    }
+
+    fn patience(&self) -> (Duration, Failure) {
+        if self.upload.state() == UploadState::WaitingForClient && !self.is_tunnel() {
+            return (self.passing.connection.app.limits.body_timeout.0, Failure::BodyTimeout);
+        }
+        // Some origins hold back the head until the first event, and a browser gives up for good on a 504.
+        let is_stream = match self.status() {
+            None => {
+                self.passing.head.headers.get(ACCEPT).is_some_and(|accept| accept.starts_with(b"text/event-stream"))
+            }
+            Some(_) => self.streaming.is_some(),
         };
-        if self.upload.state == UploadState::WaitingForClient {
-            (self.relay.connection.app.limits.body_timeout.0, Failure::BodyTimeout)
-        } else if self.needs_flush {
-            (self.relay.connection.app.limits.write_timeout.0, Failure::ClientLeft)
-        } else if self.client_has_half_closed && HALF_CLOSED_GRACE < for_origin {
-            (HALF_CLOSED_GRACE, Failure::ClientLeft)
-        } else {
-            (for_origin, Failure::OriginTimeout)
+        let config = &self.passing.exchange.site.config.origin;
+        let for_origin = if is_stream { config.stream_timeout.0 } else { config.timeout.0 };
+        let grace = if self.is_tunnel() { TUNNEL_CLOSING_GRACE } else { HALF_CLOSED_GRACE };
+        match self.client_has_half_closed && grace < for_origin {
+            true => (grace, Failure::ClientLeft),
+            false => (for_origin, Failure::OriginTimeout),
         }
     }
 
-    fn on_client_event(&mut self, event: ClientEvent) -> Result<(), Failure> {
-        match event {
-            ClientEvent::Body(part, is_last) => {
-                self.relay.keep_for_resending(&part);
-                self.upload.queue(part, is_last);
+    /// Queues all that has arrived, so that it leaves in one write. For a small response, this happens once.
+    async fn pass_on_received(&mut self, watch: &PlaceWatch) -> Result<(), Failure> {
+        while self.status().is_none() {
+            let Some(bytes) = self.origin.take_head()? else { return Ok(()) };
+            let response = ResponseHead::parse(&bytes, self.passing.head.method)?;
+            if !response.is_interim() {
+                self.pass_on_final_head(&response, watch).await?;
+            } else if self.passing.head.version == Version::HTTP_11 {
+                self.passing.client.queue_head(&response.for_client(Version::HTTP_11)?)?;
+                self.is_sending = true;
             }
-            ClientEvent::BadBody => return Err(Failure::BadRequest),
-            ClientEvent::HalfClosed if self.streaming.is_none() => self.client_has_half_closed = true,
-            // Closing is how a client ends an event stream.
-            ClientEvent::HalfClosed | ClientEvent::Left => return Err(Failure::ClientLeft),
         }
+        let part = self.origin.take_body()?;
+        self.passing.client.queue_body(part, self.origin.is_response_complete());
+        self.is_sending = true;
         Ok(())
     }
 
-    async fn pass_on(&mut self, part: HttpTask) -> Result<(), Failure> {
-        let is_end = part.is_end();
-        match part {
-            HttpTask::Header(header, _) => self.pass_on_header(header, is_end).await?,
-            HttpTask::Body(part, _) => self.pass_on_body(part.unwrap_or_default(), is_end).await?,
-            HttpTask::Failed(error) => return Err(origin_failure(error)),
-            _ => self.pass_on_body(Bytes::new(), is_end).await?,
-        }
-        (self.response_is_complete, self.needs_flush) = (is_end, !is_end);
-        if is_end && let Some(client) = self.relay.downstream.http1_stream() {
-            client.lock().is_in_unframed_body = false;
-        }
-        Ok(())
-    }
-
-    async fn pass_on_header(&mut self, mut header: Box<ResponseHeader>, is_end: bool) -> Result<(), Failure> {
-        let is_interim = header.status.is_informational() && header.status != StatusCode::SWITCHING_PROTOCOLS;
-        if is_interim && self.relay.downstream.request().version == Version::HTTP_10 {
-            return Ok(());
-        }
-        self.rewrite(&mut header, !is_end)?;
-        if !is_interim {
-            self.on_final_header(&header).await;
-        }
-        self.watch.set_waits_for_client(true);
-        self.relay.downstream.send_header(header, is_end).await?;
-        self.relay.tally.status = self.status;
-        Ok(())
-    }
-
-    async fn pass_on_body(&mut self, part: Bytes, is_end: bool) -> Result<(), Failure> {
-        self.watch.set_waits_for_client(true);
-        self.relay.downstream.send_body(part, is_end, &mut self.relay.tally.bytes).await
-    }
-
-    fn rewrite(&self, header: &mut ResponseHeader, has_body: bool) -> Result<(), Failure> {
-        if header.status == StatusCode::SWITCHING_PROTOCOLS && !self.relay.is_websocket {
+    async fn pass_on_final_head(&mut self, response: &ResponseHead<'_>, watch: &PlaceWatch) -> Result<(), Failure> {
+        let (connection, status, headers) = (self.passing.connection, response.status, response.headers());
+        let starts_tunnel = status == StatusCode::SWITCHING_PROTOCOLS;
+        if starts_tunnel && !self.upload.is_websocket {
             return Err(Failure::BadResponse("it switches protocols without being asked"));
         }
-        let client_version = self.relay.downstream.request().version;
-        let edits = response_edits(header.status, Headers(&lines_of(&header.headers)), has_body, client_version)
-            .map_err(|_| Failure::BadResponse("it uses a transfer coding other than chunked"))?;
-        header.set_version(Version::HTTP_11);
-        edits.removed.iter().for_each(|name| _ = header.remove_header(name));
-        edits
-            .replaced
-            .into_iter()
-            .try_for_each(|(name, value)| header.insert_header(spelt(name), &*value))
-            .map_err(origin_failure)
-    }
-
-    async fn on_final_header(&mut self, header: &ResponseHeader) {
-        let connection = self.relay.connection;
-        let latency = self.sent.elapsed();
-        (self.status, self.relay.tally.origin_time) = (Some(header.status), Some(latency));
-        let lines = lines_of(&header.headers);
-        self.reuse = match header.status {
-            _ if !self.relay.logs_in => Reuse::ForAnyone,
-            StatusCode::UNAUTHORIZED if continues_login(Headers(&lines)) => Reuse::ForNextLoginStep,
-            _ => Reuse::Never,
+        let latency = self.passing.tally.stop_waiting().unwrap_or_default();
+        self.passing.exchange.on_response(&connection.app, status, headers, latency).await;
+        self.reuse = match status {
+            _ if !response.keeps_alive => Reuse::Never,
+            StatusCode::UNAUTHORIZED if continues_login(headers) => Reuse::LoginGoesOn,
+            _ => Reuse::Allowed,
         };
-        self.relay.exchange.on_response(&connection.app, header.status, Headers(&lines), latency).await;
-        if header.status == StatusCode::SWITCHING_PROTOCOLS || is_event_stream(Headers(&lines)) {
+        if starts_tunnel {
+            self.upload.start_tunnel();
+        }
+        if starts_tunnel || is_event_stream(headers) {
             self.streaming = Some(connection.start_streaming());
-            self.watch.set_stream();
+            watch.set_stream();
         }
-        let ends_by_closing =
-            self.relay.downstream.request().version == Version::HTTP_10 && !header.headers.contains_key(CONTENT_LENGTH);
-        if ends_by_closing && let Some(client) = self.relay.downstream.http1_stream() {
-            client.lock().is_in_unframed_body = header.status != StatusCode::SWITCHING_PROTOCOLS;
+        if connection.app.draining.load(Relaxed) {
+            self.passing.client.close_after_response();
         }
-        if ends_by_closing || connection.app.draining.load(Relaxed) {
-            self.relay.downstream.close_after_response();
+
+        let mut outgoing = response.for_client(self.passing.head.version)?;
+        if !starts_tunnel && (!headers.contains("date") || outgoing.edits.drops("date")) {
+            outgoing.edits.set("Date", get_cached_date().as_bytes().to_vec());
+        }
+        self.passing.client.queue_head(&outgoing)?;
+        self.passing.tally.status = Some(status);
+        self.origin.start_body(response.body_end);
+        Ok(())
+    }
+
+    /// Most origins finish a page whether or not anybody waits for it. If that freed its place, a robot
+    /// could have any number of pages under way by hanging up on each.
+    async fn wait_until_origin_stops(&mut self) -> Result<(), Failure> {
+        if self.upload.state() != UploadState::Complete {
+            _ = poll_fn(|context| self.origin.poll_shutdown(context)).await;
+        }
+        loop {
+            match self.origin.take_head()? {
+                Some(bytes) if ResponseHead::parse(&bytes, self.passing.head.method)?.is_interim() => {}
+                Some(_) => return Ok(()),
+                None => poll_fn(|context| self.origin.poll_receive(context)).await?,
+            }
         }
     }
 
-    async fn tunnel(&mut self, origin: &mut HttpSession) -> Result<Reuse, Failure> {
-        let client = self.relay.downstream.http1_stream().ok_or(Failure::ClientLeft)?;
-        let silence = self.relay.exchange.site.config.origin.stream_timeout.0;
-        let (to_origin, sent_bytes) = (self.upload.origin.clone(), &mut self.relay.tally.bytes);
-        Box::pin(tunnel::run(client.clone(), origin, to_origin, silence, sent_bytes)).await;
-        Ok(Reuse::Never)
+    /// `None` until the final head has been passed on.
+    fn status(&self) -> Option<StatusCode> {
+        self.passing.tally.status
+    }
+
+    fn is_tunnel(&self) -> bool {
+        self.status() == Some(StatusCode::SWITCHING_PROTOCOLS)
+    }
+}
+
+impl Tally {
+    /// Ends the wait for the response's head, if it has not ended yet.
+    pub fn stop_waiting(&mut self) -> Option<Duration> {
+        self.origin_time = self.origin_time.or_else(|| Some(self.asked_at?.elapsed()));
+        self.origin_time
     }
 }

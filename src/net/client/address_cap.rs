@@ -12,8 +12,8 @@ use foldhash::{HashMap, HashSet};
 use ipnet::IpNet;
 use parking_lot::Mutex;
 
-use super::connection::Activity;
 use crate::client::network_of;
+use crate::net::connection::Activity;
 
 /// An address is sure of one in so many connections.
 const SHARES: usize = 32;

@@ -2,33 +2,28 @@
 //!
 //! A future has room for its largest step. So here and in `http1`, what an idle connection does not need is boxed.
 
-use std::net::{IpAddr, Ipv4Addr};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use pingora_core::server::ShutdownWatch;
 use socket2::Socket;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::net::{TcpStream, UnixStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::Semaphore;
 
 use super::address_cap::{AddressCap, AddressPermit, OpenConnections};
-use super::client_stream::{BoxedStream, ClientStream};
-use super::connection::{Activity, Connection};
-use super::deadlines::{Deadlines, Expiry};
-use super::listener::Listener;
-use super::shared_stream::SharedStream;
-use super::worker::Worker;
-use super::{http1, http2, proxy_protocol};
+use super::handshake::{LOCAL_PEER, Listener, open, shake_hands};
+use super::session::SharedStream;
+use super::stream::{BoxedStream, ClientStream};
+use super::{http1, http2};
 use crate::handlers::{App, Role, TOO_MANY_CONNECTIONS};
 use crate::logging::Throttle;
 use crate::message::Peer;
+use crate::net::connection::{Activity, Connection, Deadlines, Expiry};
+use crate::net::worker::Worker;
 use crate::runtime::now;
 use crate::stats::Rejection;
-
-/// A peer on a Unix socket is on this machine, and is trusted if 127.0.0.1 is.
-const LOCAL_PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
 /// Short, since a connection that is turned away still counts among all connections meanwhile.
 const LINGER: Duration = Duration::from_millis(10);
@@ -91,7 +86,7 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         None => None,
     };
     let (stream, is_http2) = Box::pin(shake_hands(&listener, stream)).await?;
-    let stream = ClientStream::new(stream, is_http2, Arc::clone(&activity.deadlines));
+    let stream = ClientStream::new(stream, Arc::clone(&activity));
     let connection = Connection {
         app,
         worker,
@@ -106,38 +101,6 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         false => http1::serve(&connection, SharedStream::new(stream)).await,
     }
     Ok(())
-}
-
-/// Gives the stream after any PROXY header, and the client's address. A client on a Unix socket has none.
-async fn open(
-    app: &App,
-    listener: &Listener,
-    socket: Socket,
-    peer: Option<IpAddr>,
-) -> Result<(BoxedStream, Option<IpAddr>), Option<Rejection>> {
-    static UNTRUSTED: Throttle = Throttle::every(60);
-    let stream: std::io::Result<BoxedStream> = match peer {
-        Some(_) => {
-            socket.set_tcp_nodelay(true).and_then(|()| TcpStream::from_std(socket.into())).map(|tcp| Box::new(tcp) as _)
-        }
-        None => UnixStream::from_std(socket.into()).map(|unix| Box::new(unix) as _),
-    };
-    let (mut stream, mut source) = (stream.map_err(|_| None)?, peer);
-    if listener.proxy_protocol {
-        let peer = peer.unwrap_or(LOCAL_PEER);
-        if !app.gate.current.load().trusted.contains(peer) {
-            if UNTRUSTED.allows(now()) {
-                tracing::warn!(
-                    "{peer} is turned away from a PROXY protocol listener; if it is your load balancer, add it to trusted_proxies"
-                );
-            }
-            return Err(Some(Rejection::ProxyProtocol));
-        }
-        let mut buffered = BufReader::with_capacity(256, stream);
-        source = proxy_protocol::read_source(&mut buffered).await.map_err(|_| Rejection::ProxyProtocol)?.or(source);
-        stream = Box::new(buffered);
-    }
-    Ok((stream, source))
 }
 
 /// A proxy's connections are those of many clients, so they have no cap.
@@ -185,12 +148,4 @@ async fn turn_away(stream: &mut BoxedStream, listener: &Listener, linger: Durati
         // Closing on unread bytes resets the connection, which can cost the client our answer.
         _ = Box::pin(tokio::time::timeout(linger, stream.read(&mut vec![0; 4096]))).await;
     }
-}
-
-/// Gives the stream that HTTP runs over, and whether HTTP/2 was agreed.
-async fn shake_hands(listener: &Listener, stream: BoxedStream) -> Result<(BoxedStream, bool), Option<Rejection>> {
-    let Some(acceptor) = &listener.tls else { return Ok((stream, false)) };
-    let stream = acceptor.accept(stream).await.map_err(|_| Rejection::Tls)?;
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    Ok((Box::new(stream), is_http2))
 }

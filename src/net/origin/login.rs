@@ -2,10 +2,22 @@
 //!
 //! After one of these, an origin serves every request on that connection as the same user.
 
+use std::net::IpAddr;
+use std::sync::Arc;
+
 use crate::message::{Headers, is_one_of};
 
 /// A scheme counts if it starts like one of these, so that no odd spacing or variant such as `Nego2` hides it.
 const CONNECTION_SCHEMES: [&[u8]; 4] = [b"ntlm", b"nego", b"kerberos", b"pku2u"];
+
+/// Who has begun a login. A front end's connection carries the requests of many clients.
+#[derive(PartialEq, Eq, Hash)]
+pub struct LoginOwner {
+    /// The serial number of the connection to robotgate.
+    pub connection: u64,
+    pub client: IpAddr,
+    pub site: Arc<str>,
+}
 
 /// Whether a request may log in the connection over which it is sent.
 pub fn logs_in_connection(headers: Headers) -> bool {

@@ -8,13 +8,14 @@ use std::time::Duration;
 
 use pingora_core::server::ShutdownWatch;
 use socket2::Socket;
+use tokio::net::{TcpListener, UnixListener};
 
 use super::address_cap::OpenConnections;
-use super::listener::{ListenSocket, Listener};
+use super::handshake::Listener;
 use super::serve::{Accepted, serve_connection};
-use super::worker::Worker;
 use crate::handlers::{App, Role, TOO_MANY_CONNECTIONS};
 use crate::logging::Throttle;
+use crate::net::worker::Worker;
 use crate::runtime::now;
 use crate::stats::Rejection;
 
@@ -26,6 +27,11 @@ const MAX_OVER_CAP: usize = 64;
 
 /// Closing a connection waits for nothing, so this only guards against a worker that hangs.
 const CUT_OFF_PATIENCE: Duration = Duration::from_secs(2);
+
+pub enum ListenSocket {
+    Tcp(TcpListener),
+    Unix(UnixListener),
+}
 
 pub struct Acceptor {
     pub app: Arc<App>,
@@ -124,5 +130,26 @@ impl Drop for ConnectionPermit {
     fn drop(&mut self) {
         self.acceptor.open_and_cap(self.role).0.fetch_sub(1, Relaxed);
         self.worker.connections.fetch_sub(1, Relaxed);
+    }
+}
+
+impl ListenSocket {
+    /// Call inside the runtime that will accept.
+    pub fn new(socket: Socket) -> io::Result<Self> {
+        match socket.local_addr()?.is_unix() {
+            true => UnixListener::from_std(socket.into()).map(Self::Unix),
+            false => TcpListener::from_std(socket.into()).map(Self::Tcp),
+        }
+    }
+
+    /// The socket belongs to no runtime, so any worker can take it.
+    async fn accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
+        match self {
+            Self::Tcp(tcp) => tcp
+                .accept()
+                .await
+                .and_then(|(stream, peer)| Ok((stream.into_std()?.into(), Some(peer.ip().to_canonical())))),
+            Self::Unix(unix) => Ok((unix.accept().await?.0.into_std()?.into(), None)),
+        }
     }
 }

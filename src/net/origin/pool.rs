@@ -1,0 +1,126 @@
+//! One worker's connections to origins.
+//!
+//! pingora's pool is not used, because it starts a task and makes a system call for each request.
+
+use std::pin::pin;
+use std::sync::{Arc, LazyLock};
+use std::task::{Context, Waker};
+use std::time::{Duration, Instant};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use pingora_core::ErrorType;
+use pingora_core::connectors::{ConnectorOptions, TransportConnector};
+use pingora_core::protocols::Stream;
+use pingora_core::upstreams::peer::{HttpPeer, Peer};
+use tokio::io::AsyncReadExt;
+
+use super::connection::OriginConnection;
+use super::login::LoginOwner;
+use crate::handlers::Failure;
+
+const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
+
+/// A client answers a login's challenge at once, without asking its user.
+const LOGIN_PATIENCE: Duration = Duration::from_secs(10);
+
+/// One for all workers, since each would hold its own copy of the system's certificates.
+static CONNECTOR: LazyLock<TransportConnector> =
+    LazyLock::new(|| TransportConnector::new(Some(ConnectorOptions::new(1))));
+
+pub struct OriginPool {
+    connector: &'static TransportConnector,
+    capacity: usize,
+    idle: Mutex<Idle>,
+}
+
+#[derive(Default)]
+struct Idle {
+    /// For each server, with the time when each expires. The most recently used is last.
+    by_server: HashMap<u64, Vec<(Stream, Instant)>>,
+    /// Those on which a login is half done. They serve nothing but its next step.
+    logins: HashMap<LoginOwner, (Arc<HttpPeer>, Stream, Instant)>,
+    /// Of those in `by_server`.
+    count: usize,
+}
+
+impl OriginPool {
+    pub fn new(capacity: usize) -> Self {
+        Self { connector: &CONNECTOR, capacity, idle: Mutex::default() }
+    }
+
+    pub async fn connect(&self, server: &Arc<HttpPeer>) -> Result<OriginConnection, Failure> {
+        // Boxed, since a TLS handshake would make every request's future large.
+        match Box::pin(self.connector.new_stream(&**server)).await {
+            Ok(stream) => Ok(OriginConnection::new(Arc::clone(server), stream, false)),
+            Err(error) => Err(Failure::Unreachable {
+                cause: format!("{}: {}", server._address, error.root_cause().to_string().trim()),
+                timed_out: matches!(error.etype, ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout),
+            }),
+        }
+    }
+
+    pub fn take(&self, server: &Arc<HttpPeer>, now: Instant) -> Option<OriginConnection> {
+        let Idle { by_server, count, .. } = &mut *self.idle.lock();
+        let streams = by_server.get_mut(&server.reuse_hash())?;
+        loop {
+            let (mut stream, expires) = streams.pop()?;
+            *count -= 1;
+            if now < expires && is_quiet(&mut stream) {
+                return Some(OriginConnection::new(Arc::clone(server), stream, true));
+            }
+        }
+    }
+
+    /// Never call it for a connection that has carried a login.
+    pub fn put(&self, connection: OriginConnection, now: Instant) {
+        let idle = &mut *self.idle.lock();
+        if self.may_keep(idle, &connection) {
+            let expires = now + connection.server.idle_timeout().unwrap_or_default();
+            idle.by_server.entry(connection.server.reuse_hash()).or_default().push((connection.stream, expires));
+            idle.count += 1;
+        }
+    }
+
+    /// For when one has turned out dead. They mostly die together, and a POST would not get a second try.
+    pub fn close_all_to(&self, server: &HttpPeer) {
+        let idle = &mut *self.idle.lock();
+        idle.count -= idle.by_server.remove(&server.reuse_hash()).map_or(0, |streams| streams.len());
+    }
+
+    pub fn take_login(&self, owner: &LoginOwner) -> Option<OriginConnection> {
+        let (server, mut stream, _) = self.idle.lock().logins.remove(owner)?;
+        is_quiet(&mut stream).then(|| OriginConnection::new(server, stream, true))
+    }
+
+    pub fn put_login(&self, owner: LoginOwner, connection: OriginConnection, now: Instant) {
+        let idle = &mut *self.idle.lock();
+        if self.may_keep(idle, &connection) {
+            idle.logins.insert(owner, (connection.server, connection.stream, now + LOGIN_PATIENCE));
+        }
+    }
+
+    /// Closes the connections that have expired, or that their origin has closed.
+    pub async fn sweep_forever(&self) {
+        loop {
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+            let (idle, now) = (&mut *self.idle.lock(), Instant::now());
+            idle.by_server.retain(|_, streams| {
+                streams.retain_mut(|(stream, expires)| now < *expires && is_quiet(stream));
+                !streams.is_empty()
+            });
+            idle.logins.retain(|_, (_, stream, expires)| now < *expires && is_quiet(stream));
+            idle.count = idle.by_server.values().map(Vec::len).sum();
+        }
+    }
+
+    fn may_keep(&self, idle: &Idle, connection: &OriginConnection) -> bool {
+        connection.has_ended_cleanly() && idle.count + idle.logins.len() < self.capacity
+    }
+}
+
+/// False once the origin has closed it, or has sent what nobody asked for.
+fn is_quiet(stream: &mut Stream) -> bool {
+    // A task that has used up its turn would be told to wait, whatever the socket holds.
+    pin!(tokio::task::unconstrained(stream.read(&mut [0]))).poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}
