@@ -120,4 +120,5 @@ tools:
 	@scripts/need cmake=cmake cc=gcc c++=g++ /usr/include/stdio.h=libc6-dev /usr/share/zoneinfo/UTC=tzdata
 
 bench-tools:
-	@scripts/need nginx=nginx-light haproxy=haproxy wrk=wrk h2load=nghttp2-client taskset=util-linux
+	@scripts/need nginx=nginx-light haproxy=haproxy wrk=wrk h2load=nghttp2-client taskset=util-linux \
+		/usr/lib/nginx/modules/ngx_http_lua_module.so=libnginx-mod-http-lua

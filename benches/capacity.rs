@@ -6,7 +6,6 @@ mod workload;
 
 use std::io::{BufWriter, Write};
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use support::*;
@@ -17,7 +16,6 @@ const CLIENTS: usize = 5000;
 fn main() {
     sites(1);
     sites(1000);
-    idle_connections();
     scrape();
     replay("in visits", visits());
     replay("each with a new header", (0..CLIENTS).cycle());
@@ -50,38 +48,6 @@ fn sites(count: usize) {
     println!(
         "{count} sites: {idle} MiB idle, {watches} inotify watches; 20 changes recompiled {recompiled} files, the slowest in force after {slowest:.0} ms"
     );
-}
-
-fn idle_connections() {
-    let served = |mut client: Client| {
-        assert_eq!(client.get(FIREFOX, "/", "").status, 200);
-        client
-    };
-    idle_connection("HTTP/1.1", |gate, _| served(Client::connect(gate.proxy)));
-    idle_connection("TLS and HTTP/1.1", |gate, authority| {
-        served(authority.http1(Client::socket(gate.listeners[1]), "example.org"))
-    });
-    let runtime = Arc::new(tokio::runtime::Runtime::new().unwrap());
-    idle_connection("TLS and HTTP/2", |gate, authority| {
-        let client = authority.http2_in(Arc::clone(&runtime), gate.listeners[1]);
-        assert_eq!(client.request("GET", "/", &[("user-agent", FIREFOX)], &[]).unwrap().status, 200);
-        client
-    });
-}
-
-/// `connect` gives a connection that has had one request.
-fn idle_connection<C>(protocol: &str, connect: impl Fn(&Robotgate, &Authority) -> C) {
-    const CONNECTIONS: usize = 900;
-    let (setup, authority) =
-        (Setup::new("").main("", "[[listen]]\naddress = '127.0.0.1:0'\ntls = true"), Authority::new());
-    setup.write_site("example", &authority.install(&setup, "example", 2100));
-    let gate = setup.start();
-    let open = |count| (0..count).map(|_| connect(&gate, &authority)).collect::<Vec<_>>();
-    // The first ones also bring the code into memory.
-    let (_first, before) = (open(50), gate.process.memory("VmRSS"));
-    let _all = open(CONNECTIONS);
-    let each = gate.process.memory("VmRSS").saturating_sub(before) as f64 / CONNECTIONS as f64;
-    println!("an idle connection with {protocol}: {each:.1} KiB");
 }
 
 fn scrape() {

@@ -10,8 +10,11 @@ use pingora_core::upstreams::peer::HttpPeer;
 use pingora_http::ResponseHeader;
 use pingora_proxy::{ProxyHttp, Session, http_proxy_service};
 
-use crate::load::REFUSE;
-use crate::peers::REFUSAL;
+/// Marks what is to be refused, since the floor has no rules. Every peer is sent it.
+pub const REFUSE: &str = "X-Refuse";
+
+/// The body of a refusal, which nginx and HAProxy are given too.
+pub const REFUSAL: &str = "robots.txt does not allow you this path (line 167: Disallow: /).";
 
 /// Makes the benchmark's own program the floor: two addresses, the origin, and the certificate's stem.
 pub const VARIABLE: &str = "BENCH_FLOOR";

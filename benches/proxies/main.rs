@@ -1,19 +1,25 @@
-//! robotgate beside nginx, HAProxy and pingora with no rules: one core each, in interleaved runs.
+//! robotgate beside nginx, HAProxy, pingora with no rules and another robotgate: one core each, in interleaved runs.
 //!
-//! The proxy has core 0; the load and the origin share core 1. BENCH_ROUNDS, BENCH_SECONDS and
-//! BENCH_LOAD (part of a load's name) shorten a run.
+//! docs/performance.md has the method, and the variables that choose what runs.
 
 #[path = "../../tests/support/mod.rs"]
 mod support;
 #[path = "../workload/mod.rs"]
 mod workload;
 
+mod choice;
 mod floor;
+mod idle;
 mod load;
 mod peers;
+mod stage;
 
-use load::{Load, Run};
-use peers::{LARGE_PATH, NAMES, Peer, Stage};
+use std::process::ExitCode;
+
+use choice::{Choice, Rival};
+use load::{Connections, Load, Run};
+use peers::{Changes, Peer, Position};
+use stage::{Page, Stage};
 use support::{GOOGLEBOT, GPTBOT};
 use workload::{CHROME, LARGE, Rules, median};
 
@@ -27,111 +33,195 @@ const FEATURES: &str = "origin.robot_concurrency = 1000\nbrowser_check = {}\n\
 /// A browser's own headers, without which the check would doubt it.
 const NAVIGATION: &str = "Accept-Language: en\r\nAccept-Encoding: gzip\r\nUpgrade-Insecure-Requests: 1\r\n";
 
-const PAGE: &str = "/articles/2026/a-page.html";
-
-struct Settings {
-    rounds: u32,
-    seconds: u32,
-    only: String,
+/// robotgate with a setting, and the same client's load on a proxy without it.
+struct Variant {
+    changes: Changes,
+    load: Load,
+    default_load: Load,
 }
 
-fn main() {
+/// Markdown, with robotgate's own figure and then its ratio to each rival's.
+struct Table {
+    head: String,
+    rows: String,
+}
+
+fn main() -> ExitCode {
     if let Ok(settings) = std::env::var(floor::VARIABLE) {
-        return floor::serve(&settings);
+        floor::serve(&settings);
+    } else if let Err(mistake) = compare() {
+        eprintln!("{mistake}");
+        return ExitCode::FAILURE;
     }
-    let setting = |name: &str, usual: u32| std::env::var(name).map_or(usual, |value| value.parse().unwrap());
-    let only = std::env::var("BENCH_LOAD").unwrap_or_default();
-    let settings = Settings { rounds: setting("BENCH_ROUNDS", 11), seconds: setting("BENCH_SECONDS", 1), only };
-    println!("Medians of {} runs of {} s.", settings.rounds, settings.seconds);
-    compare_with_peers(&settings);
-    compare_with_itself(&settings);
+    ExitCode::SUCCESS
 }
 
-fn compare_with_peers(settings: &Settings) {
+fn compare() -> Result<(), String> {
+    let choice = Choice::from_environment()?;
     let (usual, large) = (Rules::new(166, 54), Rules::new(166, LARGE));
-    let loads = [
-        (&usual, Load::one("A browser passes", CHROME, PAGE)),
-        (&usual, Load::one("A crawler passes", GOOGLEBOT, PAGE)),
-        (&usual, Load::of("A crawler is refused", vec![(GPTBOT.into(), PAGE.into(), true)])),
-        (&usual, Load::of("Mixed requests", usual.mix(5000))),
-        (&large, Load::of("Mixed requests, 31,843 rules", large.mix(5000))),
-        (&usual, Load { body_bytes: 1 << 20, ..Load::one("A response of 1 MiB", CHROME, LARGE_PATH) }),
-        (&usual, Load { http2: true, ..Load::one("TLS and HTTP/2", CHROME, PAGE) }),
-    ];
-    let titles = ["Requests per CPU second", "Latency, 99th percentile", "Peak memory"];
-    let columns = NAMES[1..].join(" | ÷ ");
-    let mut tables =
-        titles.map(|title| format!("\n{title}\n\n| Load | robotgate | ÷ {columns} |\n|---|---|---|---|---|"));
-    for (rules, load) in loads.iter().filter(|(_, load)| load.name.contains(&settings.only)) {
+    let (loads, variants) = (loads(&usual, &large), variants());
+    let names = loads.iter().map(|(_, load)| load.name).chain(variants.iter().map(|variant| variant.load.name));
+    choice.check_loads(&names.chain(idle::PROTOCOLS.map(|(name, _)| name)).collect::<Vec<_>>())?;
+
+    println!("Medians of {} runs of {} s.", choice.rounds, choice.seconds);
+    compare_with_peers(&choice, &loads);
+    if choice.rivals.contains(&Rival::Defaults) {
+        compare_settings(&choice, &usual, &variants);
+    }
+    compare_idle_connections(&choice, &usual);
+    Ok(())
+}
+
+fn loads<'a>(usual: &'a Rules, large: &'a Rules) -> Vec<(&'a Rules, Load)> {
+    let browser = |name, page| Load::one(name, CHROME, page);
+    let over = |connections, name, page| Load { connections, ..browser(name, page) };
+    let at = |position, name| Load { position, ..browser(name, Page::Small) };
+    vec![
+        (usual, browser("A browser passes", Page::Small)),
+        (usual, Load::one("A crawler passes", GOOGLEBOT, Page::Small)),
+        (usual, Load::of("A crawler is refused", vec![(GPTBOT.into(), Page::Small.path().into(), true)])),
+        (usual, Load::of("Mixed requests", usual.mix(5000))),
+        (large, Load::of("Mixed requests, 31,843 rules", large.mix(5000))),
+        (usual, browser("A chunked page of 40 KB", Page::Chunked)),
+        (usual, browser("A POST of 2 KiB", Page::Receipt)),
+        (usual, browser("Head and body written apart", Page::TwoParts)),
+        (usual, browser("A response of 1 MiB", Page::Large)),
+        (usual, over(Connections::OnePerRequest, "A new connection for each request", Page::Small)),
+        (usual, over(Connections::Http2, "TLS and HTTP/2", Page::Small)),
+        (usual, over(Connections::Http2, "TLS and HTTP/2, the chunked page", Page::Chunked)),
+        (usual, at(Position::AskedByNginx, "Forward-auth through nginx")),
+        (usual, at(Position::BehindNginx, "Behind nginx without Lua")),
+    ]
+}
+
+fn variants() -> [Variant; 4] {
+    let browser = |name| Load { headers: NAVIGATION.into(), ..Load::one(name, CHROME, Page::Small) };
+    let crawler = |name| Load::one(name, GOOGLEBOT, Page::Small);
+    let question =
+        |name| Load { headers: format!("X-Forwarded-Uri: {}\r\n", Page::Small.path()), page: None, ..crawler(name) };
+    let features = Changes { site: FEATURES, ..Changes::default() };
+    let no_short_path = Changes { main: "short_path = false", ..Changes::default() };
+    [
+        (features, browser("A browser, with all three features"), browser("A browser")),
+        (features, crawler("A crawler, with all three features"), crawler("A crawler")),
+        (Changes::FORWARD_AUTH, question("A crawler, by forward-auth"), crawler("A crawler")),
+        (no_short_path, crawler("A crawler, without the short path"), crawler("A crawler")),
+    ]
+    .map(|(changes, load, default_load)| Variant { changes, load, default_load })
+}
+
+fn compare_with_peers(choice: &Choice, loads: &[(&Rules, Load)]) {
+    let rivals = choice.among(&[Rival::Baseline, Rival::Floor, Rival::Nginx, Rival::Haproxy]);
+    let mut speed = Table::new("Requests per CPU second. Above 1, robotgate is better.", &rivals);
+    let mut latency = Table::new("Latency, 99th percentile. Below 1, robotgate is better.", &rivals);
+    let mut memory = Table::new("Peak memory. Below 1, robotgate is better.", &rivals);
+    for (rules, load) in loads.iter().filter(|(_, load)| choice.has_load(load.name)) {
         let stage = Stage::new(rules);
-        let mut peers = stage.start_peers();
-        let runs = take_turns(settings, &stage, &peers.iter().map(|peer| (peer, load)).collect::<Vec<_>>());
-        let (ours, others) = (&runs[0], || runs[1..].iter());
-        let rows: [(String, Vec<f64>); 3] = [
-            (cpu_time(ours), others().map(|theirs| ratio(ours, theirs, |run| run.per_cpu_second)).collect()),
-            (
-                format!("{:.1} ms", median(ours.iter().map(|run| run.p99_milliseconds).collect())),
-                others().map(|theirs| ratio(ours, theirs, |run| run.p99_milliseconds)).collect(),
-            ),
-            (
-                format!("{:.0} MiB", mebibytes(&peers[0])),
-                peers[1..].iter().map(|peer| mebibytes(&peers[0]) / mebibytes(peer)).collect(),
-            ),
-        ];
-        for (table, (own, ratios)) in tables.iter_mut().zip(rows) {
-            let ratios: String = ratios.iter().map(|ratio| format!(" {ratio:.2} |")).collect();
-            *table += &format!("\n| {} | {own} |{ratios}", load.name);
+        let mut peers = vec![stage.start_at(load.position, "robotgate", &choice.binary)];
+        peers.extend(rivals.iter().map(|rival| stage.start_rival(*rival, load.position, choice)));
+        let runs = take_turns(choice, &stage, &peers.iter().map(|peer| (peer, load)).collect::<Vec<_>>());
+
+        let cpu_time = own_median(&runs, |run| run.cpu_microseconds);
+        speed.add(load.name, format!("{cpu_time:.1} µs"), ratios(&rivals, &runs, |run| 1.0 / run.cpu_microseconds));
+        if load.position != Position::Edge {
+            // Only the baseline has such a part, and it is the first rival.
+            let parts = ratios(&choice.among(&[Rival::Baseline]), &runs, |run| 1.0 / run.own_cpu_microseconds);
+            let cells = parts.into_iter().chain(std::iter::repeat(String::new())).take(rivals.len());
+            let cpu_time = own_median(&runs, |run| run.own_cpu_microseconds);
+            speed.add(&format!("{}, robotgate's part", load.name), format!("{cpu_time:.1} µs"), cells);
         }
+        let p99 = own_median(&runs, |run| run.p99_milliseconds);
+        latency.add(load.name, format!("{p99:.1} ms"), ratios(&rivals, &runs, |run| run.p99_milliseconds));
+        let peak = peers[0].peak_mebibytes();
+        let shares = peers[1..].iter().map(|peer| format!("{:.2}", peak / peer.peak_mebibytes()));
+        memory.add(load.name, format!("{peak:.0} MiB"), shares);
+
         // A build that records its profile writes it only on a clean exit.
         peers[0].process.stop();
     }
-    println!("{}", tables.join("\n"));
+    [speed, latency, memory].iter().for_each(Table::print);
 }
 
-/// Each against robotgate as a proxy for the same client, with the default settings.
-fn compare_with_itself(settings: &Settings) {
-    let rules = Rules::new(166, 54);
-    let stage = Stage::new(&rules);
-    let browser = |name| Load { headers: NAVIGATION.into(), ..Load::one(name, CHROME, PAGE) };
-    let crawler = |name| Load::one(name, GOOGLEBOT, PAGE);
-    let question = Load { headers: format!("X-Forwarded-Uri: {PAGE}\r\n"), body_bytes: 0, ..crawler("") };
-    let variants = [
-        (browser("A browser, with all three features"), ["", "", FEATURES], None),
-        (crawler("A crawler, with all three features"), ["", "", FEATURES], None),
-        (crawler("A crawler, by forward-auth"), ["", "mode = 'forward-auth'", ""], Some(&question)),
-        (crawler("A crawler, without the short path"), ["short_path = false", "", ""], None),
-    ];
-    println!("\n| Variant | CPU time per request | ÷ the default proxy |\n|---|---|---|");
-    for (load, changes, own_load) in variants.iter().filter(|(load, ..)| load.name.contains(&settings.only)) {
-        let [variant, default] =
-            [("variant", *changes), ("default", [""; 3])].map(|(name, changes)| stage.start_robotgate(name, changes));
-        let runs = take_turns(settings, &stage, &[(&variant, own_load.unwrap_or(load)), (&default, load)]);
-        let cost = ratio(&runs[0], &runs[1], |run| 1.0 / run.per_cpu_second);
-        println!("| {} | {} | {cost:.2} |", load.name, cpu_time(&runs[0]));
+fn compare_settings(choice: &Choice, rules: &Rules, variants: &[Variant]) {
+    let rivals = choice.among(&[Rival::Defaults, Rival::Baseline]);
+    let mut table = Table::new("CPU time per request with a setting. Below 1, robotgate is better.", &rivals);
+    for Variant { changes, load, default_load } in variants.iter().filter(|variant| choice.has_load(variant.load.name))
+    {
+        let stage = Stage::new(rules);
+        let own = stage.start_robotgate("robotgate", &choice.binary, *changes);
+        let default = stage.start_rival(Rival::Defaults, Position::Edge, choice);
+        let baseline = choice.baseline.as_ref().map(|binary| stage.start_robotgate("baseline", binary, *changes));
+        let mut turns = vec![(&own, load), (&default, default_load)];
+        turns.extend(baseline.iter().map(|baseline| (baseline, load)));
+        let runs = take_turns(choice, &stage, &turns);
+        let cpu_time = own_median(&runs, |run| run.cpu_microseconds);
+        table.add(load.name, format!("{cpu_time:.1} µs"), ratios(&rivals, &runs, |run| run.cpu_microseconds));
     }
+    table.print();
 }
 
-fn take_turns(settings: &Settings, stage: &Stage, turns: &[(&Peer, &Load)]) -> Vec<Vec<Run>> {
+fn compare_idle_connections(choice: &Choice, rules: &Rules) {
+    let title = "Memory for each connection. Below 1, robotgate is better.";
+    let mut table = Table::new(title, &choice.among(&[Rival::Baseline]));
+    for (name, protocol) in idle::PROTOCOLS.into_iter().filter(|(name, _)| choice.has_load(name)) {
+        eprintln!("Measuring: {name}");
+        let measure = |binary: &String| idle::kibibytes_each(&Stage::new(rules), binary, protocol);
+        let own = measure(&choice.binary);
+        let share = choice.baseline.as_ref().map(measure).map(|theirs| format!("{:.2}", own / theirs));
+        table.add(name, format!("{own:.1} KiB"), share);
+    }
+    table.print();
+}
+
+/// Gives each peer's runs, in the order of `turns`. Each round starts with another peer.
+fn take_turns(choice: &Choice, stage: &Stage, turns: &[(&Peer, &Load)]) -> Vec<Vec<Run>> {
+    eprintln!("Measuring: {}", turns[0].1.name);
     turns.iter().for_each(|(peer, load)| load.check_answers(peer, stage));
     let mut runs: Vec<Vec<Run>> = turns.iter().map(|_| Vec::new()).collect();
-    for round in 0..settings.rounds as usize {
+    for round in 0..choice.rounds {
         for place in (0..turns.len()).map(|place| (place + round) % turns.len()) {
             let (peer, load) = turns[place];
-            runs[place].push(load.run(peer, stage, settings.seconds));
+            runs[place].push(load.run(peer, stage, choice.seconds));
         }
     }
     runs
 }
 
-/// Round by round, since a shared machine's speed drifts.
-fn ratio(ours: &[Run], theirs: &[Run], figure: fn(&Run) -> f64) -> f64 {
-    median(ours.iter().zip(theirs).map(|(ours, theirs)| figure(ours) / figure(theirs)).collect())
+fn own_median(runs: &[Vec<Run>], figure: fn(&Run) -> f64) -> f64 {
+    median(runs[0].iter().map(figure).collect())
 }
 
-fn cpu_time(runs: &[Run]) -> String {
-    format!("{:.1} µs", median(runs.iter().map(|run| 1e6 / run.per_cpu_second).collect()))
+/// Round by round, since a shared machine's speed drifts. `runs` has robotgate's first, and then the rivals'.
+fn ratios(rivals: &[Rival], runs: &[Vec<Run>], figure: fn(&Run) -> f64) -> Vec<String> {
+    let cell = |(rival, theirs): (&Rival, &Vec<Run>)| {
+        let mut rounds: Vec<f64> =
+            runs[0].iter().zip(theirs).map(|(own, theirs)| figure(own) / figure(theirs)).collect();
+        rounds.sort_by(f64::total_cmp);
+        // Two builds differ by little, so the reader must be able to tell that from noise.
+        let range = match rival {
+            Rival::Baseline => format!(" ({:.2} to {:.2})", rounds[0], rounds[rounds.len() - 1]),
+            _ => String::new(),
+        };
+        format!("{:.2}{range}", median(rounds))
+    };
+    rivals.iter().zip(&runs[1..]).map(cell).collect()
 }
 
-fn mebibytes(peer: &Peer) -> f64 {
-    peer.process.memory("VmHWM") as f64 / 1024.0
+impl Table {
+    fn new(title: &str, rivals: &[Rival]) -> Self {
+        let columns: String = rivals.iter().map(|rival| format!(" ÷ {} |", rival.name())).collect();
+        let rule = "---|".repeat(rivals.len());
+        Self { head: format!("\n{title}\n\n| Load | robotgate |{columns}\n|---|---|{rule}"), rows: String::new() }
+    }
+
+    fn add(&mut self, name: &str, own: String, ratios: impl IntoIterator<Item = String>) {
+        let ratios: String = ratios.into_iter().map(|ratio| format!(" {ratio} |")).collect();
+        self.rows += &format!("\n| {name} | {own} |{ratios}");
+    }
+
+    fn print(&self) {
+        if !self.rows.is_empty() {
+            println!("{}{}", self.head, self.rows);
+        }
+    }
 }

@@ -1,4 +1,4 @@
-//! The four proxies, each given the same rules in the form that suits it best.
+//! The proxies, each given the same rules in the form that suits it best.
 //!
 //! None logs requests. All but the floor know crawlers by name, charge them a rate, and tell the
 //! origin about the client. All keep their connections to the origin while the others have their turns.
@@ -7,69 +7,108 @@ use std::collections::BTreeSet;
 use std::net::SocketAddr;
 use std::process::Command;
 
-use crate::floor;
-use crate::support::{Authority, BINARY, Process, Setup, free_port, nginx_arguments};
-use crate::workload::Rules;
-
-pub const NAMES: [&str; 4] = ["robotgate", "pingora, no rules", "nginx", "HAProxy"];
-
-pub const REFUSAL: &str = "robots.txt does not allow you this path (line 167: Disallow: /).";
-
-pub const LARGE_PATH: &str = "/one-mebibyte";
-
-pub struct Stage<'a> {
-    pub setup: Setup,
-    pub authority: Authority,
-    rules: &'a Rules,
-    origin: u16,
-    _origin: Process,
-}
+use crate::choice::{Choice, Rival};
+use crate::floor::{self, REFUSAL};
+use crate::stage::{PROXY_CORE, Stage, free_address, nginx, on_core};
+use crate::support::{Process, repository};
+use crate::workload::cpu_seconds;
 
 pub struct Peer {
     pub name: &'static str,
     pub process: Process,
+    /// An nginx on the same core, which then has the address `plain`.
+    front_end: Option<Process>,
     pub plain: SocketAddr,
     pub tls: SocketAddr,
 }
 
-pub fn on_core(core: u8, program: &str) -> Command {
-    let mut command = Command::new("taskset");
-    command.args(["-c", &core.to_string(), program]);
-    command
+/// Where robotgate stands. The other proxies are always at the edge.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Position {
+    Edge,
+    /// nginx asks it with the shipped Lua handler, and relays by itself.
+    AskedByNginx,
+    /// nginx relays through it, as in the shipped `nginx-without-lua.conf`.
+    BehindNginx,
 }
 
-fn nginx(setup: &Setup, name: &str, core: u8, http: &str) -> Command {
-    let mut command = on_core(core, "nginx");
-    command.args(nginx_arguments(setup, name, &format!("access_log off; keepalive_requests 100000000; {http}")));
-    command
+/// More lines for the top of robotgate's main file, for its plain listener, and for its site.
+#[derive(Clone, Copy, Default)]
+pub struct Changes {
+    pub main: &'static str,
+    pub listener: &'static str,
+    pub site: &'static str,
+}
+
+pub struct CpuSeconds {
+    pub own: f64,
+    pub front_end: f64,
+}
+
+impl Changes {
+    pub const FORWARD_AUTH: Self = Self { main: "", listener: "mode = 'forward-auth'", site: "" };
+}
+
+impl Peer {
+    pub fn cpu_seconds(&self) -> CpuSeconds {
+        let front_end = self.front_end.as_ref().map_or(0.0, |nginx| cpu_seconds(nginx.id()));
+        CpuSeconds { own: cpu_seconds(self.process.id()), front_end }
+    }
+
+    pub fn peak_mebibytes(&self) -> f64 {
+        self.front_end.iter().chain([&self.process]).map(|process| process.memory("VmHWM") as f64 / 1024.0).sum()
+    }
+
+    /// If robotgate fails, nginx lets the request pass, and only its log tells.
+    pub fn check_front_end(&self) {
+        let has_errors = self.front_end.as_ref().is_some_and(|nginx| !nginx.log().is_empty());
+        assert!(!has_errors, "the nginx in front of {} has logged a problem", self.name);
+    }
 }
 
 fn pattern(text: &str) -> String {
     text.replace('.', "\\.").replace('?', "\\?").replace('*', ".*").replace(' ', "\\s")
 }
 
-impl<'a> Stage<'a> {
-    pub fn new(rules: &'a Rules) -> Self {
-        let (setup, authority, origin) = (Setup::new(&rules.robots_txt()), Authority::new(), free_port());
-        setup.write(&LARGE_PATH[1..], vec![b'x'; 1 << 20]);
-        let (page, root) = ("x".repeat(1024), setup.arg(""));
-        let server = format!(
-            "server {{ listen 127.0.0.1:{origin}; location / {{ return 200 {page}; }} location = {LARGE_PATH} {{ root {root}; sendfile on; }} }}"
-        );
-        let process =
-            Process::start(&mut nginx(&setup, "origin", 1, &server), &setup.path("origin.out")).wait_for_port(origin);
-        authority.install(&setup, "example", 2100);
-        Self { setup, authority, rules, origin, _origin: process }
+impl Stage<'_> {
+    pub fn start_rival(&self, rival: Rival, position: Position, choice: &Choice) -> Peer {
+        match rival {
+            Rival::Baseline => self.start_at(position, "baseline", choice.baseline.as_ref().unwrap()),
+            Rival::Defaults => self.start_at(position, "defaults", &choice.binary),
+            Rival::Floor => self.start("floor", |plain, tls| self.floor(plain, tls)),
+            Rival::Nginx => self.start("nginx", |plain, tls| self.nginx(plain, tls)),
+            Rival::Haproxy => self.start("haproxy", |plain, tls| self.haproxy(plain, tls)),
+        }
     }
 
-    pub fn start_peers(&self) -> Vec<Peer> {
-        let others = NAMES[1..].iter().zip([Self::floor, Self::nginx, Self::haproxy]);
-        let others = others.map(|(name, command)| self.start(name, |plain, tls| command(self, plain, tls)));
-        std::iter::once(self.start_robotgate(NAMES[0], [""; 3])).chain(others).collect()
+    /// robotgate with the default settings, and the nginx that its position needs.
+    pub fn start_at(&self, position: Position, name: &'static str, binary: &str) -> Peer {
+        let changes = if position == Position::AskedByNginx { Changes::FORWARD_AUTH } else { Changes::default() };
+        let (peer, public) = (self.start_robotgate(name, binary, changes), free_address());
+        let folder = repository().join("conf/front-ends");
+        let shipped = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
+        let http = match position {
+            Position::Edge => return peer,
+            Position::AskedByNginx => {
+                let handler = shipped("nginx-http.conf")
+                    .replace("/usr/share/robotgate/front-ends", folder.to_str().unwrap())
+                    .replace("127.0.0.1:8081", &peer.plain.to_string());
+                let site =
+                    format!("listen {public}; server_name example.org; location / {{ proxy_pass http://origin; }}");
+                format!("{handler}\n{}\nserver {{ {site} }}", self.nginx_relaying())
+            }
+            Position::BehindNginx => shipped("nginx-without-lua.conf")
+                .replace("127.0.0.1:3000", &self.origin.to_string())
+                .replace("127.0.0.1:8080", &peer.plain.to_string())
+                .replace("listen 80;", &format!("listen {public};")),
+        };
+        let front_name = format!("{name}-front-end");
+        let mut command = nginx(&self.setup, &front_name, PROXY_CORE, &http);
+        let front_end = Process::start(&mut command, &self.setup.path(&front_name)).wait_for_port(public.port());
+        Peer { front_end: Some(front_end), plain: public, ..peer }
     }
 
-    /// With more lines for the top of its main file, for its plain listener, and for its site.
-    pub fn start_robotgate(&self, name: &'static str, [main, listener, site]: [&str; 3]) -> Peer {
+    pub fn start_robotgate(&self, name: &'static str, binary: &str, Changes { main, listener, site }: Changes) -> Peer {
         self.start(name, |plain, tls| {
             let listeners =
                 format!("[[listen]]\naddress = '{plain}'\n{listener}\n[[listen]]\naddress = '{tls}'\ntls = true");
@@ -77,26 +116,27 @@ impl<'a> Stage<'a> {
                 format!("sites = '{name}.d'\nstate_dir = '{name}.state'\nthreads = 1\nlog.decisions = 'off'\n{main}");
             self.setup.write(&format!("{name}.toml"), format!("{keys}\n{listeners}"));
             let own = format!(
-                "hosts = 'example.org'\nupstream = 'http://127.0.0.1:{}'\nrobots = '../robots.txt'\norigin.keepalive = '60s'",
+                "hosts = 'example.org'\nupstream = 'http://{}'\nrobots = '../robots.txt'\norigin.keepalive = '60s'",
                 self.origin
             );
             let tls = "tls = { certificate = '../example.crt', key = '../example.key' }";
             self.setup.write(&format!("{name}.d/example.toml"), format!("{own}\n{tls}\n{site}"));
-            let mut command = on_core(0, &std::env::var("BENCH_BINARY").unwrap_or_else(|_| BINARY.into()));
+            let mut command = on_core(PROXY_CORE, binary);
             command.args(["run", "--config", &self.setup.arg(&format!("{name}.toml"))]);
             command
         })
     }
 
     fn start(&self, name: &'static str, command: impl FnOnce(SocketAddr, SocketAddr) -> Command) -> Peer {
-        let [plain, tls] = [(); 2].map(|()| SocketAddr::from(([127, 0, 0, 1], free_port())));
-        let process = Process::start(&mut command(plain, tls), &self.setup.path(name)).wait_for_port(tls.port());
-        Peer { name, process, plain, tls }
+        let (plain, tls) = (free_address(), free_address());
+        let process = Process::start(&mut command(plain, tls), &self.setup.path(name));
+        let process = process.wait_for_port(plain.port()).wait_for_port(tls.port());
+        Peer { name, process, front_end: None, plain, tls }
     }
 
     fn floor(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
-        let mut command = on_core(0, std::env::current_exe().unwrap().to_str().unwrap());
-        command.env(floor::VARIABLE, format!("{plain} {tls} 127.0.0.1:{} {}", self.origin, self.setup.arg("example")));
+        let mut command = on_core(PROXY_CORE, std::env::current_exe().unwrap().to_str().unwrap());
+        command.env(floor::VARIABLE, format!("{plain} {tls} {} {}", self.origin, self.setup.arg("example")));
         command
     }
 
@@ -119,6 +159,17 @@ impl<'a> Stage<'a> {
         self.rules.paths.iter().filter(|path| !path.contains('*')).collect::<BTreeSet<_>>().into_iter()
     }
 
+    /// How nginx relays, whether it has the rules itself or asks robotgate.
+    fn nginx_relaying(&self) -> String {
+        format!(
+            r#"upstream origin {{ server {}; keepalive 128; keepalive_requests 100000000; }}
+            proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $host;
+            proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme; proxy_set_header X-Forwarded-Host $host;
+            proxy_max_temp_file_size 0; proxy_buffers 8 64k; proxy_buffer_size 16k; proxy_busy_buffers_size 128k;"#,
+            self.origin
+        )
+    }
+
     /// Plain rules are locations, which nginx keeps in a tree. Maps are evaluated only when needed.
     fn nginx(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
         let ((names, starred), key) = (self.expressions(), self.setup.arg("example"));
@@ -128,7 +179,7 @@ impl<'a> Stage<'a> {
             .map(|path| format!("location {path} {{ if ($crawler) {{ {refuse} }} proxy_pass http://origin; }}\n"))
             .collect();
         let http = format!(
-            r#"upstream origin {{ server 127.0.0.1:{}; keepalive 128; keepalive_requests 100000000; }}
+            r#"{}
             map $http_user_agent $kind {{ "~*\b(?:{names})\b" named; "~*bot|crawl|spider" crawler; }}
             map $request_uri $starred {{ "~{starred}" 1; }}
             map $kind $refused {{ named 1; crawler $starred; }}
@@ -137,17 +188,14 @@ impl<'a> Stage<'a> {
             server {{
                 listen {plain}; listen {tls} ssl http2;
                 ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
-                proxy_http_version 1.1; proxy_set_header Connection ""; proxy_set_header Host $host;
-                proxy_set_header X-Forwarded-For $remote_addr; proxy_set_header X-Forwarded-Proto $scheme; proxy_set_header X-Forwarded-Host $host;
-                proxy_max_temp_file_size 0; proxy_buffers 8 64k; proxy_buffer_size 16k; proxy_busy_buffers_size 128k;
                 limit_req zone=crawlers burst=1000000 nodelay;
                 if ($refused) {{ {refuse} }}
                 location / {{ proxy_pass http://origin; }}
                 {locations}
             }}"#,
-            self.origin
+            self.nginx_relaying()
         );
-        nginx(&self.setup, "nginx", 0, &http)
+        nginx(&self.setup, "nginx", PROXY_CORE, &http)
     }
 
     /// HAProxy keeps `path_beg` patterns in a tree, and caches what its expressions have matched.
@@ -170,15 +218,15 @@ impl<'a> Stage<'a> {
              http-request set-header X-Forwarded-Host %[req.hdr(host)]
              use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
              default_backend people
-            backend people\n http-reuse always\n server origin 127.0.0.1:{origin} pool-purge-delay 60s
-            backend crawlers\n http-reuse always\n server origin 127.0.0.1:{origin} pool-purge-delay 60s
+            backend people\n http-reuse always\n server origin {origin} pool-purge-delay 60s
+            backend crawlers\n http-reuse always\n server origin {origin} pool-purge-delay 60s
              {refuse} {{ path_beg -f {folder}prefixes }} || {{ url_reg -f {folder}starred }}
              http-request track-sc0 str(all) table site
              http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt 1000000 }}\n",
             origin = self.origin
         );
         setup.write("haproxy.cfg", config);
-        let mut command = on_core(0, "haproxy");
+        let mut command = on_core(PROXY_CORE, "haproxy");
         command.args(["-db", "-f", &setup.arg("haproxy.cfg")]);
         command
     }
