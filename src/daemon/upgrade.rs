@@ -23,6 +23,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use bytes::BytesMut;
 use jiff::Timestamp;
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
     recvmsg, sendmsg,
@@ -230,7 +231,11 @@ fn receive_descriptors(stream: &UnixStream) -> std::io::Result<Vec<OwnedFd>> {
     loop {
         let (mut mark, mut space) = ([0], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut attached = RecvAncillaryBuffer::new(&mut space);
-        recvmsg(stream, &mut [IoSliceMut::new(&mut mark)], &mut attached, RecvFlags::CMSG_CLOEXEC)?;
+        match recvmsg(stream, &mut [IoSliceMut::new(&mut mark)], &mut attached, RecvFlags::CMSG_CLOEXEC) {
+            // The old process has died before it read this one's id. That ends the channel as a close does.
+            Ok(_) | Err(Errno::CONNRESET) => {}
+            Err(error) => return Err(error.into()),
+        }
         if mark != [SOCKET_MARK] {
             return Ok(descriptors);
         }
@@ -350,4 +355,19 @@ fn line_of(message: &impl Serialize) -> Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
     Ok(line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_process_that_dies_before_it_reads_the_id_leaves_no_offer_and_no_error() {
+        let (old, mut new) = UnixStream::pair().unwrap();
+        send_descriptor(&old, &std::io::stdout()).unwrap();
+        new.write_all(b"123\n").unwrap();
+        drop(old);
+        assert_eq!(receive_descriptors(&new).unwrap().len(), 1);
+        assert!(receive::<Offer>(&mut BufReader::new(new)).unwrap().is_none());
+    }
 }
