@@ -166,6 +166,8 @@ pub struct Request {
     /// One status for each reason to refuse it. With none, it must reach the origin.
     pub refusals: Vec<u16>,
     pub keeps_alive: bool,
+    /// Whether robotgate's own reader must take it, or must not. `None` where either is right.
+    pub is_plain: Option<bool>,
 }
 
 impl Request {
@@ -200,7 +202,15 @@ impl Request {
         sent.extend(["\r\n", sent_body]);
         let target = target.trim_start_matches("http://example.org").split('#').next().unwrap().into();
         let keeps_alive = !is_http_1_0 && !sent.contains("Connection: Close");
-        Self { sent, method, target, headers, body, refusals, keeps_alive }
+        let is_malformed = [parts[0], parts[2], parts[3]].iter().chain(&headers).any(|(_, fate)| *fate == MALFORMED);
+        let says = |name: &str| sent.contains(&format!("\n{name}:"));
+        let is_ordinary = sent.contains(" /page HTTP") && host == HOSTS[0].0 && line_end == "\r\n";
+        let is_plain = if is_malformed || !sent_body.is_empty() || says("Upgrade") || says("Expect") {
+            Some(false)
+        } else {
+            (is_ordinary && framing == REQUEST_BODIES[0].0 && !says("Connection")).then_some(true)
+        };
+        Self { sent, method, target, headers, body, refusals, keeps_alive, is_plain }
     }
 }
 

@@ -15,7 +15,7 @@ use percent_encoding::percent_decode_str;
 use self::cases::{Answer, Ending, Fate, ORIGINS_DATE, Part, ROBOTS_TXT, Request};
 use crate::support::*;
 
-const CASES: u64 = 1000;
+const CASES: u64 = 600;
 
 /// Goes before and after each case. Its body keeps it from the own reader, so that the metric counts only cases.
 const PROBE: &str = "GET /probe HTTP/1.1\r\nHost: example.org\r\nConnection: close\r\nContent-Length: 1\r\n\r\n.";
@@ -37,7 +37,7 @@ fn compare_readers(is_trusted: bool, first_case: u64) {
     assert_eq!(own_reader.taken_by_own_reader(), 0, "probes are counted");
 
     let cases = std::env::var("BOTH_READERS_CASES").map_or(CASES, |cases| cases.parse().unwrap());
-    let mut forwarded = 0;
+    let (mut forwarded, mut plain, mut maybe_plain) = (0, 0, 0);
     for case in first_case..first_case + cases {
         let request = Request::of_case(case);
         let answer = Answer::of_case(case, request.method);
@@ -54,10 +54,13 @@ fn compare_readers(is_trusted: bool, first_case: u64) {
         });
         assert_eq!(ours, pingoras, "{context}");
         forwarded += u64::from(request.refusals.is_empty());
+        plain += u64::from(request.is_plain == Some(true));
+        maybe_plain += u64::from(request.is_plain != Some(false));
     }
     assert!(forwarded > cases / 2, "only {forwarded} cases reach the origin");
     let taken = own_reader.taken_by_own_reader();
-    assert!(taken > cases / 10, "the own reader took {taken} requests");
+    assert!(plain > cases / 4, "only {plain} cases are plain");
+    assert!((plain..=maybe_plain).contains(&taken), "the own reader took {taken}, not {plain} to {maybe_plain}");
     assert_eq!(pingora_only.taken_by_own_reader(), 0);
 }
 

@@ -230,6 +230,7 @@ pub fn ill_framed_bodies() -> Vec<Case> {
         chunks("two other bytes after a chunk", "3\r\nllo..0\r\n\r\n"),
         chunks("CR after a chunk", "3\r\nllo\r0\r\n\r\n"),
         chunks("LF after a chunk", "3\r\nllo\n0\r\n\r\n"),
+        chunks("an empty line for the last chunk", "3\r\nllo\r\n\r\n\r\n"),
         chunks("a chunk of an exbibyte", "1000000000000000\r\nllo").then_closes(),
         chunks("an extension without an end", &format!("3;{}", "a".repeat(OVER_ANY_LIMIT))),
         chunks("trailers without an end", &format!("3\r\nllo\r\n0\r\n{}", "X-Sum: 1\r\n".repeat(OVER_ANY_LIMIT / 10))),
@@ -242,6 +243,7 @@ pub fn ill_framed_bodies() -> Vec<Case> {
         empty("a body with 304", 304, "").then_sends(DECOY),
     ];
     cases.extend(["x\r\n", "-3\r\n", "+3\r\n", "0x3\r\n", " 3\r\n", "3 3\r\n", "3\r", "3\n"].map(size));
+    cases.extend([";a\r\n", "3;a\nb\r\n", "3;a\rb\r\n"].map(size));
     // A size that overflows must not wrap round to 3, or to the last chunk's 0.
     cases.extend(["10000000000000003\r\n", "10000000000000000\r\n\r\n"].map(size));
     cases.extend(["", "3", "3\r\n", "3\r\nl", "3\r\nllo", "3\r\nllo\r\n", "3\r\nllo\r\n0"].map(cut_off));
