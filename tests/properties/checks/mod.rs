@@ -1,5 +1,12 @@
 //! What must hold for any bytes given to each parser. The fuzz targets and the seeded tests share these.
 
+mod chunks;
+mod heads;
+mod wire;
+
+pub use chunks::{chunked_request, chunked_response};
+pub use heads::{proxy_header, request_head, response_head};
+
 use http::{HeaderMap, HeaderValue};
 use robotgate::site::{SiteRules, policy_of};
 use std::sync::LazyLock;
