@@ -6,9 +6,10 @@
 mod workload;
 
 use divan::{Bencher, black_box};
+use robotgate::browser_check::Signer;
 use robotgate::client::Registry;
 use robotgate::config::{Config, HostPattern, Location, SiteConfig};
-use robotgate::gate::{Gate, Signer, Via};
+use robotgate::gate::{Gate, Via};
 use robotgate::message::Request;
 use robotgate::policy::{BudgetKey, Charge};
 use robotgate::reload::{Loader, Purpose, Setup};

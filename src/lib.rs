@@ -9,6 +9,8 @@
 pub mod access_log;
 mod acme;
 #[doc(hidden)]
+pub mod browser_check;
+#[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
 pub mod client;
@@ -46,4 +48,5 @@ mod text;
 pub mod time;
 mod tls;
 mod upstream;
-mod verify;
+#[doc(hidden)]
+pub mod verify;

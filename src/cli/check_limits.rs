@@ -78,7 +78,7 @@ fn too_wide(site: &Site) -> Vec<Mistake> {
 
 fn needs_the_proxy(site: &Site) -> Vec<Mistake> {
     let (remedy, mut mistakes) = ("send the site's traffic through a proxy listener", Vec::new());
-    if site.policy.robot_share.is_some() {
+    if site.crowd.robot_share.is_some() {
         mistakes.push(Mistake::new("robot_concurrency cannot work through forward-auth", remedy));
     }
     if site.policy.rate_wait > MAX_FORWARD_AUTH_HOLD {

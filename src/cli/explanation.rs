@@ -234,7 +234,7 @@ fn site_limits(decided: &SiteDecision, request: &Request) -> Vec<String> {
     if decision.hold > Micros::ZERO {
         sentences.push(format!("It is early, so it is held for {:.1} s.", decision.hold.ratio(SECOND)));
     }
-    if let Some(share) = policy.robot_share.as_ref().filter(|_| decided.queue_client.is_some()) {
+    if let Some(share) = decided.site.crowd.robot_share.as_ref().filter(|_| decided.queue_client.is_some()) {
         let (places, wait) = (counted(share.places as u64, "place"), share.max_wait.as_secs_f64());
         sentences.push(format!("Robots have {places} at the origin. If none comes free within {wait} s, it gets 503."));
     }

@@ -16,7 +16,7 @@ use super::values::{AddressSource, Classes, Contact, HostPattern, Location, Path
 use crate::client::Class;
 use crate::diagnostic::Mistake;
 use crate::policy::{Mode, check_denied_network};
-use crate::robots::Case;
+use crate::robots::{Case, PathList};
 
 /// Bounds the work of a request.
 const MAX_RATES: usize = 32;
@@ -220,6 +220,11 @@ impl SiteConfig {
 
     pub fn case(&self) -> Case {
         if self.case_insensitive { Case::Insensitive } else { Case::Sensitive }
+    }
+
+    /// Compiles some of the site's patterns.
+    pub fn path_list(&self, paths: &[PathPattern]) -> PathList {
+        PathList::new(paths.iter().map(|path| path.0.as_str()), self.case())
     }
 
     pub fn uses_acme(&self) -> bool {

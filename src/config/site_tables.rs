@@ -4,12 +4,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use http::{HeaderName, Method};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::deserialize::{at_least_one, deserialize_from_text, one_or_many};
 use super::values::{Classes, Network, PathPattern, parse_duration};
 use crate::diagnostic::Mistake;
-use crate::policy::{CookiePattern, Doubt, RateScope};
+use crate::policy::{CookiePattern, RateScope};
 use crate::robots::Limit;
 
 const LONGEST_WAIT: Duration = Duration::from_secs(120);
@@ -109,6 +109,15 @@ pub struct BrowserCheckConfig {
     pub pass_rate: Rate,
     pub new_pass_rate: Rate,
     pub unchecked_rate: Rate,
+}
+
+/// Which browsers without a pass are judged as robots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Doubt {
+    #[default]
+    Suspicious,
+    Always,
 }
 
 impl Default for BrowserCheckConfig {

@@ -1,9 +1,13 @@
-//! Places at an origin, and the queue for them. It takes values, and knows nothing of sites or sockets.
+//! Places at an origin, and the waiting for them. It takes values, and knows nothing of sites or sockets.
+//!
+//! [`Crowd::admit`] is the one way to a place.
 
+mod admission;
 mod place_watch;
 mod queue;
-#[cfg(test)]
-mod tests;
+mod waiting_room;
 
+pub use admission::Crowd;
 pub use place_watch::PlaceWatch;
-pub use queue::{Admission, Place, QueueClient, QueueLoad, RobotQueue};
+pub use queue::{Admission, Place, QueueClient, QueueLoad, Standing};
+pub use waiting_room::{ClientLeft, WaitingRoom};

@@ -16,15 +16,23 @@ const MAX_QUEUED: usize = 1024;
 const MAX_TURNS: usize = 4096;
 
 #[derive(Default)]
-pub struct RobotQueue(Mutex<State>);
+pub(super) struct RobotQueue(Mutex<State>);
 
 /// Whose request it is.
 #[derive(Clone, Copy, Debug)]
 pub struct QueueClient {
     /// Hashes of its two budgets, or of its one budget twice.
     pub budgets: [u64; 2],
+    pub standing: Standing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
     /// A search engine that the site spares: it goes first, and is shed last.
-    pub is_spared: bool,
+    Spared,
+    Robot,
+    /// It may be a person, so it never queues, and is never cut off.
+    DoubtedBrowser,
 }
 
 pub enum Admission {
@@ -88,16 +96,18 @@ impl RobotQueue {
 
     /// `room` caps the queued requests of all sites together. Without it, the request does not queue.
     pub fn admit(self: &Arc<Self>, client: QueueClient, room: Option<&Arc<Semaphore>>) -> Admission {
+        let (is_spared, may_be_a_person) =
+            (client.standing == Standing::Spared, client.standing == Standing::DoubtedBrowser);
         let mut state = self.0.lock();
         let turns = client.budgets.map(|budget| state.turn_of(budget));
         if state.active < state.places {
             state.start(&turns);
-            return Admission::Now(Place { queue: Arc::clone(self), is_slow: false, may_be_a_person: false });
+            return Admission::Now(Place { queue: Arc::clone(self), is_slow: false, may_be_a_person });
         }
-        let Some(room) = room else { return Admission::Shed };
+        let Some(room) = room.filter(|_| !may_be_a_person) else { return Admission::Shed };
         let permit = if state.queued.len() < MAX_QUEUED { Arc::clone(room).try_acquire_owned().ok() } else { None };
         let (is_full, number, (grant, granted)) = (permit.is_none(), state.next_number(), oneshot::channel());
-        state.queued.push(Queued { number, turns, is_spared: client.is_spared, grant, permit });
+        state.queued.push(Queued { number, turns, is_spared, grant, permit });
         if is_full && state.shed_one() == Some(number) {
             return Admission::Shed;
         }
@@ -112,7 +122,7 @@ impl RobotQueue {
 
 impl Ticket {
     /// `None` if the request is shed to make room for another.
-    pub async fn place(mut self) -> Option<Place> {
+    pub(super) async fn place(mut self) -> Option<Place> {
         (&mut self.granted).await.ok()?;
         Some(Place { queue: Arc::clone(&self.queue), is_slow: false, may_be_a_person: false })
     }
@@ -132,16 +142,10 @@ impl Drop for Ticket {
 }
 
 impl Place {
-    /// For a request that may be a person's.
-    pub fn never_cut_off(mut self) -> Self {
-        self.may_be_a_person = true;
-        self
-    }
-
     /// For a request that is waiting for its client, and not for the origin. Says whether it may go on.
     ///
     /// It may still tie up a worker of the origin, so there are no more such requests than places.
-    pub fn step_aside(&mut self) -> bool {
+    pub(super) fn step_aside(&mut self) -> bool {
         let mut state = self.queue.0.lock();
         if !self.is_slow && (state.slow < state.places || self.may_be_a_person) {
             self.is_slow = true;
@@ -226,5 +230,139 @@ impl Queued {
         let holds_each = if Arc::ptr_eq(&self.turns[0], &self.turns[1]) { 2 } else { 1 };
         let [a, b] = self.turns.each_ref().map(|turn| (Arc::strong_count(turn) - 1) / holds_each);
         (self.is_spared, Reverse((a.max(b), a.min(b), self.number)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::pin::pin;
+    use std::task::{Context, Poll, Waker};
+
+    use super::*;
+
+    /// A queue with one place, which is taken. A client is a name and an address, as in `a1`; `s` is spared.
+    struct Line {
+        queue: Arc<RobotQueue>,
+        room: Arc<Semaphore>,
+        place: Option<Place>,
+        waiting: Vec<(&'static str, Waiting)>,
+    }
+
+    type Waiting = std::pin::Pin<Box<dyn Future<Output = Option<Place>>>>;
+
+    fn client(name: &str) -> QueueClient {
+        let bytes = name.as_bytes();
+        let standing = if name == "s" { Standing::Spared } else { Standing::Robot };
+        QueueClient { budgets: [bytes[0].into(), bytes[bytes.len() - 1].into()], standing }
+    }
+
+    impl Line {
+        fn new(room: usize) -> Self {
+            let queue = Arc::new(RobotQueue::default());
+            queue.set_places(1);
+            let Admission::Now(place) = queue.admit(client("z"), None) else { panic!("the place is free") };
+            Self { queue, room: Arc::new(Semaphore::new(room)), place: Some(place), waiting: Vec::new() }
+        }
+
+        fn ticket(&self, name: &str) -> Option<Ticket> {
+            match self.queue.admit(client(name), Some(&self.room)) {
+                Admission::Queued(ticket) => Some(ticket),
+                Admission::Shed => None,
+                Admission::Now(_) => panic!("no place is free"),
+            }
+        }
+
+        fn join(&mut self, names: &'static str) {
+            for name in names.split(' ') {
+                if let Some(ticket) = self.ticket(name) {
+                    self.waiting.push((name, Box::pin(ticket.place())));
+                }
+            }
+        }
+
+        /// Frees the place again and again, and gives who got it.
+        fn served(&mut self) -> String {
+            let mut served = Vec::new();
+            while self.place.take().is_some() {
+                self.waiting.retain_mut(|(name, wait)| {
+                    match wait.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                        Poll::Ready(Some(place)) => {
+                            served.push(*name);
+                            self.place = Some(place);
+                            false
+                        }
+                        Poll::Ready(None) => false,
+                        Poll::Pending => true,
+                    }
+                });
+            }
+            served.join(" ")
+        }
+    }
+
+    #[test]
+    fn places_go_to_clients_in_turn_and_the_greediest_is_shed() {
+        for (room, arrivals, served) in [
+            (9, "a a a b c c", "a b c a c a"),
+            (9, "a a s s", "s s a a"),
+            // New names from one address, one name from new addresses, and two names at one address.
+            (9, "a1 b1 c1 d2", "a1 d2 b1 c1"),
+            (9, "a1 a2 a3 d4", "a1 d4 a2 a3"),
+            (9, "a1 a1 a1 b1", "a1 b1 a1 a1"),
+            (3, "a a a a b c", "a b c"),
+            (3, "a b c d", "a b c"),
+            (3, "a1 b1 c1 d2", "a1 d2 b1"),
+            (2, "a b s s s", "s s"),
+        ] {
+            let mut line = Line::new(room);
+            line.join(arrivals);
+            assert_eq!(line.served(), served, "{arrivals}");
+            assert_eq!((line.queue.load(), line.room.available_permits()), (QueueLoad::default(), room), "{arrivals}");
+        }
+    }
+
+    #[test]
+    fn a_client_that_gave_up_keeps_its_turn() {
+        let mut line = Line::new(9);
+        drop(line.ticket("a"));
+        line.join("b c a");
+        assert_eq!(line.served(), "a b c");
+    }
+
+    #[test]
+    fn a_place_that_comes_as_its_request_gives_up_goes_to_the_next() {
+        let mut line = Line::new(9);
+        let (first, second) = (line.ticket("a").unwrap(), line.ticket("b").unwrap());
+        line.place = None;
+        drop(first);
+        assert!(matches!(pin!(second.place()).poll(&mut Context::from_waker(Waker::noop())), Poll::Ready(Some(_))));
+        assert_eq!(line.queue.load(), QueueLoad::default());
+    }
+
+    #[test]
+    fn as_many_slow_requests_as_places_step_aside_and_the_next_must_end_if_others_wait() {
+        let mut line = Line::new(9);
+        let mut first = line.place.take().unwrap();
+        assert!(first.step_aside());
+        let Admission::Now(mut second) = line.queue.admit(client("a"), None) else { panic!("the place is free") };
+        assert!(second.step_aside(), "nobody waits");
+        let _waiting = line.ticket("b");
+        assert_eq!([first.step_aside(), second.step_aside()], [true, false]);
+        assert_eq!(line.queue.load(), QueueLoad { active: 1, slow: 1, queued: 1 });
+    }
+
+    #[test]
+    fn a_doubted_browser_never_queues_and_is_never_cut_off() {
+        let (queue, room) = (Arc::new(RobotQueue::default()), Arc::new(Semaphore::new(9)));
+        queue.set_places(1);
+        let admit = |standing| queue.admit(QueueClient { budgets: [0; 2], standing }, Some(&room));
+        let Admission::Now(mut slow) = admit(Standing::Robot) else { panic!("the place is free") };
+        assert!(slow.step_aside());
+        let Admission::Now(mut browser) = admit(Standing::DoubtedBrowser) else { panic!("the place is free") };
+        assert!(matches!(admit(Standing::DoubtedBrowser), Admission::Shed));
+        let robot = admit(Standing::Robot);
+        assert!(matches!(robot, Admission::Queued(_)));
+        // A robot would be cut off here: another one waits, and the only place for a slow request is taken.
+        assert!(browser.step_aside());
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+use crate::browser_check::{CheckAnswer, CheckLinks};
 use crate::crowd::{Place, QueueClient};
 use crate::message::Request;
-use crate::policy::{Ban, Charge, CheckLinks, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
+use crate::policy::{Ban, Charge, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
-use crate::stats::{CheckResult, Counted};
-use crate::time::Micros;
+use crate::stats::Counted;
 
 /// Observe mode has been applied already: a refusal that is only observed is a `Forward`.
 pub enum Action<'a> {
@@ -27,20 +27,6 @@ pub enum Action<'a> {
     CheckBrowser(SiteDecision<'a>, Box<CheckLinks>),
     /// Any later step.
     AnswerCheck(&'a Site, CheckAnswer),
-}
-
-pub enum CheckAnswer {
-    /// With a new pass, unless the browser has a good one or its address has taken too many.
-    Stylesheet(Option<String>),
-    GoOn {
-        to: Vec<u8>,
-        new_pass: Option<String>,
-        passed: Option<CheckResult>,
-    },
-    Button(Box<CheckLinks>),
-    /// The address has taken too many passes. With the time until it may take the next.
-    TooManyPasses(Micros),
-    BadLink,
 }
 
 /// What a site's rules have made of a request.

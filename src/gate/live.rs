@@ -1,51 +1,63 @@
-//! The last steps for a request that is under way: the fleet's budgets, the hold and the queue.
+//! The steps at which a live request waits: its host's robots.txt, the fleet's budgets, the hold and the queue.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::StatusCode;
 
 use super::action::{Action, SiteDecision};
 use super::charging::{PendingCharge, as_an_asset};
-use super::routing::{Via, await_rules};
+use super::check_and_crowd::take_place;
+use super::routing::Via;
 use super::sequence::{Gate, Progress};
-use super::waiting::ClientLeft;
+use crate::browser_check::uncharged_for;
 use crate::client::Class;
+use crate::crowd::ClientLeft;
 use crate::message::{Headers, Request};
-use crate::policy::{BudgetKey, Charge, Decision, Reason, Uncharged, Verdict};
-use crate::site::Snapshot;
+use crate::policy::{Charge, Decision, Reason, Uncharged, Verdict};
+use crate::site::{Site, Snapshot};
 use crate::store::RedisStore;
 use crate::time::{Micros, Time};
 
+/// How long a request waits for its host's robots.txt. A front end takes robotgate for dead after a second.
+const PROXY_WAIT: Duration = Duration::from_secs(2);
+const FRONT_END_WAIT: Duration = Duration::from_millis(400);
+
 impl Gate {
-    /// The snapshot to decide by. It is a later one if the robots.txt of the request's host had to be fetched first.
-    pub async fn snapshot_for(&self, snapshot: Arc<Snapshot>, via: Via, request: &Request<'_>) -> Arc<Snapshot> {
-        if !snapshot.ask_for_rules(request.host) {
-            return snapshot;
+    /// For a host whose robots.txt is being fetched: a snapshot that has it, or else the latest one.
+    pub async fn await_rules(&self, via: Via, request: &Request<'_>) -> Arc<Snapshot> {
+        let mut snapshots = self.current.load().host_requests.snapshots();
+        if depends_on_rules(&self.current.load(), request)
+            && let Some(_permit) = self.waiting_room.permit_to_hold()
+        {
+            let fetched = snapshots.wait_for(|()| !self.current.load().lacks_rules(request.host));
+            let limit = if via == Via::Proxy { PROXY_WAIT } else { FRONT_END_WAIT };
+            _ = tokio::time::timeout(limit, fetched).await;
         }
-        Box::pin(await_rules(&self.current, &self.waiting_room, via, request)).await
+        self.current.load_full()
     }
 
     /// As [`Self::decide`], for a request that is under way. It uses the fleet's budgets, and does the waiting.
+    ///
+    /// `site` is where the snapshot routes the request's host.
     pub async fn decide_live<'a>(
         &self,
         snapshot: &'a Snapshot,
+        site: Option<&'a Arc<Site>>,
         via: Via,
         request: &Request<'a>,
         mut client_left: ClientLeft<'_>,
     ) -> Action<'a> {
-        let (mut decided, mut pending) = match self.decide_before_budget(snapshot, via, request) {
+        let (mut decided, mut pending) = match self.decide_before_budget(snapshot, site, via, request) {
             Progress::Done(action) => return action,
             Progress::Passing(decided, pending) => (decided, pending),
         };
         if let Some(pending) = &mut pending {
             self.charge_and_hold(&mut decided, pending, request.time, client_left.as_mut()).await;
         }
-        if let (Some(client), Some(share)) = (decided.queue_client, &decided.site.policy.robot_share) {
-            // Boxed, as the other rare waits are, to keep the future of every request small.
-            decided.place =
-                Box::pin(self.waiting_room.take_place(&mut decided, client, share.max_wait, client_left)).await;
+        if let Some(client) = decided.queue_client {
+            take_place(&self.waiting_room, client, &mut decided, client_left).await;
             if decided.place.is_none() {
-                decided.decision.verdict = Verdict::refuse(Reason::Busy, None, Some(share.max_wait.into()));
                 self.refund(pending.as_ref(), &decided.decision, request.time).await;
             }
         }
@@ -97,9 +109,7 @@ impl Gate {
         headers: Headers<'_>,
         now: Time,
     ) {
-        // The paths that a site lists say nothing of what has passed the browser check as a feed.
-        let is_disguised = charge.claims.iter().any(|claim| matches!(claim.key, BudgetKey::Disguised(_)));
-        let uncharged = if is_disguised { &Uncharged::Assets } else { uncharged };
+        let uncharged = uncharged_for(charge, uncharged);
         if uncharged.is_charged_for(status, headers)
             || uncharged.is_a_miss(status) && !self.allows_a_miss(charge, class, now).await
         {
@@ -127,4 +137,13 @@ impl Gate {
     fn store_for(&self, class: Class) -> Option<&RedisStore> {
         self.redis.as_ref().filter(|_| class != Class::Browser)
     }
+}
+
+/// No person waits for rules that cannot refuse them.
+fn depends_on_rules(snapshot: &Snapshot, request: &Request) -> bool {
+    let binds_browsers =
+        || snapshot.route(request.host).is_some_and(|site| site.policy.wildcard.contains(&Class::Browser));
+    snapshot.registry.identify(request.user_agent).class != Class::Browser
+        || binds_browsers()
+        || request.target.starts_with(b"/robots.txt")
 }

@@ -7,19 +7,17 @@ use arc_swap::ArcSwap;
 
 use super::action::{Action, SiteDecision};
 use super::banning::{BanCheck, BanEffect};
-use super::charging::{Costs, PendingCharge, budget_keys};
-use super::check_steps::Checkpoint;
-use super::doubt::Doubting;
+use super::charging::{Costs, PendingCharge};
+use super::check_and_crowd::{check_browser, queue_client, visit};
 use super::identifying::identify;
-use super::passes::Signer;
-use super::routing::{Via, divert, find_site};
-use super::waiting::WaitingRoom;
+use super::routing::{Via, divert};
+use crate::browser_check::{Checkpoint, Outcome};
 use crate::client::{Class, Proof, Verification};
-use crate::crowd::QueueClient;
-use crate::message::{LoopMark, Request, claims_a_major_browser, split_ticket};
+use crate::crowd::WaitingRoom;
+use crate::message::{LoopMark, Request};
 use crate::policy::{Assessment, Decision, Mode, OverLimit, PassReason, Verdict};
 use crate::robots::Target;
-use crate::site::Snapshot;
+use crate::site::{Site, Snapshot};
 use crate::store::{AcmeState, Bans, Budgets, RedisStore, SigningKeys};
 use crate::time::{Micros, Time};
 
@@ -61,10 +59,11 @@ impl Gate {
 
     /// Decides on this process's own budgets, and does not wait. The decision says what the request would wait for.
     pub fn decide<'a>(&self, snapshot: &'a Snapshot, via: Via, request: &Request<'a>) -> Action<'a> {
-        let (mut decided, pending) = match self.decide_before_budget(snapshot, via, request) {
-            Progress::Done(action) => return action,
-            Progress::Passing(decided, pending) => (decided, pending),
-        };
+        let (mut decided, pending) =
+            match self.decide_before_budget(snapshot, snapshot.route(request.host), via, request) {
+                Progress::Done(action) => return action,
+                Progress::Passing(decided, pending) => (decided, pending),
+            };
         if let Some(pending) = pending {
             let paid = self.budgets.charge(&pending.charge, request.time);
             self.note_payment(&mut decided, &pending, paid, request.time);
@@ -88,6 +87,7 @@ impl Gate {
     pub(super) fn decide_before_budget<'a>(
         &self,
         snapshot: &'a Snapshot,
+        site: Option<&'a Arc<Site>>,
         via: Via,
         request: &Request<'a>,
     ) -> Progress<'a> {
@@ -96,7 +96,9 @@ impl Gate {
         {
             return Progress::Done(Action::AnswerAcmeChallenge(answer));
         }
-        let Some(site) = find_site(snapshot, via, request) else { return Progress::Done(Action::UnknownHost) };
+        let Some(site) = site.filter(|site| via != Via::Proxy || site.origin.is_some()) else {
+            return Progress::Done(Action::UnknownHost);
+        };
         if via == Via::Proxy
             && let Some(action) = divert(site, request, &self.loop_mark)
         {
@@ -105,22 +107,11 @@ impl Gate {
 
         let policy = &site.policy;
         let (identity, Proof { verification, is_by_known_networks }, signature) = identify(snapshot, site, request);
-        // A ticket is no part of the URL that is judged.
-        let ticket = policy.browser_check.as_ref().and_then(|_| split_ticket(request.target));
-        let request = &Request { target: ticket.map_or(request.target, |(clean, _)| clean), ..*request };
-        let checkpoint = policy.browser_check.as_ref().filter(|_| via != Via::RulesOnly).map(|settings| Checkpoint {
-            budgets: &self.budgets,
-            signer: Signer { keys: &self.keys, site: &site.name, now: request.time.wall },
-            is_browser: identity.class == Class::Browser && claims_a_major_browser(request.user_agent),
-            snapshot,
-            site,
-            settings,
-            via,
-            request,
-        });
-        if let Some(checkpoint) = &checkpoint
-            && let Some(answer) = checkpoint.answer_own_path().or_else(|| checkpoint.answer_ticket(ticket?.1))
-        {
+        let (judged_url, ticket) = site.browser_check.take_ticket(request.target);
+        let request = &Request { target: judged_url, ..*request };
+        let checkpoint = visit(snapshot, site, via, request, ticket, identity.class)
+            .and_then(|visit| Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit));
+        if let Some(answer) = checkpoint.as_ref().and_then(Checkpoint::answer_step) {
             return Progress::Done(Action::AnswerCheck(site, answer));
         }
 
@@ -171,11 +162,12 @@ impl Gate {
             BanEffect::Trapped(link) => return Progress::Done(Action::ServeTrap(decided, link)),
         }
 
-        match checkpoint.map_or(Doubting::GoOn, |checkpoint| checkpoint.doubt(&target, ticket.is_some(), &mut decided))
-        {
-            Doubting::GoOn => {}
-            Doubting::Check(links) => return Progress::Done(Action::CheckBrowser(decided, links)),
-            Doubting::Refuse => return Progress::Done(decided.into_action()),
+        if let Some(checkpoint) = &checkpoint {
+            match check_browser(checkpoint, &self.budgets, via, request, &target, &mut decided) {
+                Outcome::GoOn => {}
+                Outcome::Check(links) => return Progress::Done(Action::CheckBrowser(decided, links)),
+                Outcome::Refuse => return Progress::Done(decided.into_action()),
+            }
         }
 
         let costs = Costs::of(&decided, snapshot, via, request, &target, assessment.schedule);
@@ -187,21 +179,7 @@ impl Gate {
             }
             decided.deferred_charge = Some(Box::new(charge.into_owned()));
         }
-        decided.queue_client = self.queue_client(&decided, via, request);
+        decided.queue_client = queue_client(&decided, via, request, &self.hasher);
         Progress::Passing(decided, costs.now)
-    }
-
-    /// `None` for a request that needs no place. A front end never says when a request has ended, so it has no queue.
-    fn queue_client(&self, decided: &SiteDecision, via: Via, request: &Request) -> Option<QueueClient> {
-        let (policy, decision) = (&decided.site.policy, &decided.decision);
-        let share = policy.robot_share.as_ref()?;
-        if via != Via::Proxy || !decision.verdict.is_subject_to_site_limits() || !share.counts(decision) {
-            return None;
-        }
-        let keys = budget_keys(request, decision);
-        Some(QueueClient {
-            budgets: [keys.first()?, keys.last()?].map(|key| self.hasher.hash_one(key)),
-            is_spared: policy.favours(&decision.identity, decision.verification),
-        })
     }
 }

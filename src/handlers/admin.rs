@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::app::{App, RenderQueue};
 use super::reply::Reply;
 use super::status::{Format, status};
-use crate::gate::ClientLeft;
+use crate::crowd::ClientLeft;
 use crate::message::names::{ACCEPT_ENCODING, HOST};
 use crate::message::{RequestHead, list_items, normal_host};
 use crate::report::MetricsInput;

@@ -1,26 +1,20 @@
-//! The answers of the browser check.
+//! Turns the browser check's answers into replies.
 
 use http::HeaderValue;
 use http::header::{LOCATION, SET_COOKIE};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::reply::{HTML, Reply, TEXT};
-use crate::gate::{CheckAnswer, PASS_LIFE};
-use crate::message::{PASS_COOKIE, Request, SECURE_PASS_COOKIE, Scheme};
-use crate::policy::{BUILT_IN_CHECK_PAGE, CheckLinks, Reason, Refusal};
+use crate::browser_check::{BAD_LINK_PAGE, CheckAnswer, CheckLinks, pass_cookie};
+use crate::message::Request;
+use crate::policy::{Reason, Refusal};
 use crate::site::Site;
 
 const NOT_IN_A_LOCATION: &AsciiSet = &CONTROLS.add(b' ');
 
-const BAD_LINK: &str = "<!doctype html><html lang=\"en\"><meta charset=\"utf-8\"><title>This link has expired</title>\
-    <p>This link has expired. Go back and reload the page, or go to <a href=\"/\">the front page</a>.</p></html>\n";
-
-/// A site's own page over `max_page_bytes` gives way to the built-in one.
 pub(super) fn check_page(site: &Site, links: &CheckLinks, max_page_bytes: usize) -> Reply {
     let contact = site.config.contact.as_ref().map(|contact| contact.0.as_str());
-    let own =
-        site.check_page.as_ref().map(|page| links.as_html(page, contact)).filter(|page| page.len() <= max_page_bytes);
-    refusal_with(own.unwrap_or_else(|| links.as_html(&BUILT_IN_CHECK_PAGE, contact)))
+    refusal_with(site.browser_check.page(links, contact, max_page_bytes))
 }
 
 pub(super) fn answer_check(site: &Site, answer: CheckAnswer, request: &Request, max_page_bytes: usize) -> Reply {
@@ -42,7 +36,7 @@ pub(super) fn answer_check(site: &Site, answer: CheckAnswer, request: &Request, 
                 format!("Too many browsers at your address have just been checked. Reload this page in {seconds} s.\n"),
             )
         }
-        CheckAnswer::BadLink => refusal_with(BAD_LINK.into()),
+        CheckAnswer::BadLink => refusal_with(BAD_LINK_PAGE.into()),
     }
 }
 
@@ -53,9 +47,7 @@ fn refusal_with(page: String) -> Reply {
 
 fn with_pass(reply: Reply, pass: Option<String>, request: &Request) -> Reply {
     let Some(pass) = pass else { return reply };
-    let (name, secure) =
-        if request.scheme == Scheme::Https { (SECURE_PASS_COOKIE, "; Secure") } else { (PASS_COOKIE, "") };
-    let cookie = format!("{name}={pass}; Max-Age={}; Path=/; HttpOnly; SameSite=Lax{secure}", PASS_LIFE.ceil_seconds());
+    let cookie = pass_cookie(&pass, request.scheme);
     reply.with(SET_COOKIE, HeaderValue::try_from(cookie).expect("a pass is digits and hex"))
 }
 

@@ -5,7 +5,6 @@ mod app;
 mod ban_commands;
 mod carry_out;
 mod check_replies;
-mod dispatch;
 mod exchange;
 mod failure;
 mod forward_auth;
@@ -14,11 +13,39 @@ mod record;
 mod reply;
 mod status;
 
+use std::sync::Arc;
+
 pub use app::App;
 pub use ban_commands::{BanCommand, ControlAnswer, ControlRequest, run_ban_command};
-pub use dispatch::{Role, handle};
 pub use exchange::Exchange;
 pub use failure::Failure;
 pub use proxy::Step;
 pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};
+
+use crate::crowd::ClientLeft;
+use crate::message::{Peer, RequestHead};
+
+#[derive(Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Role {
+    Proxy,
+    ForwardAuth,
+    Admin,
+}
+
+/// Gives a request to the handler of the listener that it came to.
+pub async fn handle(
+    app: &Arc<App>,
+    role: Role,
+    head: RequestHead<'_>,
+    peer: &Peer,
+    client_left: ClientLeft<'_>,
+) -> Step {
+    match role {
+        Role::Proxy => proxy::handle(app, head, peer, client_left).await,
+        // Boxed, so that they do not make the future of every proxied request larger.
+        Role::ForwardAuth => Step::Respond(Box::pin(forward_auth::handle(app, head, peer, client_left)).await),
+        Role::Admin => Step::Respond(Box::pin(admin::handle(app, head, client_left)).await),
+    }
+}

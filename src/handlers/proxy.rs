@@ -10,14 +10,16 @@ use super::exchange::Exchange;
 use super::reply::Reply;
 use crate::client::{Forwarded, client_address};
 use crate::config::ListenMode;
-use crate::gate::{ClientLeft, Via};
+use crate::crowd::ClientLeft;
+use crate::gate::Via;
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Peer, Request, RequestHead, Scheme};
 use crate::runtime::now;
-use crate::site::Snapshot;
+use crate::site::{Route, Snapshot};
 use crate::stats::Rejection;
 
 /// What the transport does next.
+#[expect(clippy::large_enum_variant, reason = "a box would cost every request that passes an allocation")]
 pub enum Step {
     Respond(Reply),
     Forward(Exchange),
@@ -32,7 +34,7 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
         app.counts.reject(Rejection::Malformed);
         return Step::Respond(Reply::text(501, "The only transfer coding that is supported is chunked.\n"));
     };
-    let snapshot = app.gate.current.load_full();
+    let mut snapshot = app.gate.current.load_full();
     let peer_is_trusted = snapshot.trusted.contains(peer.address);
     let client = find_client(head, peer, &snapshot);
     let request = Request {
@@ -47,8 +49,14 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
         ..Request::with_headers(now(), head.method.as_str(), &url, head.headers, client)
     };
 
-    let snapshot = app.gate.snapshot_for(snapshot, Via::Proxy, &request).await;
-    let action = app.gate.decide_live(&snapshot, Via::Proxy, &request, client_left).await;
+    let site = match snapshot.route_and_refresh(request.host) {
+        Route::Ready(site) => site,
+        Route::AwaitsRules => {
+            snapshot = Box::pin(app.gate.await_rules(Via::Proxy, &request)).await;
+            snapshot.route(request.host)
+        }
+    };
+    let action = app.gate.decide_live(&snapshot, site, Via::Proxy, &request, client_left).await;
     match carry_out(app, &snapshot, Via::Proxy, &request, action, usize::MAX) {
         Answer::Own(reply) => Step::Respond(reply),
         Answer::NotOurs => Step::Respond(Reply::unknown_host()),
@@ -60,7 +68,7 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 hop: peer.hop(head.headers, peer_is_trusted, snapshot.config.trusts_by_default),
                 judged_mark: None,
                 address_header: snapshot.config.client_address_header.0.clone(),
-                hides_browser_check: decided.site.policy.browser_check.is_some(),
+                hidden_marks: decided.site.browser_check.marks(),
             };
             // The origin may be an nginx that asks about the request again.
             if snapshot.config.listens_as(ListenMode::ForwardAuth) {

@@ -3,12 +3,12 @@
 use anyhow::Result;
 use http::HeaderValue;
 use http::header::CONTENT_SECURITY_POLICY;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
 use super::app::App;
-use super::forward_auth::unasked_problem;
 use super::reply::{HTML, Reply};
-use crate::config::Span;
+use crate::config::{ListenMode, Span};
+use crate::gate::Via;
 use crate::history::Search;
 use crate::report::{Report, ReportInput, View, error_page, status_page};
 use crate::site::{Site, Snapshot};
@@ -18,6 +18,9 @@ use crate::text::printable;
 const SITES_ON_ONE_PAGE: usize = 3;
 
 const MAX_PARAMETER_BYTES: usize = 400;
+
+/// A site with an upstream may be the proxy's, and only quiet, so it gets this long for its first request.
+const TIME_FOR_A_FIRST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Format {
@@ -89,6 +92,19 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
     report.sites.iter_mut().for_each(|site| site.problems.extend(unasked_problem(snapshot, &site.name, uptime)));
     report.found = found.map(|found| found.count);
     failure.map_or(Ok(report), Err)
+}
+
+/// A front end that does not ask lets everything pass, and nothing else would show it.
+fn unasked_problem(snapshot: &Snapshot, site: &str, uptime: SignedDuration) -> Option<String> {
+    let site = snapshot.loaded().find(|loaded| *loaded.name == *site)?;
+    let awaits_questions = Via::of(snapshot, Some(site)) == Via::FrontEnd
+        || snapshot.config.listens_as(ListenMode::ForwardAuth) && uptime > TIME_FOR_A_FIRST_REQUEST;
+    (awaits_questions && !site.stats.proxy_warnings.has_had_a_request()).then(|| {
+        "no front end has asked about this site since robotgate started, so its requests are not judged; \
+         for nginx, install libnginx-mod-http-lua, copy /usr/share/robotgate/front-ends/nginx-http.conf to \
+         /etc/nginx/conf.d/robotgate.conf, and reload nginx"
+            .into()
+    })
 }
 
 fn page(status: u16, html: String) -> Reply {

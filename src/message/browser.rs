@@ -4,7 +4,6 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
-use super::head::{RequestUrl, normal_host, split_url};
 use super::headers::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use super::request::{Request, Scheme};
 
@@ -16,21 +15,18 @@ const ASSET_EXTENSIONS: [&str; 22] = [
     "ttf", "wasm", "webm", "webp", "woff", "woff2",
 ];
 
-/// Whether a request can be answered with the check's page.
+/// What a browser would make such a request for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RequestKind {
     Navigation,
-    /// Nobody would see the page, and the browser asks again when its user comes.
     Prefetch,
-    /// A subresource, a WebSocket or a form's post, which a page would break.
-    Uncheckable,
+    /// A subresource, a WebSocket or a form's post.
+    FromAPage,
     /// From a program that borrows a browser's header, such as a feed reader, a player or a link preview.
-    FeedOrFile,
-    /// Such a program's HEAD, or its request for a document, an archive or JSON, which can cost as much as a page.
-    Download,
+    FeedOrMedia,
 }
 
-/// Small browsers and apps send fewer headers, and some cannot pass the check, so only these three are doubted.
+/// Only the headers of these three are known well enough. Small browsers and apps send fewer.
 pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
     static ENGINES: LazyLock<[memmem::Finder; 3]> =
         LazyLock::new(|| ["Safari/", "Firefox/", "Chrome/"].map(memmem::Finder::new));
@@ -40,13 +36,13 @@ pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
 impl Request<'_> {
     pub fn kind(&self) -> RequestKind {
         if !matches!(self.method, "GET" | "HEAD") || self.is_websocket() {
-            RequestKind::Uncheckable
+            RequestKind::FromAPage
         } else if self.is_prefetch() {
             RequestKind::Prefetch
         } else if self.is_subresource() {
-            RequestKind::Uncheckable
+            RequestKind::FromAPage
         } else if self.header(FETCH_DEST).is_none() && (self.asks_for_a_feed() || self.asks_for_media()) {
-            RequestKind::FeedOrFile
+            RequestKind::FeedOrMedia
         } else {
             RequestKind::Navigation
         }
@@ -63,25 +59,8 @@ impl Request<'_> {
             .map_or_else(|| has_asset_extension(self.target), |destination| destination != b"document")
     }
 
-    pub fn lacks_a_language(&self) -> bool {
+    fn lacks_a_language(&self) -> bool {
         matches!(self.header(ACCEPT_LANGUAGE), None | Some(b"" | b"*"))
-    }
-
-    /// `None` where the headers do not say. A page can keep its browser from sending a Referer.
-    pub fn is_cross_site(&self) -> Option<bool> {
-        match self.header(FETCH_SITE) {
-            Some(site) => Some(site == b"cross-site"),
-            None => self.referer().is_some_and(|referer| referer.host != self.host).then_some(true),
-        }
-    }
-
-    pub fn refers_to_itself(&self) -> bool {
-        self.referer().is_some_and(|referer| referer.host == self.host && referer.target == self.target)
-    }
-
-    fn referer(&self) -> Option<RequestUrl<'_>> {
-        let (authority, target) = split_url(self.header(REFERER)?)?;
-        Some(RequestUrl { authority: b"", host: normal_host(authority?)?, target })
     }
 
     fn is_websocket(&self) -> bool {

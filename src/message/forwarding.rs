@@ -5,7 +5,6 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use http::{HeaderName, Version};
 
-use super::check_marks::{hide_check_marks, split_ticket};
 use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST};
 use super::headers::{HeaderEdits, Headers, has_prefix, is_one_of, joined, list_items};
 use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
@@ -61,8 +60,15 @@ pub struct Forwarding {
     pub judged_mark: Option<String>,
     /// The header that the client's address is read from.
     pub address_header: HeaderName,
-    /// The site has a browser check, whose cookie and tickets the origin must not see.
-    pub hides_browser_check: bool,
+    pub hidden_marks: Option<&'static dyn OwnMarks>,
+}
+
+/// What robotgate has given a client to send back, and the origin must not see.
+pub trait OwnMarks: Sync {
+    fn hide_in_target<'a>(&self, target: &'a [u8]) -> &'a [u8];
+
+    /// It is called after any other change to the cookies.
+    fn hide_in_headers<'a>(&self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>);
 }
 
 /// A client's request, as it is about to be sent to the origin.
@@ -110,8 +116,7 @@ impl Forwarding {
 
     /// The path and query that the origin gets.
     pub fn target<'a>(&self, asked_for: &'a [u8]) -> &'a [u8] {
-        let ticket = if self.hides_browser_check { split_ticket(asked_for) } else { None };
-        ticket.map_or(asked_for, |(clean, _)| clean)
+        self.hidden_marks.map_or(asked_for, |marks| marks.hide_in_target(asked_for))
     }
 
     pub fn request_edits<'a>(&'a self, request: &OutgoingRequest<'a>) -> HeaderEdits<'a> {
@@ -129,8 +134,8 @@ impl Forwarding {
         if request.client_version == Version::HTTP_2 && headers.contains(COOKIE) {
             edits.set("Cookie", joined(headers.get_all(COOKIE), b"; "));
         }
-        if self.hides_browser_check {
-            hide_check_marks(headers, &mut edits);
+        if let Some(marks) = self.hidden_marks {
+            marks.hide_in_headers(headers, &mut edits);
         }
         self.remove_forgeries(headers, &mut edits);
         self.describe_client(request, &mut edits);

@@ -2,8 +2,6 @@
 
 mod accept;
 mod browser;
-mod check_marks;
-mod forward_auth;
 mod forwarding;
 mod head;
 mod headers;
@@ -21,13 +19,9 @@ mod tests;
 
 pub use accept::RefusalFormat;
 pub use browser::{RequestKind, claims_a_major_browser};
-pub use check_marks::{
-    PASS_COOKIE, SECURE_PASS_COOKIE, cookie_digest, has_further_cookies, passes, split_ticket, with_ticket,
-};
-pub use forward_auth::{AuthRequest, FrontEnd, KEPT_HOPS};
-pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, Peer};
-pub use head::{RequestHead, normal_host, split_target, split_url};
-pub use headers::{HeaderEdits, HeaderLine, Headers, cookies, is_one_of, lines_of, list_items, names};
+pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
+pub use head::{RequestHead, RequestUrl, normal_host, split_target, split_url};
+pub use headers::{HeaderEdits, HeaderLine, Headers, cookies, has_prefix, is_one_of, lines_of, list_items, names};
 pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
 pub use request::{Request, Scheme};

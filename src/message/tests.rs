@@ -32,7 +32,7 @@ fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
         peer_is_trusted: false,
         hop: Hop::Counted,
         judged_mark: None,
-        hides_browser_check: true,
+        hidden_marks: None,
         address_header: HeaderName::from_static("x-forwarded-for"),
     };
     let edits = forwarding.request_edits(&OutgoingRequest {

@@ -11,7 +11,6 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::ban::Cause;
-use super::browser_check::Standing;
 use super::charge::SiteRate;
 use super::rules::{Binding, BoundAs, Rules};
 use crate::client::{Class, Identity, SignatureCheck, Verification};
@@ -38,6 +37,15 @@ pub struct Decision<'a> {
     pub queued: Option<Micros>,
     /// `None` for a client that the browser check leaves alone.
     pub standing: Option<Standing>,
+}
+
+/// What the browser check has made of a browser.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Standing {
+    Pass,
+    Ticket,
+    Doubted,
 }
 
 #[derive(Clone, Copy, Debug)]

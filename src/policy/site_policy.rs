@@ -9,10 +9,8 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::browser_check::BrowserCheck;
 use super::charge::SiteRate;
 use super::decision::{PassReason, Reason, Verdict};
-use super::robot_share::RobotShare;
 use super::rules::{Binding, BoundAs, Rules};
 use super::schedule::Schedule;
 use super::signals::refusing_signal;
@@ -62,9 +60,6 @@ pub struct Policy {
     pub rates: Vec<SiteRate>,
     /// A request that is this early for a rate is held, and not refused.
     pub rate_wait: Micros,
-    /// `None` where robots may have as many requests at the origin as they like.
-    pub robot_share: Option<RobotShare>,
-    pub browser_check: Option<BrowserCheck>,
     pub rules: Option<Arc<Rules>>,
     /// The site's own robots.txt, if `rules` has additions to it.
     pub own_rules: Option<Arc<Rules>>,

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::content::{Content, LastGood};
 use super::files::Files;
 use super::inputs::Inputs;
+use crate::browser_check::{CheckPage, parse_check_page};
 use crate::config::{Document, MAX_CONFIG_BYTES, Pages, Problem, SiteConfig, SourceLine};
 use crate::diagnostic::{Code, Mistake};
-use crate::policy::{CheckPage, MAX_PAGE_BYTES, RefusalPage, parse_check_page};
+use crate::policy::{MAX_PAGE_BYTES, RefusalPage};
 use crate::tls::Certificate;
 
 /// One site's certificate, from the files that it names or from the one that ACME has left in the state directory.

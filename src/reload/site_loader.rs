@@ -13,10 +13,12 @@ use super::inputs::{Inputs, Purpose};
 use super::lists::{AddedLists, SiteLists};
 use super::rules_loader::Host;
 use super::site_files::{CertificateLoader, PageLoader};
+use crate::browser_check::BrowserCheck;
 use crate::client::Registry;
 use crate::config::{
     Document, HostPattern, Location, MAX_CONFIG_BYTES, Problem, SiteConfig, SiteDefaults, salvage_hosts,
 };
+use crate::crowd::Crowd;
 use crate::site::{Routes, Site, SiteHealth, Unloaded, policy_of};
 use crate::stats::{LineHits, SiteStats, StatsLimits};
 use crate::tls::parse_chain;
@@ -152,14 +154,15 @@ impl SiteLoader {
 
         let policy = policy_of(&config, registry, self.rules.site_rules());
         let limits = if inputs.purpose == Purpose::Serve { StatsLimits::LIVE } else { StatsLimits::REPLAY };
-        let robot_queue = old.as_ref().map(|old| Arc::clone(&old.robot_queue)).unwrap_or_default();
-        robot_queue.set_places(policy.robot_share.as_ref().map_or(usize::MAX, |share| share.places));
         self.site = Some(Arc::new(Site {
-            robot_queue,
+            crowd: Crowd::new(&config, old.as_ref().map(|old| &old.crowd)),
             deny_lists,
             refusal_page: self.pages.refusal.value.clone(),
-            check_page: self.pages.check.value.clone(),
-            check_state: old.as_ref().map(|old| Arc::clone(&old.check_state)).unwrap_or_default(),
+            browser_check: BrowserCheck::new(
+                &config,
+                self.pages.check.value.clone(),
+                old.as_ref().map(|old| &old.browser_check),
+            ),
             name: Arc::clone(&self.name),
             line_hits: LineHits::carried_over(old.as_ref().map(|old| &old.line_hits), policy.rules.as_ref()),
             stats: old.map_or_else(|| Arc::new(SiteStats::new(&self.name, limits)), |old| Arc::clone(&old.stats)),

@@ -203,13 +203,13 @@ impl Families {
     }
 
     fn browser_check(&mut self, site: &Site, now: Timestamp) {
-        if site.policy.browser_check.is_none() {
+        if !site.browser_check.is_on() {
             return;
         }
         let label = ("site", &*site.name);
         self.add_each(Family::BrowserChecksTotal, &[label], "result", &site.stats.checks);
         self.add(Family::BrowserChecksAbandoned, &[label], site.stats.abandoned_checks());
-        for (kind, holds, _) in site.check_state.problems(now) {
+        for (kind, holds, _) in site.browser_check.problems(now) {
             self.add(Family::SiteWarning, &[label, ("kind", kind)], holds.into());
         }
     }
@@ -218,7 +218,7 @@ impl Families {
         let (label, waits) = (("site", &*site.name), &site.stats.waits);
         self.add(Family::HeldRequestsTotal, &[label], waits.held.requests());
         self.add_fraction(Family::HeldSecondsTotal, &[label], waits.held.seconds());
-        let Some(share) = &site.policy.robot_share else { return };
+        let Some(share) = &site.crowd.robot_share else { return };
         self.add(Family::RobotConcurrencyLimit, &[label], share.places as u64);
         // The alert about shed robots must see the first of them.
         for class in Class::ROBOTS {
@@ -228,7 +228,7 @@ impl Families {
                 self.add_even_if_zero(Family::RequestsTotal, &labels, 0);
             }
         }
-        let load = site.robot_queue.load();
+        let load = site.crowd.load();
         for (state, requests) in [("active", load.active), ("slow", load.slow), ("queued", load.queued)] {
             self.add(Family::RobotRequests, &[label, ("state", state)], requests as u64);
         }

@@ -130,7 +130,7 @@ impl SiteReport {
             );
             let warnings = site.stats.proxy_warnings.all().filter(|(_, holds)| *holds);
             problems.extend(warnings.map(|(warning, _)| warning.message().into()));
-            let of_the_check = site.check_state.problems(now).filter(|(_, holds, _)| *holds);
+            let of_the_check = site.browser_check.problems(now).filter(|(_, holds, _)| *holds);
             problems.extend(of_the_check.map(|(.., message)| message.into()));
         }
         Self {

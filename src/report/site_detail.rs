@@ -14,10 +14,11 @@ use super::refusals::RefusalReport;
 use super::rule_place::RuleFinder;
 use super::rules::{HostFile, names_to_shut_out};
 use crate::client::Class;
+use crate::config::Doubt;
 use crate::crowd::QueueLoad;
 use crate::history::Search;
 use crate::message::without_secrets_in_urls;
-use crate::policy::{Ban, Doubt, Reason};
+use crate::policy::{Ban, Reason};
 use crate::site::{Site, SiteHealth, Snapshot};
 use crate::stats::{Activity, BrowserEstimate, Chart, CheckResult, LineReport, Measure};
 use crate::text::counted;
@@ -133,7 +134,7 @@ impl CheckReport {
         let count = |result| site.stats.checks[result].load(Relaxed);
         let mut refusals = site.stats.by_class[Class::Browser].refusals();
         Some(Self {
-            when: site.policy.browser_check.as_ref()?.when,
+            when: site.config.browser_check.as_ref()?.when,
             given: count(CheckResult::Given),
             passed: count(CheckResult::Passed) + count(CheckResult::PassedByButton),
             abandoned: site.stats.abandoned_checks(),
@@ -149,8 +150,8 @@ impl WaitingReport {
             held: site.stats.waits.held.requests(),
             queued: site.stats.waits.queued.requests(),
             shed: refusals.filter(|(reason, ..)| *reason == Reason::Busy).map(|(.., count)| count).sum(),
-            robot_concurrency: site.policy.robot_share.as_ref().map(|share| share.places),
-            now: site.robot_queue.load(),
+            robot_concurrency: site.crowd.robot_share.as_ref().map(|share| share.places),
+            now: site.crowd.load(),
         }
     }
 }

@@ -8,6 +8,8 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use crate::policy::RateState;
+use crate::robots::Limit;
 use crate::time::{Micros, Monotonic};
 
 /// So many new hosts may be fetched at once, and after that one in each interval.
@@ -30,7 +32,7 @@ pub struct HostRequests {
 /// Allows a burst of fetches, and then one in each interval.
 pub struct FetchRate {
     interval: Micros,
-    full_again_at: Monotonic,
+    state: RateState,
 }
 
 struct Queue {
@@ -101,15 +103,15 @@ impl Queue {
 
 impl FetchRate {
     pub fn new(interval: Micros) -> Self {
-        Self { interval, full_again_at: Monotonic::default() }
+        Self { interval, state: RateState::default() }
     }
 
-    /// Counts the fetch if it is allowed.
+    /// Counts the fetch if it is allowed. Fetches with different bursts draw on the same budget.
     pub fn allows(&mut self, burst: u32, now: Monotonic) -> bool {
-        let after = self.full_again_at.max(now) + self.interval;
-        let is_allowed = after - now <= self.interval * burst;
+        let limits = [Limit { interval: self.interval, burst: 1, line: 0 }];
+        let is_allowed = self.state.used(&limits[0], &limits, now) <= self.interval * (burst - 1);
         if is_allowed {
-            self.full_again_at = after;
+            self.state = self.state.charged(&limits, now);
         }
         is_allowed
     }

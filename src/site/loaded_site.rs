@@ -5,15 +5,12 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::browser_check::BrowserCheck;
 use crate::client::{AddressSet, Class, NameIndex, Registry};
-use crate::config::{AddressSource, PathPattern, RateConfig, SiteConfig};
-use crate::crowd::RobotQueue;
-use crate::policy::{
-    BrowserCheck, CheckPage, Policy, RefusalPage, RequestExemptions, RobotShare, Rules, SiteRate, SiteRateId, Uncharged,
-};
-use crate::robots::PathList;
+use crate::config::{AddressSource, RateConfig, SiteConfig};
+use crate::crowd::Crowd;
+use crate::policy::{Policy, RefusalPage, RequestExemptions, Rules, SiteRate, SiteRateId, Uncharged};
 use crate::stats::{LineHits, SiteStats};
-use crate::store::CheckState;
 use crate::text::{printable, sha256};
 use crate::tls::Certificate;
 use crate::upstream::Origin;
@@ -30,13 +27,11 @@ pub struct Site {
     pub is_stand_in: bool,
     pub robots_budgets: RobotsBudgets,
     pub origin: Option<Arc<Origin>>,
-    /// Outlives a reload, so that requests under way stay counted.
-    pub robot_queue: Arc<RobotQueue>,
+    pub crowd: Crowd,
     /// The files and URLs under `[deny]`. Addresses written in place are in the policy.
     pub deny_lists: Vec<Arc<AddressSet>>,
     pub refusal_page: Option<Arc<RefusalPage>>,
-    pub check_page: Option<Arc<CheckPage>>,
-    pub check_state: Arc<CheckState>,
+    pub browser_check: BrowserCheck,
     pub certificate: Option<Arc<Certificate>>,
     pub stats: Arc<SiteStats>,
     pub line_hits: Arc<LineHits>,
@@ -61,11 +56,10 @@ impl Site {
             is_stand_in: self.is_stand_in,
             robots_budgets: self.robots_budgets,
             origin: self.origin.clone(),
-            robot_queue: Arc::clone(&self.robot_queue),
+            crowd: self.crowd.clone(),
             deny_lists: self.deny_lists.clone(),
             refusal_page: self.refusal_page.clone(),
-            check_page: self.check_page.clone(),
-            check_state: Arc::clone(&self.check_state),
+            browser_check: self.browser_check.clone(),
             certificate: self.certificate.clone(),
             stats: Arc::clone(&self.stats),
             line_hits: Arc::clone(&self.line_hits),
@@ -89,8 +83,8 @@ pub struct SiteRules {
     pub is_complete: bool,
 }
 
+/// Turns a site's settings into the policy that decides.
 pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> Policy {
-    let list = |paths: &[PathPattern]| path_list(paths, config);
     let agents = config.exempt.agents.iter().map(|name| name.trim());
     let is_a_tool = |name: &str| registry.entry(name).is_some_and(|entry| entry.class == Class::Script);
     Policy {
@@ -104,7 +98,7 @@ pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> 
         serves_robots: config.serves_robots() && rules.current.is_some() && rules.is_complete,
         is_unpublished: config.withholds_robots() || !rules.is_complete,
         enforces_signals: config.enforce_signals,
-        exempt_paths: list(&config.exempt.paths),
+        exempt_paths: config.path_list(&config.exempt.paths),
         exempt_addresses: config.exempt.addresses.iter().map(|network| network.0).collect(),
         denied_addresses: config.deny.addresses.iter().filter_map(AddressSource::network).collect(),
         exempt_agents: NameIndex::new(agents.clone(), registry),
@@ -114,25 +108,16 @@ pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> 
             headers: config.exempt.headers.iter().map(|header| header.0.clone()).collect(),
             cookies: config.exempt.cookies.clone(),
         },
-        uncharged: config.uncharged.as_deref().map_or(Uncharged::Assets, |paths| Uncharged::Paths(list(paths))),
+        uncharged: config
+            .uncharged
+            .as_deref()
+            .map_or(Uncharged::Assets, |paths| Uncharged::Paths(config.path_list(paths))),
         rates: site_rates(config),
         rate_wait: config.rate_wait.0.into(),
-        robot_share: robot_share(config),
-        browser_check: config.browser_check.as_ref().map(|check| BrowserCheck {
-            when: check.when,
-            unchecked_paths: list(&check.unchecked_paths),
-            pass_rate: check.pass_rate.limit,
-            new_pass_rate: check.new_pass_rate.limit,
-            unchecked_rate: check.unchecked_rate.limit,
-        }),
         rules: rules.current,
         own_rules: rules.own,
         earlier_rules: rules.earlier,
     }
-}
-
-fn path_list(paths: &[PathPattern], config: &SiteConfig) -> PathList {
-    PathList::new(paths.iter().map(|path| path.0.as_str()), config.case())
 }
 
 fn site_rates(config: &SiteConfig) -> Vec<SiteRate> {
@@ -157,21 +142,10 @@ fn site_rate(rate: &RateConfig, config: &SiteConfig) -> SiteRate {
     let digest = sha256(format!("{text} {}", class_names.join(",")).as_bytes());
     SiteRate {
         id: SiteRateId(u64::from_str_radix(&digest[..16], 16).expect("a digest is hex")),
-        paths: (!paths.is_empty()).then(|| path_list(&rate.paths, config)),
+        paths: (!paths.is_empty()).then(|| config.path_list(&rate.paths)),
         classes,
         limit: rate.rate.limit,
         per: rate.per,
         text: printable(text.as_bytes(), MAX_RATE_TEXT_BYTES).into_owned(),
     }
-}
-
-fn robot_share(config: &SiteConfig) -> Option<RobotShare> {
-    let origin = &config.origin;
-    let classes = &origin.robot_classes.as_ref().unwrap_or(&config.wildcard).0;
-    Some(RobotShare {
-        places: origin.robot_concurrency?.get() as usize,
-        max_wait: origin.robot_wait.0,
-        classes: classes.iter().copied().filter(|class| *class != Class::Browser).collect(),
-        counts_named_clients: origin.robot_classes.is_none(),
-    })
 }

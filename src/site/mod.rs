@@ -8,4 +8,4 @@ mod snapshot;
 pub use health::{HostHealth, ListHealth, MissingRules, SiteHealth, Unloaded};
 pub use host_requests::{FetchRate, HostRequests, can_be_fetched};
 pub use loaded_site::{RobotsBudgets, Site, SiteRules, policy_of};
-pub use snapshot::{FetchNeed, Routes, Snapshot};
+pub use snapshot::{Route, Routes, Snapshot};

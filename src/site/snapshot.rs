@@ -34,26 +34,41 @@ pub struct Snapshot {
     pub unloaded: Vec<Unloaded>,
 }
 
+pub enum Route<'a> {
+    /// `None` if no site has the host.
+    Ready(Option<&'a Arc<Site>>),
+    /// The host's own robots.txt is being fetched, and a later snapshot will have it.
+    AwaitsRules,
+}
+
 impl Snapshot {
     pub fn route(&self, host: &str) -> Option<&Arc<Site>> {
-        self.routes.find(host)
+        self.routes.find(host).map(|(site, _)| site)
     }
 
     pub fn site_name(&self, host: &str) -> Option<&str> {
         self.route(host).map(|site| &*site.name)
     }
 
+    /// As [`Self::route`], for a request that is under way. It has the host's own robots.txt fetched if that is due.
+    pub fn route_and_refresh(&self, host: &str) -> Route<'_> {
+        let (site, need) = self.routes.find_with_need(host);
+        let is_worth_waiting = need.is_some_and(|need| {
+            let will_be_fetched =
+                can_be_fetched(host) && self.host_requests.ask(host, need == FetchNeed::NewHost, now().monotonic);
+            will_be_fetched && need != FetchNeed::Due
+        });
+        if is_worth_waiting { Route::AwaitsRules } else { Route::Ready(site) }
+    }
+
     /// Has the host's own robots.txt fetched if that is due. Says whether its rules are worth waiting for.
     pub fn ask_for_rules(&self, host: &str) -> bool {
-        let Some(need) = self.routes.fetch_need(host, || now().monotonic) else { return false };
-        let will_be_fetched =
-            can_be_fetched(host) && self.host_requests.ask(host, need == FetchNeed::NewHost, now().monotonic);
-        will_be_fetched && need != FetchNeed::Due
+        matches!(self.route_and_refresh(host), Route::AwaitsRules)
     }
 
     /// Whether the host's own robots.txt is unknown, or long out of date.
     pub fn lacks_rules(&self, host: &str) -> bool {
-        self.routes.fetch_need(host, || now().monotonic).is_some_and(|need| need != FetchNeed::Due)
+        self.routes.find_with_need(host).1.is_some_and(|need| need != FetchNeed::Due)
     }
 
     pub fn site(&self, name: &str) -> Option<&Arc<Site>> {
@@ -81,9 +96,18 @@ pub struct Routes {
     stand_ins: HashMap<Arc<str>, Arc<Site>>,
 }
 
+/// Whose robots.txt judges a host.
+enum RulesOf {
+    /// A file that the loader keeps fresh by itself.
+    Site,
+    /// The host's own, with the time when it is due again.
+    LearnedHost(Monotonic),
+    StandIn,
+}
+
 /// Why a host's robots.txt should be fetched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FetchNeed {
+enum FetchNeed {
     NewHost,
     Overdue,
     /// The copy is good enough meanwhile.
@@ -92,39 +116,40 @@ pub enum FetchNeed {
 
 impl Routes {
     /// `host` is in lower case, without a port or a final dot. The most specific pattern wins.
-    pub fn find(&self, host: &str) -> Option<&Arc<Site>> {
+    fn find(&self, host: &str) -> Option<(&Arc<Site>, RulesOf)> {
         if let Some(named) = self.exact.get(host) {
-            return named.as_ref();
+            return Some((named.as_ref()?, RulesOf::Site));
         }
-        match self.learned.get(host) {
-            Some((site, _)) => Some(site),
-            None => self.stand_in(host).or_else(|| self.by_wildcard(host)),
+        if let Some((site, due)) = self.learned.get(host) {
+            return Some((site, RulesOf::LearnedHost(*due)));
         }
+        let site = self.wildcard_route(host)?;
+        // A request without a host has no stand-in, and nor has a pattern's own text, by which a command names a site.
+        let stand_in = self.stand_ins.get(&site.name).filter(|_| !host.is_empty() && !host.starts_with('*'));
+        Some(stand_in.map_or((site, RulesOf::Site), |stand_in| (stand_in, RulesOf::StandIn)))
+    }
+
+    fn find_with_need(&self, host: &str) -> (Option<&Arc<Site>>, Option<FetchNeed>) {
+        let Some((site, rules)) = self.find(host) else { return (None, None) };
+        let need = match rules {
+            RulesOf::Site => None,
+            RulesOf::StandIn => Some(FetchNeed::NewHost),
+            RulesOf::LearnedHost(due) => match now().monotonic - due {
+                late if late > OVERDUE => Some(FetchNeed::Overdue),
+                late => (late >= Micros::ZERO).then_some(FetchNeed::Due),
+            },
+        };
+        (Some(site), need)
     }
 
     /// The site whose wildcard has this host, unless some site names it.
     pub fn by_wildcard(&self, host: &str) -> Option<&Arc<Site>> {
-        let below = || host.match_indices('.').find_map(|(dot, _)| self.below.get(&host[dot + 1..]));
-        below().unwrap_or(&self.any).as_ref().filter(|_| !self.exact.contains_key(host))
+        self.wildcard_route(host).filter(|_| !self.exact.contains_key(host))
     }
 
-    pub fn fetch_need(&self, host: &str, now: impl FnOnce() -> Monotonic) -> Option<FetchNeed> {
-        if self.stand_ins.is_empty() {
-            return None;
-        }
-        match self.learned.get(host).map(|(_, due)| now() - *due) {
-            None => self.stand_in(host).map(|_| FetchNeed::NewHost),
-            Some(late) if late > OVERDUE => Some(FetchNeed::Overdue),
-            Some(late) => (late >= Micros::ZERO).then_some(FetchNeed::Due),
-        }
-    }
-
-    /// A request without a host has none, and nor has a pattern's own text, by which a command names a site.
-    fn stand_in(&self, host: &str) -> Option<&Arc<Site>> {
-        if host.is_empty() || host.starts_with('*') {
-            return None;
-        }
-        self.stand_ins.get(&self.by_wildcard(host)?.name)
+    fn wildcard_route(&self, host: &str) -> Option<&Arc<Site>> {
+        let below = host.match_indices('.').find_map(|(dot, _)| self.below.get(&host[dot + 1..]));
+        below.unwrap_or(&self.any).as_ref()
     }
 
     /// For each of the site's patterns that has no route yet.

@@ -13,10 +13,10 @@ use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use robotgate::access_log::{LineKind, LineParser, LogRecord};
+use robotgate::browser_check::{PageTicket, Signer, split_ticket};
 use robotgate::client::{AddressSet, Class, NameIndex, Registry, client_address, parse_network};
 use robotgate::config::SiteConfig;
-use robotgate::gate::{PageTicket, Signer};
-use robotgate::message::{Request, split_ticket};
+use robotgate::message::Request;
 use robotgate::policy::{Addition, Rules, compose, lint};
 use robotgate::robots::{Case, Effort, Robots, Target};
 use robotgate::store::SigningKeys;

@@ -5,15 +5,18 @@ use std::sync::LazyLock;
 use maud::{PreEscaped, html};
 use strum::{EnumString, VariantNames};
 
-use super::template::{Template, escape_html};
 use crate::diagnostic::Mistake;
+use crate::policy::{Template, escape_html};
 
 /// Without scripts the check works too. This only carries a `#fragment` along, which no server sees.
 const KEEP_FRAGMENT: &str = "onload=()=>{let f=document.forms.robotgate,h=location.hash;\
     if(h&&f.dataset.next)location.replace(f.dataset.next+h);f.action+=h}";
 
-pub static BUILT_IN_CHECK_PAGE: LazyLock<CheckPage> =
-    LazyLock::new(|| parse_check_page(include_str!("check_page.html")).expect("the built-in page is valid"));
+pub const BAD_LINK_PAGE: &str = "<!doctype html><html lang=\"en\"><meta charset=\"utf-8\"><title>This link has expired</title>\
+    <p>This link has expired. Go back and reload the page, or go to <a href=\"/\">the front page</a>.</p></html>\n";
+
+pub(super) static BUILT_IN_CHECK_PAGE: LazyLock<CheckPage> =
+    LazyLock::new(|| parse_check_page(include_str!("page.html")).expect("the built-in page is valid"));
 
 pub type CheckPage = Template<CheckPlaceholder>;
 
@@ -29,10 +32,10 @@ pub enum CheckPlaceholder {
 /// The signed URLs for one showing of the page.
 pub struct CheckLinks {
     /// Where the visitor is going, made printable.
-    pub path: String,
-    pub button: String,
+    pub(super) path: String,
+    pub(super) button: String,
     /// The stylesheet that sets the pass, and where the page then goes by itself. Without them it waits for the button.
-    pub automatic: Option<(String, String)>,
+    pub(super) automatic: Option<(String, String)>,
 }
 
 pub fn parse_check_page(text: &str) -> Result<CheckPage, (usize, Mistake)> {
@@ -47,7 +50,7 @@ pub fn parse_check_page(text: &str) -> Result<CheckPage, (usize, Mistake)> {
 }
 
 impl CheckLinks {
-    pub fn as_html(&self, page: &CheckPage, contact: Option<&str>) -> String {
+    pub(super) fn as_html(&self, page: &CheckPage, contact: Option<&str>) -> String {
         page.render(|placeholder| match placeholder {
             CheckPlaceholder::Head => html! {
                 meta name="robots" content="noindex";

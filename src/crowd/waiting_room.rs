@@ -7,8 +7,7 @@ use std::time::Duration;
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
-use super::action::SiteDecision;
-use crate::crowd::{Admission, Place, QueueClient};
+use super::queue::{Place, Ticket};
 use crate::time::Micros;
 
 /// Ends when the client has closed its connection, or cancelled the request.
@@ -18,7 +17,7 @@ pub type ClientLeft<'a> = Pin<&'a mut (dyn Future<Output = ()> + Send)>;
 pub struct WaitingRoom {
     size: usize,
     held: Semaphore,
-    queued: Arc<Semaphore>,
+    pub(super) queued: Arc<Semaphore>,
     is_closed: watch::Sender<bool>,
 }
 
@@ -48,12 +47,12 @@ impl WaitingRoom {
     }
 
     /// Without one, a request must be on time.
-    pub(super) fn permit_to_hold(&self) -> Option<SemaphorePermit<'_>> {
+    pub fn permit_to_hold(&self) -> Option<SemaphorePermit<'_>> {
         self.held.try_acquire().ok()
     }
 
     /// Says whether the request has waited to the end.
-    pub(super) async fn hold(&self, length: Micros, client_left: ClientLeft<'_>) -> bool {
+    pub async fn hold(&self, length: Micros, client_left: ClientLeft<'_>) -> bool {
         tokio::select! {
             () = sleep(length.into()) => true,
             () = client_left => false,
@@ -61,20 +60,13 @@ impl WaitingRoom {
         }
     }
 
-    /// `None` if the request is shed, or its client leaves. Notes in the decision for how long it has queued.
-    pub(super) async fn take_place(
+    /// The place, unless the request is shed or its client leaves, and for how long it has queued.
+    pub async fn queue(
         &self,
-        decided: &mut SiteDecision<'_>,
-        client: QueueClient,
+        ticket: Ticket,
         max_wait: Duration,
         client_left: ClientLeft<'_>,
-    ) -> Option<Place> {
-        let may_queue = decided.decision.applied && !max_wait.is_zero();
-        let ticket = match decided.site.robot_queue.admit(client, may_queue.then_some(&self.queued)) {
-            Admission::Now(place) => return Some(place),
-            Admission::Shed => return None,
-            Admission::Queued(ticket) => ticket,
-        };
+    ) -> (Option<Place>, Micros) {
         let start = Instant::now();
         let place = tokio::select! {
             biased;
@@ -83,7 +75,6 @@ impl WaitingRoom {
             () = sleep(max_wait) => None,
             () = self.closed() => None,
         };
-        decided.decision.queued = Some(start.elapsed().into());
-        place
+        (place, start.elapsed().into())
     }
 }

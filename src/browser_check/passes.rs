@@ -1,21 +1,24 @@
 //! The signed things of the browser check: passes, tickets, and the URLs on its page.
 
+use std::borrow::Cow;
+
 use data_encoding::BASE64URL_NOPAD;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
-use crate::message::{Request, cookie_digest, passes, with_ticket};
-use crate::policy::CheckLinks;
-use crate::store::{LONGEST_TOKEN_LIFE, SigningKeys, random_secret};
+use super::marks::{PASS_LIFE, cookie_digest, passes, with_ticket};
+use super::page::CheckLinks;
+use crate::message::names::REFERER;
+use crate::message::{Request, normal_host, split_url};
+use crate::store::{SigningKeys, random_secret};
 use crate::text::printable;
 use crate::time::Micros;
 
-pub const CHECK_PATHS: &str = "/.robotgate/";
+pub(super) const CHECK_PATHS: &str = "/.robotgate/";
 
 /// In the page it stands three times, and the whole must fit into nginx's buffers.
 pub(super) const MAX_CHECKED_TARGET_BYTES: usize = 1800;
 
-pub const PASS_LIFE: Micros = LONGEST_TOKEN_LIFE;
 pub(super) const TICKET_LIFE: Micros = Micros::from_seconds(60);
 
 /// A tab may stay open for a while before its button is pressed.
@@ -64,10 +67,17 @@ impl Signer<'_> {
         request.headers.into_iter().flat_map(passes).filter_map(move |pass| self.pass_id(pass))
     }
 
+    /// For the page that a request gets in place of the one that it asks for.
+    pub(super) fn first_links(self, request: &Request) -> CheckLinks {
+        // It comes from the check's own page, so a second refresh would be a loop.
+        let is_back_again = referer(request).is_some_and(|(host, url)| host == request.host && url == request.target);
+        if is_back_again { self.button_links(request.target) } else { self.automatic_links(request) }
+    }
+
     /// The page that goes on by itself.
-    pub(super) fn automatic_links(self, request: &Request) -> CheckLinks {
+    fn automatic_links(self, request: &Request) -> CheckLinks {
         // The refresh makes any visit a same-site one, which must not gain it SameSite=Strict cookies.
-        let (cookies, is_cross_site) = match request.is_cross_site() {
+        let (cookies, is_cross_site) = match is_cross_site(request) {
             Some(false) => (ANY_COOKIES.into(), false),
             known => (cookie_digest(request.headers), known.is_some()),
         };
@@ -130,6 +140,20 @@ impl Signer<'_> {
     fn claim<'c>(&'c self, purpose: &'c str, facts: &[&'c [u8]]) -> SmallVec<[&'c [u8]; 5]> {
         [purpose.as_bytes(), self.site.as_bytes()].into_iter().chain(facts.iter().copied()).collect()
     }
+}
+
+/// `None` where the headers do not say. A page can keep its browser from sending a Referer.
+fn is_cross_site(request: &Request) -> Option<bool> {
+    match request.header("sec-fetch-site") {
+        Some(site) => Some(site == b"cross-site"),
+        None => referer(request).is_some_and(|(host, _)| host != request.host).then_some(true),
+    }
+}
+
+/// Its host, and its path with the query.
+fn referer<'a>(request: &Request<'a>) -> Option<(Cow<'a, str>, Cow<'a, [u8]>)> {
+    let (authority, target) = split_url(request.header(REFERER)?)?;
+    Some((normal_host(authority?)?, target))
 }
 
 /// Our own values need no decoding. A missing one is empty.

@@ -1,0 +1,91 @@
+//! How a pass and a ticket travel in a request, and how the origin is kept from seeing them.
+
+use memchr::memmem;
+
+use crate::message::names::{COOKIE, REFERER};
+use crate::message::{HeaderEdits, Headers, OwnMarks, Scheme, cookies};
+use crate::store::LONGEST_TOKEN_LIFE;
+use crate::text::sha256;
+use crate::time::Micros;
+
+pub(super) const PASS_LIFE: Micros = LONGEST_TOKEN_LIFE;
+
+const PASS_COOKIE: &str = "robotgate";
+
+/// A page on plain HTTP could not replace a `Secure` cookie, so each scheme has its own name.
+const SECURE_PASS_COOKIE: &str = "__Host-robotgate";
+
+const TICKET_PARAMETER: &str = "robotgate-ticket=";
+
+/// Stale passes can stand beside the good one. The cap bounds the work.
+const MAX_PASSES_TRIED: usize = 8;
+
+/// With more cookies than this, a visitor from another site gets the button.
+const MAX_COOKIES_NOTED: usize = 64;
+
+/// The value of `Set-Cookie` that gives a browser its pass.
+pub fn pass_cookie(pass: &str, scheme: Scheme) -> String {
+    let (name, secure) = if scheme == Scheme::Https { (SECURE_PASS_COOKIE, "; Secure") } else { (PASS_COOKIE, "") };
+    format!("{name}={pass}; Max-Age={}; Path=/; HttpOnly; SameSite=Lax{secure}", PASS_LIFE.ceil_seconds())
+}
+
+pub(super) fn passes(headers: Headers<'_>) -> impl Iterator<Item = &[u8]> {
+    cookies(headers).filter(|(name, _)| is_pass(name)).map(|(_, value)| value).take(MAX_PASSES_TRIED)
+}
+
+/// Six hex digits for the name of each cookie but ours.
+pub(super) fn cookie_digest(headers: Option<Headers>) -> String {
+    name_digests(headers).take(MAX_COOKIES_NOTED).collect()
+}
+
+/// Whether there is a cookie that was not there when `digest` was made.
+pub(super) fn has_further_cookies(headers: Option<Headers>, digest: &[u8]) -> bool {
+    name_digests(headers).any(|name| !digest.chunks(6).any(|noted| noted == name.as_bytes()))
+}
+
+fn name_digests(headers: Option<Headers>) -> impl Iterator<Item = String> {
+    let names = headers.into_iter().flat_map(cookies).filter(|(name, _)| !is_pass(name));
+    names.map(|(name, _)| sha256(name)[..6].to_owned())
+}
+
+fn is_pass(name: &[u8]) -> bool {
+    name == PASS_COOKIE.as_bytes() || name == SECURE_PASS_COOKIE.as_bytes()
+}
+
+pub(super) fn with_ticket(target: &[u8], ticket: &str) -> Vec<u8> {
+    let separator: &[u8] = if target.contains(&b'?') { b"&" } else { b"?" };
+    [target, separator, TICKET_PARAMETER.as_bytes(), ticket.as_bytes()].concat()
+}
+
+/// The URL without its ticket, and the ticket, which is always the last parameter.
+pub fn split_ticket(url: &[u8]) -> Option<(&[u8], &[u8])> {
+    let separator = memchr::memrchr2(b'?', b'&', url).filter(|at| url[..=*at].contains(&b'?'))?;
+    Some((&url[..separator], url[separator + 1..].strip_prefix(TICKET_PARAMETER.as_bytes())?))
+}
+
+/// The pass's cookie, and a ticket in the URL or in `Referer`.
+pub struct CheckMarks;
+
+impl OwnMarks for CheckMarks {
+    fn hide_in_target<'a>(&self, target: &'a [u8]) -> &'a [u8] {
+        split_ticket(target).map_or(target, |(clean, _)| clean)
+    }
+
+    fn hide_in_headers<'a>(&self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
+        if let Some((clean, _)) = headers.get(REFERER).and_then(split_ticket) {
+            edits.set("Referer", clean);
+        }
+        let lines = || headers.get_all(COOKIE);
+        if lines().all(|line| memmem::find(line, PASS_COOKIE.as_bytes()).is_none()) {
+            return;
+        }
+        let pairs = lines().flat_map(|line| line.split(|byte| *byte == b';')).map(<[u8]>::trim_ascii);
+        let is_kept = |pair: &&[u8]| !pair.is_empty() && !pair.split(|byte| *byte == b'=').next().is_some_and(is_pass);
+        let others = pairs.filter(is_kept).collect::<Vec<_>>().join(&b"; "[..]);
+        edits.replaced.retain(|(name, _)| name != "Cookie");
+        edits.remove(COOKIE);
+        if !others.is_empty() {
+            edits.set("Cookie", others);
+        }
+    }
+}
