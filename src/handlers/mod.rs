@@ -11,7 +11,6 @@ mod forward_auth;
 mod proxy;
 mod record;
 mod reply;
-mod status;
 
 use std::sync::Arc;
 
