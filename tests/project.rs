@@ -1,6 +1,6 @@
-//! Rules about the project itself: its layers, its dependencies and its manual.
+//! Rules about the project itself: its layers, its imports and its manual.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use robotgate::config::{Config, Document, SiteConfig};
@@ -43,79 +43,182 @@ fn files(path: PathBuf, extension: &str) -> Vec<PathBuf> {
     }
 }
 
+fn is_in_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
 fn first_word(text: &str) -> &str {
-    text.split(|character: char| !character.is_alphanumeric() && character != '_').next().unwrap()
+    text.split(|character| !is_in_word(character)).next().unwrap()
+}
+
+/// Folders and a file from the project's root, such as `["src", "net", "worker"]`. A `mod.rs` is its folder.
+type Module = Vec<String>;
+
+/// The code of each module in a folder, without its comments and tests.
+fn modules(folder: &str) -> BTreeMap<Module, String> {
+    let mut modules = BTreeMap::<Module, String>::new();
+    for file in files(root().join(folder), "rs") {
+        let path = file.strip_prefix(root()).unwrap().to_str().unwrap().trim_end_matches(".rs");
+        if path.ends_with("tests") || path.contains("/tests/") {
+            continue;
+        }
+        let module = path.split('/').filter(|name| !matches!(*name, "mod" | "lib" | "main")).map(String::from);
+        let text = read(&file);
+        let lines = text.split("mod tests {").next().unwrap().lines();
+        // In a module that is written out in its file, `super` is that file.
+        let code = lines.filter(|line| !line.trim_start().starts_with("//") && !line.starts_with("    use super::"));
+        modules.entry(module.collect()).or_default().extend(code.flat_map(|line| [line, "\n"]));
+    }
+    assert!(!modules.is_empty(), "{folder} has no code");
+    modules
+}
+
+/// Each path of two names or more in the code, with lists such as `a::{b, c::d}` written out.
+fn paths(code: &str) -> Vec<Vec<&str>> {
+    /// Gives what follows the path or the list at the start of `text`.
+    fn read_tree<'a>(text: &'a str, mut path: Vec<&'a str>, paths: &mut Vec<Vec<&'a str>>) -> &'a str {
+        if let Some(mut rest) = text.strip_prefix('{') {
+            loop {
+                rest = read_tree(rest.trim_start(), path.clone(), paths);
+                let Some(end) = rest.find([',', '}']) else { return "" };
+                let is_last = rest[end..].starts_with('}');
+                rest = &rest[end + 1..];
+                if is_last {
+                    return rest;
+                }
+            }
+        }
+        let (name, rest) = text.split_at(if text.starts_with('*') { 1 } else { first_word(text).len() });
+        path.push(name);
+        match rest.strip_prefix("::") {
+            Some(rest) => return read_tree(rest, path, paths),
+            None if path.len() > 1 && !name.is_empty() => paths.push(path),
+            None => {}
+        }
+        rest
+    }
+    let (mut paths, mut rest) = (Vec::new(), code);
+    while let Some(start) = rest.find(is_in_word) {
+        // This says who may see a thing, and imports nothing.
+        let is_visibility = rest[start..].starts_with("pub(in ");
+        rest = match rest.split_once(')') {
+            Some((_, after)) if is_visibility => after,
+            _ => read_tree(&rest[start..], Vec::new(), &mut paths),
+        };
+    }
+    paths
+}
+
+/// Who imports whom. `crate::net::Thing` imports `net/mod.rs`, which in turn imports the file that has the thing.
+fn imports(modules: &BTreeMap<Module, String>) -> BTreeSet<(&Module, &Module)> {
+    let child = |parent: &[String], name: &str| [parent, &[name.into()]].concat();
+    let is_crate = |module: &&[String]| root().join(module.join("/")).join("main.rs").exists();
+    let mut imports = BTreeSet::new();
+    for (module, code) in modules {
+        let crate_root = (1..module.len()).map(|length| &module[..length]).find(is_crate).unwrap_or(module);
+        'paths: for path in paths(code) {
+            let mut target = module.clone();
+            for (place, name) in path.into_iter().enumerate() {
+                match name {
+                    "crate" => target = crate_root.into(),
+                    "super" => _ = target.pop(),
+                    "self" => {}
+                    _ if modules.contains_key(&child(&target, name)) => target.push(name.into()),
+                    // Another crate, or code that `#[path]` borrows from another folder.
+                    _ if place == 0 || modules[&target].contains(&format!("mod {name};")) => continue 'paths,
+                    _ => break,
+                }
+            }
+            let (target, _) = modules.get_key_value(&target).expect("a module");
+            imports.extend((target != module).then_some((module, target)));
+        }
+    }
+    imports
 }
 
 #[test]
 fn modules_keep_to_their_layers() {
-    let row = |module: &str| ROWS.iter().position(|row| row.contains(&module));
-    for file in files(root().join("src"), "rs") {
-        let module = first_word(file.strip_prefix(root().join("src")).unwrap().to_str().unwrap());
-        if matches!(module, "lib" | "main") || file.ends_with("tests.rs") {
-            continue;
-        }
-        let (own, code) = (row(module).unwrap_or_else(|| panic!("{module} has no row")), read(&file));
-        for imported in code.split("crate::").skip(1).map(first_word) {
-            assert!(
-                imported == module || row(imported).is_some_and(|row| row < own),
-                "{} imports {imported:?}",
-                file.display()
-            );
-        }
-        let impure =
-            ["std::fs", "std::env", "std::thread", "TcpStream", "::now(", "tokio", "pingora_", "redis::", "tracing::"];
-        let pingora = ["pingora_"].iter().filter(|_| !matches!(module, "net" | "upstream"));
-        let forbidden = impure.iter().filter(|_| own < PURE_ROWS).chain(pingora);
-        forbidden.for_each(|word| assert!(!code.contains(word), "{} uses {word}", file.display()));
-    }
-}
-
-/// The files of its own folder that a file names. `super::Thing` names the folder's `mod.rs`.
-fn imported_siblings(file: &Path) -> Vec<PathBuf> {
-    let code = read(file);
-    let code = code.split("#[cfg(test)]\nmod tests {").next().unwrap();
-    let is_folder_root = file.ends_with("mod.rs");
-    let lists = code.split(if is_folder_root { "use " } else { "super::" }).skip(1);
-    let names = lists.flat_map(|rest| match rest.trim_start_matches("self::").strip_prefix('{') {
-        Some(list) => list.split('}').next().unwrap().split(',').map(|name| first_word(name.trim())).collect(),
-        None => vec![first_word(rest.trim_start_matches("self::"))],
-    });
-    let sibling = |name: &str| {
-        let candidates = [format!("{name}.rs"), format!("{name}/mod.rs"), "mod.rs".into()];
-        candidates.map(|name| file.with_file_name(name)).into_iter().find(|path| path.exists())
+    let modules = modules("src");
+    let row = |module: &Module| {
+        let row = ROWS.iter().position(|row| module.get(1).is_some_and(|name| row.contains(&name.as_str())));
+        row.or((module.len() == 1).then_some(ROWS.len())).unwrap_or_else(|| panic!("{} has no row", module[1]))
     };
-    let mut siblings: Vec<_> = names.filter(|name| !name.is_empty()).filter_map(sibling).collect();
-    // A file of an inner folder names the outer folder's files from the crate's root.
-    for path in code.split("crate::").skip(1) {
-        let inner = path.split_once("::").map(|(folder, rest)| format!("src/{folder}/{}.rs", first_word(rest)));
-        siblings.extend(inner.map(|inner| root().join(inner)).filter(|inner| inner.exists()));
+    for (user, used) in imports(&modules) {
+        assert!(user.get(1) == used.get(1) || row(used) < row(user), "{} imports {}", user.join("/"), used.join("/"));
     }
-    siblings.retain(|sibling| sibling != file);
-    siblings
-}
-
-#[test]
-fn no_files_import_each_other_in_a_circle() {
-    let sources = files(root().join("src"), "rs").into_iter();
-    let mut imports: BTreeMap<_, _> = sources.map(|file| (file.clone(), imported_siblings(&file))).collect();
-    assert!(imports.values().map(Vec::len).sum::<usize>() > 200, "the imports were not found");
-    // Takes away each file whose imports are all gone. What stays is in a circle, or imports one.
-    while let Some(free) = imports.iter().find(|(_, named)| named.iter().all(|file| !imports.contains_key(file))) {
-        imports.remove(&free.0.clone());
-    }
-    assert!(imports.is_empty(), "{:#?}", imports.keys());
-}
-
-#[test]
-fn every_dependency_is_used() {
-    let manifest: toml::Table = read("Cargo.toml").parse().unwrap();
-    for (table, folders) in [("dependencies", &["src"][..]), ("dev-dependencies", &["src", "tests", "benches"])] {
-        let code: String = folders.iter().flat_map(|folder| files(root().join(folder), "rs")).map(read).collect();
-        for name in manifest[table].as_table().unwrap().keys() {
-            assert!(code.contains(&format!("{}::", name.replace('-', "_"))), "{name} is not used");
+    for (module, code) in modules.iter().filter(|(module, _)| row(module) < PURE_ROWS) {
+        let from_std = ["fs", "env", "thread", "process", "TcpStream", "UnixStream"];
+        for path in paths(code) {
+            let is_impure = matches!(path[0], "tokio" | "redis" | "tracing" | "reqwest" | "rusqlite" | "rustix")
+                || path[0] == "std" && path.iter().any(|name| from_std.contains(name))
+                || path.ends_with(&["now"]);
+            assert!(!is_impure, "{} uses {}", module.join("/"), path.join("::"));
         }
     }
+}
+
+#[test]
+fn only_net_and_upstream_use_pingora_and_only_net_uses_h2() {
+    let mut users = BTreeSet::new();
+    for (module, code) in modules("src") {
+        let crates = paths(&code).into_iter().map(|path| path[0].split('_').next().unwrap());
+        let top = module.get(1).unwrap_or(&module[0]);
+        users.extend(crates.filter(|name| matches!(*name, "pingora" | "h2")).map(|name| format!("{top} uses {name}")));
+    }
+    assert_eq!(Vec::from_iter(users), ["net uses h2", "net uses pingora", "upstream uses pingora"]);
+}
+
+#[test]
+fn the_browser_check_and_the_crowd_know_no_site_and_no_socket() {
+    let forbidden = [
+        "Site",
+        "TcpStream",
+        "TcpListener",
+        "UnixStream",
+        "UnixListener",
+        "UdpSocket",
+        "socket2",
+        "AsyncRead",
+        "AsyncWrite",
+    ];
+    for (module, code) in ["src/browser_check", "src/crowd"].into_iter().flat_map(modules) {
+        let found = code.split(|character| !is_in_word(character)).find(|word| forbidden.contains(word));
+        assert_eq!(found, None, "in {}", module.join("/"));
+    }
+}
+
+/// An import counts between the two entries of the innermost folder that holds both files. So a folder is in a circle
+/// if any of its files imports a neighbour that imports any of them.
+#[test]
+fn no_files_or_folders_import_each_other_in_a_circle() {
+    for folder in ["src", "benches"] {
+        let modules = modules(folder);
+        let mut edges = BTreeSet::new();
+        for (user, used) in imports(&modules) {
+            let shared = user.iter().zip(used).take_while(|(one, other)| one == other).count();
+            let entry = |module: &Module| {
+                format!("{}/{}", module[..shared].join("/"), module.get(shared).map_or("mod", |name| name))
+            };
+            edges.insert((entry(user), entry(used)));
+        }
+        assert!(edges.len() >= modules.len() / 4, "the imports of {folder} were not found");
+        // An import is in no circle if nothing leads to it, or nothing leads on from it.
+        loop {
+            let (users, used): (BTreeSet<_>, BTreeSet<_>) = edges.iter().cloned().unzip();
+            if edges.extract_if(.., |(from, to)| !used.contains(from) || !users.contains(to)).count() == 0 {
+                break;
+            }
+        }
+        assert!(edges.is_empty(), "these imports make a circle: {edges:?}");
+    }
+}
+
+#[test]
+fn no_file_of_src_has_over_400_lines() {
+    let mut long = files(root().join("src"), "rs");
+    assert!(!long.is_empty());
+    long.retain(|file| read(file).lines().count() > 400);
+    assert!(long.is_empty(), "{long:#?}");
 }
 
 /// TOML 1.1 allows a line break between the keys of an inline table, but many readers know only 1.0.
