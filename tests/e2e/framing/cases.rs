@@ -57,7 +57,7 @@ impl Case {
         Self { sent: self.sent + more, must_arrive_at_once: true, ..self }
     }
 
-    fn to_head(self) -> Self {
+    fn for_head(self) -> Self {
         Self { method: "HEAD", ..self }
     }
 
@@ -131,9 +131,9 @@ pub fn well_framed() -> Vec<Case> {
         whole("HTTP/1.0 until the close", "HTTP/1.0 200 OK\r\n\r\nhello".into(), "hello").then_closes(),
         whole("HTTP/1.0 with a length", hello("").replace("/1.1", "/1.0"), "hello").then_closes(),
         whole("HTTP/1.0 kept alive", hello("Connection: keep-alive\r\n").replace("/1.1", "/1.0"), "hello"),
-        empty("HEAD with a length", 200, "Content-Length: 5\r\n").to_head().with_header("content-length", "5"),
-        empty("HEAD with chunks", 200, "Transfer-Encoding: chunked\r\n").to_head(),
-        empty("HEAD with neither", 200, "").to_head(),
+        empty("HEAD with a length", 200, "Content-Length: 5\r\n").for_head().with_header("content-length", "5"),
+        empty("HEAD with chunks", 200, "Transfer-Encoding: chunked\r\n").for_head(),
+        empty("HEAD with neither", 200, "").for_head(),
         empty("204", 204, ""),
         empty("204 with a length", 204, "Content-Length: 5\r\n"),
         empty("204 with chunks", 204, "Transfer-Encoding: chunked\r\n"),
@@ -142,7 +142,7 @@ pub fn well_framed() -> Vec<Case> {
         empty("304 with chunks", 304, "Transfer-Encoding: chunked\r\n"),
         whole("100 unasked", format!("HTTP/1.1 100 Continue\r\n\r\n{}", hello("")), "hello").after(&[100]),
         whole("103 twice", format!("{hints}{hints}{CHUNKED}{HELLO_IN_CHUNKS}"), "hello").after(&[103, 103]),
-        whole("103 before HEAD's answer", format!("{hints}{OK}Content-Length: 5\r\n\r\n"), "").to_head().after(&[103]),
+        whole("103 before HEAD's answer", format!("{hints}{OK}Content-Length: 5\r\n\r\n"), "").for_head().after(&[103]),
         whole("102 with a length", format!("HTTP/1.1 102 Wait\r\nContent-Length: 9\r\n\r\n{}", hello("")), "hello")
             .after(&[102]),
     ]
@@ -238,7 +238,7 @@ pub fn ill_framed_bodies() -> Vec<Case> {
         whole("a line end after the length", hello(""), "hello").then_sends("\r\n"),
         whole("more than a length of zero", format!("{OK}Content-Length: 0\r\n\r\n"), "").then_sends(DECOY),
         whole("more after the last chunk", format!("{CHUNKED}{HELLO_IN_CHUNKS}"), "hello").then_sends(DECOY),
-        empty("a body for HEAD", 200, &format!("Content-Length: {}\r\n", DECOY.len())).to_head().then_sends(DECOY),
+        empty("a body for HEAD", 200, &format!("Content-Length: {}\r\n", DECOY.len())).for_head().then_sends(DECOY),
         empty("a body with 204", 204, &format!("Content-Length: {}\r\n", DECOY.len())).then_sends(DECOY),
         empty("a body with 304", 304, "").then_sends(DECOY),
     ];
