@@ -1,7 +1,6 @@
 //! The configuration files, read strictly: a typo is an error with its line, never a default.
 
 mod acme;
-mod additions;
 mod defaults;
 mod deserialize;
 mod document;
@@ -14,13 +13,12 @@ mod tests;
 mod values;
 
 pub use acme::{AcmeConfig, DirectoryUrl, Email, Tls};
-pub use additions::AdditionSource;
 pub use defaults::SiteDefaults;
 pub use document::{Document, MAX_CONFIG_BYTES, Problem, SourceLine};
 pub use global::{Config, Decisions, LimitsConfig, Listen, ListenMode, LogLevel, StoreConfig, VerifyConfig};
 pub use salvage::salvage_hosts;
 pub use site::{BanConfig, OriginConfig, Pages, SiteConfig};
-pub use site_tables::{Doubt, RateConfig};
+pub use site_tables::{AdditionSource, Doubt, RateConfig};
 pub use values::{
     Address, AddressSource, Classes, HostPattern, Location, PathPattern, Span, StoreUrl, Upstream, parse_address,
     parse_duration,

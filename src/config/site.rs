@@ -8,10 +8,9 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::acme::Tls;
-use super::additions::AdditionSource;
 use super::deserialize::one_or_many;
 use super::document::{Document, Problem, SourceLine};
-use super::site_tables::{BrowserCheckConfig, Exempt, RateConfig, Wait};
+use super::site_tables::{AdditionSource, BrowserCheckConfig, Exempt, RateConfig, Wait};
 use super::values::{AddressSource, Classes, Contact, HostPattern, Location, PathPattern, Span, Upstream, Zone};
 use crate::client::Class;
 use crate::diagnostic::Mistake;

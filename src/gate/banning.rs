@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::action::SiteDecision;
-use super::routing::Via;
+use super::arrival::Via;
 use crate::client::{Class, Verification, is_public, network_of};
 use crate::config::BanConfig;
 use crate::message::Request;

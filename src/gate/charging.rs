@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use smallvec::{SmallVec, smallvec};
 
 use super::action::SiteDecision;
-use super::routing::Via;
+use super::arrival::Via;
 use crate::client::{Class, Verification, network_of};
 use crate::message::Request;
 use crate::policy::{

@@ -5,9 +5,9 @@ use std::hash::BuildHasher;
 use smallvec::smallvec;
 
 use super::action::SiteDecision;
+use super::arrival::Via;
 use super::banning::may_be_an_unlisted_proxy;
 use super::charging::{Costs, Payer, budget_keys};
-use super::routing::Via;
 use crate::browser_check::{Checkpoint, DeferredCharge, Outcome, Visit};
 use crate::client::{Class, network_of};
 use crate::crowd::{Admission, ClientLeft, QueueClient, Standing, WaitingRoom};

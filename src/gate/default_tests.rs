@@ -1,6 +1,6 @@
 //! What search engines, borrowed names, services and assets get on a site that sets nothing.
 
-use super::routing::Via;
+use super::arrival::Via;
 use super::sequence::Gate;
 use super::tests::{FIREFOX, FORBIDDEN, GOOGLEBOT, after, closed, snapshot, too_fast};
 use crate::client::{Class, Registry};

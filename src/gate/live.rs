@@ -6,9 +6,9 @@ use std::time::Duration;
 use http::StatusCode;
 
 use super::action::{Action, SiteDecision};
+use super::arrival::Via;
 use super::charging::{PendingCharge, as_an_asset};
 use super::check_and_crowd::take_place;
-use super::routing::Via;
 use super::sequence::{Gate, Progress};
 use crate::browser_check::uncharged_for;
 use crate::client::Class;

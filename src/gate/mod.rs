@@ -3,19 +3,18 @@
 //! It charges budgets and imposes bans, but it counts nothing and logs nothing.
 
 mod action;
+mod arrival;
 mod banning;
 mod charging;
 mod check_and_crowd;
 #[cfg(test)]
 mod default_tests;
-mod identifying;
 mod live;
-mod routing;
 mod sequence;
 #[cfg(test)]
 mod tests;
 
 pub use action::{Action, SiteDecision};
+pub use arrival::Via;
 pub use charging::MAX_FORWARD_AUTH_HOLD;
-pub use routing::Via;
 pub use sequence::Gate;

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 
 use super::action::{Action, SiteDecision};
+use super::arrival::{Via, divert, identify};
 use super::banning::{BanCheck, BanEffect};
 use super::charging::{Costs, PendingCharge};
 use super::check_and_crowd::{check_browser, queue_client, visit};
-use super::identifying::identify;
-use super::routing::{Via, divert};
 use crate::browser_check::{Checkpoint, Outcome};
 use crate::client::{Class, Proof, Verification};
 use crate::crowd::WaitingRoom;

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::routing::Via;
+use super::arrival::Via;
 use super::sequence::Gate;
 use crate::config::{Config, Document, SiteConfig};
 use crate::message::Request;

@@ -4,7 +4,6 @@ mod admin;
 mod app;
 mod ban_commands;
 mod carry_out;
-mod check_replies;
 mod exchange;
 mod failure;
 mod forward_auth;

@@ -1,6 +1,5 @@
 //! The rules about HTTP headers. They read header lines and name changes, so any transport can use them.
 
-mod accept;
 mod browser;
 mod forwarding;
 mod head;
@@ -17,14 +16,13 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-pub use accept::RefusalFormat;
 pub use browser::{RequestKind, claims_a_major_browser};
 pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
 pub use head::{RequestHead, RequestUrl, normal_host, split_target, split_url};
 pub use headers::{HeaderEdits, HeaderLine, Headers, cookies, has_prefix, is_one_of, lines_of, list_items, names};
 pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
-pub use request::{Request, Scheme};
+pub use request::{RefusalFormat, Request, Scheme};
 pub use response::{is_event_stream, is_page, response_edits};
 pub use secrets::{recorded_url, remove_secrets, without_secrets};
 pub use secrets_in_text::{recorded_line, recorded_user_agent, without_secrets_in_urls};

@@ -1,11 +1,11 @@
 use http::{HeaderName, StatusCode, Version};
 
-use super::accept::RefusalFormat;
 use super::forwarding::{Forwarding, Hop, IdentityHeaders, OutgoingRequest, Peer};
 use super::head::{normal_host, split_url};
 use super::headers::{HeaderEdits, HeaderLine, Headers};
 use super::hop_by_hop::{Framing, UnsupportedCoding, asks_for_websocket};
 use super::loop_detection::LoopMark;
+use super::request::RefusalFormat;
 use super::response::response_edits;
 use crate::client::{Class, Verification};
 

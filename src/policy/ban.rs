@@ -18,7 +18,7 @@ use crate::text::printable;
 
 const MAX_EVIDENCE_BYTES: usize = 200;
 
-/// A ban by hand that is wider is far more likely a typing mistake than a wish.
+/// A ban by hand of a wider network is far more likely a typing mistake than a wish.
 const WIDEST_IPV4: u8 = 8;
 const WIDEST_IPV6: u8 = 16;
 

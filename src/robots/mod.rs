@@ -10,7 +10,6 @@ mod names;
 mod parse;
 mod path;
 mod path_list;
-mod prefixes;
 mod rfc_form;
 mod rule;
 mod signal;
