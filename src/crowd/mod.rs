@@ -3,11 +3,9 @@
 //! [`Crowd::admit`] is the one way to a place.
 
 mod admission;
-mod place_watch;
 mod queue;
 mod waiting_room;
 
 pub use admission::Crowd;
-pub use place_watch::PlaceWatch;
 pub use queue::{Admission, Place, QueueClient, QueueLoad, Standing};
-pub use waiting_room::{ClientLeft, WaitingRoom};
+pub use waiting_room::{ClientLeft, PlaceWatch, WaitingRoom};

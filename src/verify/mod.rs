@@ -1,12 +1,10 @@
 //! Whether a request is from the crawler that it seems to be from. No request waits for the answer.
 
 mod dns;
-mod key_set;
 mod signatures;
 
 pub use dns::Dns;
-pub use key_set::{KeySet, MAX_KEY_SET_BYTES};
-pub use signatures::{SignatureAgent, directory_of};
+pub use signatures::{KeySet, MAX_KEY_SET_BYTES, SignatureAgent, directory_of};
 
 use std::hash::BuildHasher;
 use std::net::IpAddr;
