@@ -1,5 +1,6 @@
-//! A request that has passed the gate and is to go to the origin.
+//! A request that has passed the gate and is to go to the origin, and the ways in which that can fail.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -8,12 +9,12 @@ use http::StatusCode;
 use jiff::Timestamp;
 
 use super::app::App;
-use super::failure::Failure;
 use super::record::{Record, Sent};
 use super::reply::Reply;
 use crate::client::Class;
 use crate::crowd::Place;
 use crate::logging::Throttle;
+use crate::message::http1::BadResponse;
 use crate::message::{Forwarding, Framing, Headers};
 use crate::policy::Charge;
 use crate::runtime::now;
@@ -97,5 +98,83 @@ impl Exchange {
         let request = &self.record.origin_request;
         let host_is_named = self.site.config.hosts.iter().any(|pattern| pattern.exact() == Some(request.host()));
         self.site.stats.origin_health.count_failure(request, host_is_named, fault, now().wall);
+    }
+}
+
+/// Why a request did not get the origin's whole answer.
+pub enum Failure {
+    ClientLeft,
+    BadRequest,
+    BodyTimeout,
+    /// It sends or reads so slowly that it keeps a place from other robots.
+    SlowRobot,
+    TooManyStreams,
+    /// The upstream's host name resolves to nothing.
+    NoAddress,
+    Unreachable {
+        cause: String,
+        timed_out: bool,
+    },
+    OriginTimeout,
+    /// `had_closed` says that the origin may have closed the connection before it got the request.
+    Broken {
+        cause: String,
+        had_closed: bool,
+    },
+    /// The response cannot be read, or cannot be passed on.
+    BadResponse(&'static str),
+    /// Event streams end in every way, and that is no fault of the origin.
+    StreamEnded,
+}
+
+impl Failure {
+    /// For a client that has had no answer yet.
+    pub fn reply(&self) -> Option<Reply> {
+        Some(match (self, self.upstream_error()) {
+            (Self::BadRequest, _) => Reply::malformed(),
+            (Self::BodyTimeout | Self::SlowRobot, _) => Reply::text(408, "The request's body took too long.\n"),
+            (Self::TooManyStreams, _) => Reply::text(503, "Too many requests are under way.\n"),
+            (_, Some(UpstreamError::Timeout)) => Reply::text(504, "The site's server took too long to answer.\n"),
+            (_, Some(_)) => Reply::text(502, "The site's server cannot be reached.\n"),
+            (_, None) => return None,
+        })
+    }
+
+    pub fn is_caused_by_client(&self) -> bool {
+        matches!(self, Self::ClientLeft | Self::BadRequest | Self::BodyTimeout | Self::SlowRobot)
+    }
+
+    /// `None` where the origin is not at fault.
+    pub fn upstream_error(&self) -> Option<UpstreamError> {
+        match self {
+            Self::OriginTimeout | Self::Unreachable { timed_out: true, .. } => Some(UpstreamError::Timeout),
+            Self::NoAddress | Self::Unreachable { .. } => Some(UpstreamError::Connect),
+            Self::Broken { .. } | Self::BadResponse(_) => Some(UpstreamError::Broken),
+            Self::ClientLeft
+            | Self::BadRequest
+            | Self::BodyTimeout
+            | Self::SlowRobot
+            | Self::TooManyStreams
+            | Self::StreamEnded => None,
+        }
+    }
+}
+
+impl From<BadResponse> for Failure {
+    fn from(BadResponse(fault): BadResponse) -> Self {
+        Self::BadResponse(fault)
+    }
+}
+
+/// The cause, for the log.
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoAddress => f.write_str("its name has no address"),
+            Self::Unreachable { cause, .. } | Self::Broken { cause, .. } => f.write_str(cause),
+            Self::OriginTimeout => f.write_str("it was silent for longer than `timeout` under [origin]"),
+            Self::BadResponse(fault) => f.write_str(fault),
+            _ => f.write_str("the request was not finished"),
+        }
     }
 }

@@ -5,7 +5,6 @@ mod app;
 mod ban_commands;
 mod carry_out;
 mod exchange;
-mod failure;
 mod forward_auth;
 mod proxy;
 mod record;
@@ -15,8 +14,7 @@ use std::sync::Arc;
 
 pub use app::App;
 pub use ban_commands::{BanCommand, ControlAnswer, ControlRequest, run_ban_command};
-pub use exchange::Exchange;
-pub use failure::Failure;
+pub use exchange::{Exchange, Failure};
 pub use proxy::Step;
 pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};

@@ -89,7 +89,7 @@ impl MetricsInput<'_> {
         families.add(Family::ReloadsTotal, &[("result", "failure")], self.reloads.failed.load(Relaxed));
         families.add(Family::LastReloadSuccessTimestampSeconds, &[], seconds(self.reloads.last_success.load()));
         families.add(Family::Connections, &[], self.server.connections.load(Relaxed) as u64);
-        families.add(Family::ShortPathRequestsTotal, &[], self.server.short_path_answers.load(Relaxed));
+        families.add(Family::ShortPathRequestsTotal, &[], self.server.short_path_requests.load(Relaxed));
         families.add(Family::HeldRequestsWaiting, &[], self.held_requests as u64);
         families.add_each(Family::RejectedTotal, &[], "reason", &self.server.rejections);
         families.add(Family::DecisionLogDroppedTotal, &[], self.decision_log.dropped());

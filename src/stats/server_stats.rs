@@ -26,7 +26,7 @@ pub enum Rejection {
 #[derive(Default)]
 pub struct ServerCounts {
     pub connections: AtomicUsize,
-    pub short_path_answers: AtomicU64,
+    pub short_path_requests: AtomicU64,
     pub rejections: EnumMap<Rejection, AtomicU64>,
 }
 

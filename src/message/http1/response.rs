@@ -38,7 +38,7 @@ pub struct OutgoingResponse<'a> {
 }
 
 impl<'a> ResponseHead<'a> {
-    /// `bytes` are one head from a [`HeadSplitter`](super::HeadSplitter), and `method` is that of the request.
+    /// `bytes` are one head from a `HeadSplitter`, and `method` is that of the request.
     pub fn parse(bytes: &'a [u8], method: &Method) -> Result<Self, BadResponse> {
         const MALFORMED: BadResponse = BadResponse("the header of its response is malformed");
         let (mut response, mut lines) = (httparse::Response::new(&mut []), [MaybeUninit::uninit(); MAX_HEADERS]);

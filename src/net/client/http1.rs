@@ -88,7 +88,7 @@ async fn serve_request(connection: &Connection, stream: &SharedStream, head: Byt
         return Box::pin(serve_with_pingora(connection, stream, head)).await;
     };
     if connection.role != Role::Admin {
-        connection.app.counts.short_path_answers.fetch_add(1, Relaxed);
+        connection.app.counts.short_path_requests.fetch_add(1, Relaxed);
     }
     let mut client = Http1Client::new(stream, Body::None, request.keeps_alive);
     let ending = answer(connection, request.head(), &mut client).await;

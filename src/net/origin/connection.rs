@@ -123,9 +123,3 @@ impl OriginConnection {
         Failure::Broken { cause, had_closed: !self.has_answered }
     }
 }
-
-impl From<BadResponse> for Failure {
-    fn from(BadResponse(fault): BadResponse) -> Self {
-        Self::BadResponse(fault)
-    }
-}
