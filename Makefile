@@ -27,7 +27,8 @@ test: tools
 	cargo test --locked
 	TEST_WITHOUT_SHORT_PATH=1 cargo test --locked --test e2e -- $(PROXY_TESTS)
 
-# With the real nginx, Apache, Caddy, Traefik, Redis, Prometheus, Gitea, browsers and clients, on loopback.
+# With the real nginx, Apache, Caddy, Traefik, Redis, Prometheus, Gitea, browsers and clients, and httpwg's
+# cases for HTTP/2, on loopback.
 test-interop: interop-tools
 	cargo test --locked --test interop
 
@@ -43,6 +44,7 @@ interop-tools: tools
 			micromamba create -q -y -p $(CURDIR)/target/tools/$$program -c conda-forge $$program >/dev/null || exit 1; \
 		fi; \
 	done
+	@command -v httpwg >/dev/null || CARGO_PROFILE_DEV_DEBUG=false cargo install --locked --debug --root target/tools httpwg-cli@0.2.5
 	@grep -qsx '$(PYTHON_CLIENTS)' target/tools/python/complete || { /usr/bin/python3 -m venv target/tools/python \
 		&& target/tools/python/bin/pip install -q $(PYTHON_CLIENTS) && echo '$(PYTHON_CLIENTS)' >target/tools/python/complete; }
 

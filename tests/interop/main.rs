@@ -10,6 +10,7 @@ mod fleet;
 mod forge;
 mod front_ends;
 mod getting_started;
+mod http2_conformance;
 mod monitoring;
 mod programs;
 mod replaying;
