@@ -73,6 +73,7 @@ properties! {
     pass: holds_for_random_words(2000),
     additions: holds_for_random_words(3000),
     signature: holds_for_random_words(10_000),
+    small_parsers: holds_for_random_words(40000),
     request_head: holds_for_edited_examples(10_000),
     response_head: holds_for_edited_examples(5000),
     chunked_response: holds_for_edited_examples(5000),

@@ -10,6 +10,8 @@ const HELLO_IN_CHUNKS: &str = "2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n";
 /// Those of the reads, and of HTTP/2's frames and first window.
 const BUFFER_SIZES: [usize; 5] = [16 << 10, 32 << 10, 64 << 10, 128 << 10, 256 << 10];
 
+const FIRST_READ_BYTES: usize = 64 << 10;
+
 /// The origin sends so much of a thing and then waits. Only a limit can end that.
 const OVER_ANY_LIMIT: usize = 1_100_000;
 
@@ -162,7 +164,7 @@ pub fn large() -> Vec<Case> {
         let cut_off = format!("{OK}Content-Length: {}\r\n\r\n{body}", body.len() + 1);
         cases.push(broken(&format!("{size} bytes, and one missing"), cut_off, &body).then_closes());
     }
-    let fills_the_first_read = BUFFER_SIZES[0] - format!("{CHUNKED}ffff\r\n\r\n0\r\n\r\n").len();
+    let fills_the_first_read = FIRST_READ_BYTES - format!("{CHUNKED}ffff\r\n\r\n0\r\n\r\n").len();
     for over in 0..=8 {
         let body = numbered(fills_the_first_read + over);
         let sent = format!("{CHUNKED}{}", in_chunks(&body, body.len()));

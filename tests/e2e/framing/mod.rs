@@ -44,6 +44,24 @@ fn http_2() {
     try_all_cases(Protocol::Http2, true);
 }
 
+#[test]
+fn bytes_that_come_on_an_idle_connection_answer_no_request() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let site = format!("upstream = 'http://{}'\norigin.keepalive = '1h'", listener.local_addr().unwrap());
+    let setup = Setup::new("").main("threads = 1", "").site(&site);
+    let gate = setup.start();
+    let mut client = Client::connect(gate.proxy);
+    client.send("GET /first HTTP/1.1\r\nHost: example.org\r\n\r\n");
+    let (mut first, _) = listener.accept().unwrap();
+    read_head(&mut BufReader::new(&first)).unwrap();
+    first.write_all(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\nfirst").unwrap();
+    assert_eq!(client.response().text(), "first");
+
+    first.write_all(cases::DECOY.as_bytes()).unwrap();
+    std::thread::spawn(move || serve(listener.accept()?.0));
+    assert_eq!(gate.get(FIREFOX, "/next/request").text(), "/next/request");
+}
+
 fn try_all_cases(protocol: Protocol, short_path: bool) {
     let (setup, authority) = (Setup::new(""), Authority::new());
     let tls = authority.install(&setup, "example", 2100);
@@ -64,9 +82,15 @@ fn try_all_cases(protocol: Protocol, short_path: bool) {
             }
             let path = format!("/next/{delivery}-{number}");
             let next = visitor.ask("GET", &path);
-            match next.whole().filter(|next| next.status == 200 && next.text() == path) {
-                Some(next) => reuses += usize::from(next.header("x-follows") == Some(&number.to_string())),
-                None => faults.push(format!("after {}, {delivery}: {}", case.name, summary(&next))),
+            let Some(own_answer) = next.whole().filter(|next| next.status == 200 && next.text() == path) else {
+                faults.push(format!("after {}, {delivery}: {}", case.name, summary(&next)));
+                continue;
+            };
+            if own_answer.header("x-follows") == Some(&number.to_string()) {
+                reuses += 1;
+                if case.must_arrive_at_once || !matches!(case.outcome, Outcome::Whole { .. }) {
+                    faults.push(format!("after {}, {delivery}: the origin's connection is used again", case.name));
+                }
             }
         }
     }

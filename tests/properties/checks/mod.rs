@@ -2,10 +2,12 @@
 
 mod chunks;
 mod heads;
+mod small_parsers;
 mod wire;
 
 pub use chunks::{chunked_request, chunked_response};
 pub use heads::{proxy_header, request_head, response_head};
+pub use small_parsers::small_parsers;
 
 use http::{HeaderMap, HeaderValue};
 use robotgate::site::{SiteRules, policy_of};
