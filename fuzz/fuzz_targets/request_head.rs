@@ -1,3 +1,5 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| _ = robotgate_fuzz::request_head(bytes));
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    robotgate_fuzz::request_head(bytes);
+});
