@@ -3,7 +3,7 @@ export PATH := $(PATH):/usr/sbin:$(CURDIR)/target/tools/bin:$(CURDIR)/target/too
 
 BUILD := $(if $(PROFILE_GUIDED),profile-guided,build)
 BINARY := $(CURDIR)/target/$(if $(PROFILE_GUIDED),profile-guided,release)/robotgate
-PROXY_TESTS := bans:: browser_check:: enforcing:: identity:: lifecycle:: limits:: monitoring:: parity:: proxying:: refusals:: \
+PROXY_TESTS := bans:: browser_check:: crowd:: enforcing:: identity:: lifecycle:: limits:: monitoring:: parity:: proxying:: refusals:: \
 	relaying:: robot_queue:: tls:: upgrades:: upstreams::
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 

@@ -6,7 +6,7 @@
 mod workload;
 
 use divan::{Bencher, black_box};
-use robotgate::browser_check::Signer;
+use robotgate::browser_check::{PassKind, Signer};
 use robotgate::client::Registry;
 use robotgate::config::{Config, HostPattern, Location, SiteConfig};
 use robotgate::gate::{Gate, Via};
@@ -150,13 +150,13 @@ fn checking_a_pass(bencher: Bencher) {
     let (signer, limit) =
         (Signer { keys: &keys, site: "example", now: time.wall }, Limit::parse_rate("1000000/1s").unwrap());
     let check = |pass: &String| {
-        let id = signer.pass_id(pass.as_bytes()).unwrap();
+        let id = signer.read_pass(pass.as_bytes()).unwrap().id;
         budgets.charge(&Charge::single("example", BudgetKey::Pass(id), limit), time)
     };
-    (0..1_000_000).for_each(|_| _ = check(&signer.new_pass()));
+    (0..1_000_000).for_each(|_| _ = check(&signer.new_pass(PassKind::Checked)));
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     eprintln!("after a million passes, {}", status.lines().find(|line| line.starts_with("VmRSS")).unwrap());
-    let passes: Vec<String> = (0..5000).map(|_| signer.new_pass()).collect();
+    let passes: Vec<String> = (0..5000).map(|_| signer.new_pass(PassKind::Checked)).collect();
     let mut passes = passes.iter().cycle();
     bencher.bench_local(|| check(passes.next().unwrap()));
 }

@@ -10,8 +10,12 @@ use crate::time::{Micros, Monotonic, Time};
 
 /// Reads the clocks. The code that decides takes its time as a value.
 pub fn now() -> Time {
+    Time { wall: Timestamp::now(), monotonic: monotonic_now(), error: Micros::ZERO }
+}
+
+pub fn monotonic_now() -> Monotonic {
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    Time { wall: Timestamp::now(), monotonic: Monotonic(START.elapsed().into()), error: Micros::ZERO }
+    Monotonic(START.elapsed().into())
 }
 
 /// For polls, health checks and DNS, away from the threads that serve requests.

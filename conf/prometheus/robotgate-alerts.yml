@@ -44,12 +44,12 @@ groups:
 
       - alert: RobotgateSearchEngineThrottled
         expr: >-
-          sum by (site, crawler) (increase(robotgate_search_engine_requests_total{applied="true",outcome=~"rate|visit-time|busy"}[20m])) > 0
+          sum by (site, crawler) (increase(robotgate_search_engine_requests_total{applied="true",outcome=~"rate|visit-time|busy|crowd"}[20m])) > 0
         for: 1h
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. Check that robotgate sees its real address, that no group names it with a rate, and robot_concurrency."
+          summary: "{{ $labels.crawler }} has been getting 429 or 503 on {{ $labels.site }} for an hour. Check that robotgate sees its real address, that no group names it with a rate, robot_concurrency, and whether there is a crowd."
 
       - alert: RobotgateSearchEngineForbiddenJump
         expr: >-
@@ -71,6 +71,24 @@ groups:
           severity: warning
         annotations:
           summary: "Robots on {{ $labels.site }} have been shed for half an hour. Refuse the busiest in robots.txt, or raise robot_concurrency."
+
+      - alert: RobotgateCrowdGuardOn
+        expr: max by (site) (max_over_time(robotgate_crowd_guard[2m])) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The guard against crowds is on for {{ $labels.site }}, or would be in observe mode. Newcomers may have to press a button."
+
+      - alert: RobotgateCrowdShutsOutRegulars
+        expr: >-
+          sum by (site) (rate(robotgate_crowd_requests_total{rank="regular",result="turned-away"}[5m]))
+          > 0.05 * sum by (site) (rate(robotgate_crowd_requests_total{rank="regular"}[5m]))
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Even regulars are being turned away on {{ $labels.site }}. Look at the origin, and disallow the costly paths in robots.txt."
 
       - alert: RobotgateBrowserCheckPassesStopped
         expr: >-

@@ -1,32 +1,17 @@
 //! What standing a browser has, and what becomes of one that is doubted.
 
+use super::checkpoint::Checkpoint;
+use super::kinds::Kind;
 use super::page::CheckLinks;
-use super::passes::MAX_CHECKED_TARGET_BYTES;
-use super::steps::Checkpoint;
-use crate::client::{Class, network_of};
+use crate::client::Class;
 use crate::config::Doubt;
-use crate::message::RequestKind;
+use crate::message::claims_a_major_browser;
 use crate::message::names::COOKIE;
 use crate::policy::{
-    Assessment, BudgetKey, Charge, Decision, Ground, OverLimit, Policy, Reason, Standing, Uncharged, Verdict, is_asset,
-    may_name_a_file, names_a_file,
+    Assessment, BudgetKey, Charge, Decision, Ground, OverLimit, Policy, Reason, Standing, Uncharged, Verdict,
 };
-use crate::robots::{Limit, Line, Target, split_query};
+use crate::robots::{Limit, Line, Target};
 use crate::time::Micros;
-
-const MEDIA_AND_FEED_EXTENSIONS: [&str; 25] = [
-    "aac", "atom", "avi", "flac", "ics", "m3u", "m3u8", "m4a", "m4b", "m4v", "mkv", "mov", "mp3", "mp4", "mpd", "oga",
-    "ogg", "ogv", "opus", "rdf", "rss", "vtt", "wav", "webm", "xml",
-];
-
-const DOWNLOAD_EXTENSIONS: [&str; 33] = [
-    "7z", "apk", "bundle", "bz2", "csv", "deb", "diff", "dmg", "doc", "docx", "epub", "exe", "gz", "iso", "jar",
-    "json", "mobi", "msi", "odp", "ods", "odt", "patch", "pdf", "pptx", "rar", "rpm", "tar", "tgz", "torrent", "xlsx",
-    "xz", "zip", "zst",
-];
-
-/// What a feed is called in a segment of its path, before any extension, or in its query.
-const FEED_NAMES: [&[u8]; 7] = [b"atom", b"feed", b"feedformat", b"feeds", b"ical", b"rss", b"rss2"];
 
 /// The pages that one address may get by asking for a feed or a file. A feed reader gets one when it looks for a feed.
 const DISGUISED_PAGES: Limit = Limit { interval: Micros::from_seconds(120), burst: 5, line: 0 };
@@ -42,20 +27,6 @@ pub enum Outcome {
     Refuse,
 }
 
-/// Whether a request can be answered with the check's page.
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Navigation,
-    /// Nobody would see the page, and the browser asks again when its user comes.
-    Prefetch,
-    /// The page would break it, as it would a subresource or a form's post.
-    Uncheckable,
-    /// From a program that borrows a browser's header, such as a feed reader, a player or a link preview.
-    FeedOrFile,
-    /// Such a program's HEAD, or its request for a document, an archive or JSON, which can cost as much as a page.
-    Download,
-}
-
 impl Checkpoint<'_> {
     /// Writes the browser's standing, and any refusal, into the decision.
     ///
@@ -69,33 +40,44 @@ impl Checkpoint<'_> {
         pay_as_a_robot: impl FnOnce(&Assessment) -> Result<DeferredCharge, Option<Line>>,
     ) -> (Outcome, DeferredCharge) {
         decision.standing = self.standing(policy, target, decision);
-        match decision.standing {
-            None | Some(Standing::Pass) => (Outcome::GoOn, None),
-            Some(Standing::Ticket) => (self.allow_unchecked(decision), None),
+        let judged = match decision.standing {
+            None | Some(Standing::Pass | Standing::Ticket) => return (Outcome::GoOn, None),
             Some(Standing::Doubted) => self.judge_doubted(policy, target, decision, pay_as_a_robot),
+        };
+        if matches!(judged.0, Outcome::GoOn) {
+            self.note_open_page();
         }
+        judged
+    }
+
+    /// A service worker may serve every page itself, so that no request can be checked. Its own script then brings the pass.
+    pub fn pass_for_a_service_worker(&self, decision: &Decision) -> Option<String> {
+        let is_wanted =
+            decision.standing == Some(Standing::Doubted) && decision.applied && !self.visit.is_via_front_end;
+        (is_wanted && self.visit.request.header("service-worker").is_some()).then(|| self.pass_if_needed())?
     }
 
     /// `None` for a request that the check leaves alone.
     fn standing(&self, policy: &Policy, target: &Target, decision: &Decision) -> Option<Standing> {
         let (request, state, now) = (self.visit.request, self.state, self.signer.now);
-        if !self.is_browser || decision.binding.is_some() || !decision.verdict.is_subject_to_site_limits() {
+        let when = self.settings.when?;
+        // Small browsers and apps may be unable to pass.
+        let is_browser = self.visit.class == Class::Browser && claims_a_major_browser(request.user_agent);
+        if !is_browser || decision.binding.is_some() || !decision.verdict.is_subject_to_site_limits() {
             return None;
         }
         if request.header(COOKIE).is_some() {
             state.note_cookie(now);
         }
-        if self.settings.when == Doubt::Suspicious && !request.contradicts_its_name() || state.is_paused(now) {
+        if when == Doubt::Suspicious && !request.contradicts_its_name() || state.is_paused(now) {
             return None;
         }
         let is_free = policy.uncharged.contains(request.method, target);
         let can_pay = |id| is_free || self.budgets.charge(&self.pass_charge(id), request.time).is_ok();
-        if self.signer.pass_ids(request).any(can_pay) {
+        if self.signer.passes(request).any(|pass| can_pay(pass.id)) {
             return Some(Standing::Pass);
         }
-        let is_opened =
-            |address| self.visit.is_via_front_end && state.is_open(network_of(address), request.target, now);
-        let has_ticket = self.visit.ticket.is_some() || request.address.is_some_and(is_opened);
+        let has_ticket = self.is_in_without_cookies() && can_pay(self.visitor());
         Some(if has_ticket { Standing::Ticket } else { Standing::Doubted })
     }
 
@@ -131,33 +113,9 @@ impl Checkpoint<'_> {
         (self.stop(kind, line, decision), None)
     }
 
-    fn kind(&self, target: &Target) -> Kind {
-        let request = self.visit.request;
-        if request.target.len() > MAX_CHECKED_TARGET_BYTES || self.settings.unchecked_paths.contains(target) {
-            return Kind::Uncheckable;
-        }
-        let asks_for_a_feed_or_media = match request.kind() {
-            RequestKind::FromAPage => return Kind::Uncheckable,
-            RequestKind::Prefetch => return Kind::Prefetch,
-            RequestKind::Navigation if request.asks_for_a_page() => return Kind::Navigation,
-            RequestKind::Navigation => false,
-            RequestKind::FeedOrMedia => true,
-        };
-        if may_name_a_file(target, &DOWNLOAD_EXTENSIONS) && !target.sent().ends_with(b"/feed.json") {
-            // Whatever else it claims, or `?feed` would open every archive.
-            Kind::Download
-        } else if asks_for_a_feed_or_media || is_feed_or_file(target) {
-            Kind::FeedOrFile
-        } else if request.method == "HEAD" || request.asks_for_data() {
-            Kind::Download
-        } else {
-            Kind::Navigation
-        }
-    }
-
     /// Any scraper can ask for a feed and take a page. So such pages are counted, and an address has only a few.
     fn trust_with_a_file(&self) -> Result<DeferredCharge, OverLimit> {
-        let Some(network) = self.visit.network else { return Ok(None) };
+        let Some(network) = self.network() else { return Ok(None) };
         let charge = Charge::single(self.visit.site, BudgetKey::Disguised(network), DISGUISED_PAGES);
         charge.assess(&self.budgets.states(&charge), self.visit.request.time.monotonic, Micros::ZERO)?;
         Ok(Some(Box::new(charge.into_owned())))
@@ -169,7 +127,7 @@ impl Checkpoint<'_> {
         if kind == Kind::Prefetch || !decision.applied {
             return Outcome::Refuse;
         }
-        Outcome::Check(Box::new(self.signer.first_links(self.visit.request)))
+        Outcome::Check(Box::new(self.automatic_page()))
     }
 
     fn allow_unchecked(&self, decision: &mut Decision) -> Outcome {
@@ -190,7 +148,7 @@ impl Checkpoint<'_> {
     }
 
     fn allowance(&self) -> Option<Charge<'_>> {
-        Some(Charge::single(self.visit.site, BudgetKey::Unchecked(self.visit.network?), self.settings.unchecked_rate))
+        Some(Charge::single(self.visit.site, BudgetKey::Unchecked(self.network()?), self.settings.unchecked_rate))
     }
 }
 
@@ -198,19 +156,4 @@ impl Checkpoint<'_> {
 pub fn uncharged_for<'a>(deferred: &Charge, of_the_site: &'a Uncharged) -> &'a Uncharged {
     let is_disguised = deferred.claims.iter().any(|claim| matches!(claim.key, BudgetKey::Disguised(_)));
     if is_disguised { &Uncharged::Assets } else { of_the_site }
-}
-
-fn is_feed_or_file(target: &Target) -> bool {
-    is_asset(target) || names_a_file(target, &MEDIA_AND_FEED_EXTENSIONS) || target.always(names_a_feed)
-}
-
-/// As in `/feed/podcast/`, `/rss.php`, `/?feed=rss2` and `/?format=atom`.
-fn names_a_feed(form: &[u8]) -> bool {
-    let (path, query) = split_query(form);
-    let stems = path.split(|byte| *byte == b'/').filter_map(|segment| segment.split(|byte| *byte == b'.').next());
-    let parameters = query.split(|byte| b"?&".contains(byte)).filter_map(|parameter| {
-        let format = parameter.strip_prefix(b"format=").or(parameter.strip_prefix(b"type="));
-        format.or(parameter.split(|byte| *byte == b'=').next())
-    });
-    stems.chain(parameters).any(|word| FEED_NAMES.contains(&word))
 }

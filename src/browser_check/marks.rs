@@ -1,9 +1,12 @@
 //! How a pass and a ticket travel in a request, and how the origin is kept from seeing them.
 
+use std::sync::LazyLock;
+
 use memchr::memmem;
 
 use crate::message::names::{COOKIE, REFERER};
 use crate::message::{HeaderEdits, Headers, OwnMarks, Scheme, cookies};
+use crate::robots::split_query;
 use crate::store::LONGEST_TOKEN_LIFE;
 use crate::text::sha256;
 use crate::time::Micros;
@@ -14,6 +17,15 @@ const PASS_COOKIE: &str = "robotgate";
 
 /// A page on plain HTTP could not replace a `Secure` cookie, so each scheme has its own name.
 const SECURE_PASS_COOKIE: &str = "__Host-robotgate";
+
+/// How the names of the cookies start that last only for the steps of one check.
+const BRIEF_COOKIES: &str = "robotgate-";
+
+const ARRIVAL_COOKIES: &str = "robotgate-arrival-";
+
+/// A value of `Set-Cookie`. Whether the cookie comes back shows whether a browser takes a visit for a same-site one.
+pub(super) const STRICT_PROBE_COOKIE: &str =
+    "robotgate-strict=1; Max-Age=60; Path=/.robotgate/; HttpOnly; SameSite=Strict";
 
 const TICKET_PARAMETER: &str = "robotgate-ticket=";
 
@@ -33,6 +45,27 @@ pub(super) fn passes(headers: Headers<'_>) -> impl Iterator<Item = &[u8]> {
     cookies(headers).filter(|(name, _)| is_pass(name)).map(|(_, value)| value).take(MAX_PASSES_TRIED)
 }
 
+/// A value of `Set-Cookie`. Each URL has a name of its own, so that several tabs do not undo each other.
+pub(super) fn arrival_cookie(target: &[u8], value: &str, life: Micros) -> String {
+    let is_plain = |path: &&str| path.len() < 500 && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b';');
+    let path = str::from_utf8(split_query(target).0).ok().filter(is_plain).unwrap_or("/");
+    format!("{}={value}; Max-Age={}; Path={path}; HttpOnly; SameSite=Lax", arrival_name(target), life.ceil_seconds())
+}
+
+pub(super) fn arrival_in<'a>(headers: Headers<'a>, target: &[u8]) -> Option<&'a [u8]> {
+    let mut arrivals = cookies(headers).filter(|(name, _)| name.starts_with(ARRIVAL_COOKIES.as_bytes())).peekable();
+    let wanted = arrivals.peek().map(|_| arrival_name(target))?;
+    arrivals.find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)
+}
+
+fn arrival_name(target: &[u8]) -> String {
+    format!("{ARRIVAL_COOKIES}{}", &sha256(target)[..8])
+}
+
+pub(super) fn has_strict_probe(headers: Option<Headers>) -> bool {
+    headers.into_iter().flat_map(cookies).any(|(name, _)| name == b"robotgate-strict")
+}
+
 /// Six hex digits for the name of each cookie but ours.
 pub(super) fn cookie_digest(headers: Option<Headers>) -> String {
     name_digests(headers).take(MAX_COOKIES_NOTED).collect()
@@ -44,8 +77,12 @@ pub(super) fn has_further_cookies(headers: Option<Headers>, digest: &[u8]) -> bo
 }
 
 fn name_digests(headers: Option<Headers>) -> impl Iterator<Item = String> {
-    let names = headers.into_iter().flat_map(cookies).filter(|(name, _)| !is_pass(name));
+    let names = headers.into_iter().flat_map(cookies).filter(|(name, _)| !is_ours(name));
     names.map(|(name, _)| sha256(name)[..6].to_owned())
+}
+
+fn is_ours(name: &[u8]) -> bool {
+    is_pass(name) || name.starts_with(BRIEF_COOKIES.as_bytes())
 }
 
 fn is_pass(name: &[u8]) -> bool {
@@ -63,7 +100,7 @@ pub fn split_ticket(url: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((&url[..separator], url[separator + 1..].strip_prefix(TICKET_PARAMETER.as_bytes())?))
 }
 
-/// The pass's cookie, and a ticket in the URL or in `Referer`.
+/// Our cookies, and a ticket in the URL or in `Referer`.
 pub struct CheckMarks;
 
 impl OwnMarks for CheckMarks {
@@ -76,11 +113,12 @@ impl OwnMarks for CheckMarks {
             edits.set("Referer", clean);
         }
         let lines = || headers.get_all(COOKIE);
-        if lines().all(|line| memmem::find(line, PASS_COOKIE.as_bytes()).is_none()) {
+        static OURS: LazyLock<memmem::Finder> = LazyLock::new(|| memmem::Finder::new(PASS_COOKIE));
+        if lines().all(|line| OURS.find(line).is_none()) {
             return;
         }
         let pairs = lines().flat_map(|line| line.split(|byte| *byte == b';')).map(<[u8]>::trim_ascii);
-        let is_kept = |pair: &&[u8]| !pair.is_empty() && !pair.split(|byte| *byte == b'=').next().is_some_and(is_pass);
+        let is_kept = |pair: &&[u8]| !pair.is_empty() && !pair.split(|byte| *byte == b'=').next().is_some_and(is_ours);
         let others = pairs.filter(is_kept).collect::<Vec<_>>().join(&b"; "[..]);
         edits.replaced.retain(|(name, _)| name != "Cookie");
         edits.remove(COOKIE);

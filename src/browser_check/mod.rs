@@ -1,17 +1,24 @@
 //! The browser check: a browser without a pass is judged as a robot, and checked where a robot would be refused.
 //!
+//! The guard against crowds uses the same pass, page and button, so they work on a site that has no check too.
 //! It takes settings, keys and values, and knows nothing of sites or sockets. A [`Checkpoint`] holds one request.
 
+mod checkpoint;
 mod doubt;
+mod kinds;
+mod languages;
+mod links;
 mod marks;
 mod page;
 mod passes;
 mod site_check;
 mod steps;
 
+pub use checkpoint::{Checkpoint, Visit, note_download};
 pub use doubt::{DeferredCharge, Outcome, uncharged_for};
+pub use links::Arrival;
 pub use marks::{CheckMarks, pass_cookie, split_ticket};
-pub use page::{BAD_LINK_PAGE, CheckLinks, CheckPage, parse_check_page};
-pub use passes::{PageTicket, Signer};
+pub use page::{BAD_LINK_PAGE, CheckLinks, CheckPage, SANDBOX_POLICY, parse_check_page};
+pub use passes::{PageTicket, Pass, PassKind, Signer};
 pub use site_check::BrowserCheck;
-pub use steps::{CheckAnswer, Checkpoint, Visit};
+pub use steps::{CheckAnswer, StepAnswer};

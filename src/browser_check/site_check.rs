@@ -5,15 +5,11 @@ use std::sync::Arc;
 
 use ipnet::IpNet;
 use jiff::{SignedDuration, Timestamp};
-use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::marks::{CheckMarks, split_ticket};
-use super::page::{BUILT_IN_CHECK_PAGE, CheckLinks, CheckPage};
-use crate::config::{Doubt, SiteConfig};
-use crate::message::OwnMarks;
+use super::page::{CheckLinks, CheckPage};
+use crate::config::{BrowserCheckConfig, Doubt, SiteConfig};
 use crate::robots::{Limit, PathList};
-use crate::text::sha256;
 use crate::time::AtomicTimestamp;
 
 /// So many addresses must lose their pass, while no browser brings any cookie, before a proxy is blamed.
@@ -22,19 +18,17 @@ const ADDRESSES_THAT_LOSE_COOKIES: usize = 10;
 /// For how long a sign counts.
 const MEMORY: SignedDuration = SignedDuration::from_hours(1);
 
-const MAX_OPENED_URLS: usize = 1000;
-
 #[derive(Clone)]
 pub struct BrowserCheck {
-    /// `None` where the check is off.
-    pub(super) settings: Option<Arc<Settings>>,
+    pub(super) settings: Arc<Settings>,
     own_page: Option<Arc<CheckPage>>,
     /// Outlives a reload.
     pub(super) state: Arc<CheckState>,
 }
 
 pub(super) struct Settings {
-    pub when: Doubt,
+    /// `None` where the check is off.
+    pub when: Option<Doubt>,
     /// Where a page cannot be shown, such as the targets of `<a download>`.
     pub unchecked_paths: PathList,
     pub pass_rate: Limit,
@@ -42,48 +36,37 @@ pub(super) struct Settings {
     pub unchecked_rate: Limit,
 }
 
-/// Whether the check can work at all, and the tickets that a front end cannot carry.
+/// Whether the check can work at all.
 #[derive(Default)]
 pub(super) struct CheckState {
     cookie_seen: AtomicTimestamp,
     paused_since: AtomicTimestamp,
     lost_cookies: Mutex<HashSet<IpNet>>,
-    /// An address and the digest of a URL, until when that is open.
-    opened: Mutex<Option<LruCache<(IpNet, String), Timestamp>>>,
 }
 
 impl BrowserCheck {
     pub fn new(config: &SiteConfig, own_page: Option<Arc<CheckPage>>, before_reload: Option<&Self>) -> Self {
-        let settings = config.browser_check.as_ref().map(|table| Settings {
-            when: table.when,
+        let defaults = BrowserCheckConfig::default();
+        let table = config.browser_check.as_ref().unwrap_or(&defaults);
+        let settings = Arc::new(Settings {
+            when: config.browser_check.as_ref().map(|table| table.when),
             unchecked_paths: config.path_list(&table.unchecked_paths),
             pass_rate: table.pass_rate.limit,
             new_pass_rate: table.new_pass_rate.limit,
             unchecked_rate: table.unchecked_rate.limit,
         });
         let state = before_reload.map(|earlier| Arc::clone(&earlier.state)).unwrap_or_default();
-        Self { settings: settings.map(Arc::new), own_page, state }
+        Self { settings, own_page, state }
     }
 
     pub fn is_on(&self) -> bool {
-        self.settings.is_some()
-    }
-
-    /// The URL that is judged, and the ticket that was added to it.
-    pub fn take_ticket<'t>(&self, target: &'t [u8]) -> (&'t [u8], Option<&'t [u8]>) {
-        let parts = if self.is_on() { split_ticket(target) } else { None };
-        parts.map_or((target, None), |(clean, ticket)| (clean, Some(ticket)))
-    }
-
-    /// What the origin must not see of a request.
-    pub fn marks(&self) -> Option<&'static dyn OwnMarks> {
-        self.is_on().then_some(&CheckMarks)
+        self.settings.when.is_some()
     }
 
     /// A site's own page over `max_bytes` gives way to the built-in one.
     pub fn page(&self, links: &CheckLinks, contact: Option<&str>, max_bytes: usize) -> String {
-        let own = self.own_page.as_ref().map(|page| links.as_html(page, contact));
-        own.filter(|page| page.len() <= max_bytes).unwrap_or_else(|| links.as_html(&BUILT_IN_CHECK_PAGE, contact))
+        let own = self.own_page.as_ref().map(|page| links.as_own_page(page, contact));
+        own.filter(|page| page.len() <= max_bytes).unwrap_or_else(|| links.as_built_in_page())
     }
 
     /// What the operator may have to mend: the name of each problem, whether it holds, and its message.
@@ -118,23 +101,6 @@ impl CheckState {
     /// While a proxy seems to remove cookies, everyone would get the button on every page.
     pub fn is_paused(&self, now: Timestamp) -> bool {
         is_recent(&self.paused_since, now) && !is_recent(&self.cookie_seen, now)
-    }
-
-    pub fn open_url(&self, network: IpNet, target: &[u8], until: Timestamp) {
-        let mut opened = self.opened.lock();
-        let opened = opened.get_or_insert_with(LruCache::unbounded);
-        opened.put((network, sha256(target)), until);
-        if opened.len() > MAX_OPENED_URLS {
-            opened.pop_lru();
-        }
-    }
-
-    pub fn is_open(&self, network: IpNet, target: &[u8], now: Timestamp) -> bool {
-        self.opened
-            .lock()
-            .as_ref()
-            .and_then(|opened| opened.peek(&(network, sha256(target))))
-            .is_some_and(|until| now < *until)
     }
 }
 

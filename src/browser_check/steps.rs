@@ -1,72 +1,47 @@
-//! One request at the check, and the steps after the check's page: the stylesheet, `next`, the button and the tickets.
+//! The steps after the check's page: the stylesheet, `next`, the button, the sandbox and the tickets.
+//!
+//! Going on from our page would make any visit a same-site one, with the cookies that are `SameSite=Strict`. So a visit
+//! that may be another site's goes on from a sandboxed page, which browsers take for another site's too.
 
-use ipnet::IpNet;
-
-use super::marks::has_further_cookies;
+use super::checkpoint::Checkpoint;
+use super::links::{CHECK_PATHS, Link, id_in, parameter};
+use super::marks::{STRICT_PROBE_COOKIE, has_further_cookies, has_strict_probe, pass_cookie};
 use super::page::CheckLinks;
-use super::passes::{ANY_COOKIES, CHECK_PATHS, Link, PageTicket, Signer, TICKET_LIFE};
-use super::site_check::{BrowserCheck, CheckState, Settings};
+use super::passes::{PageTicket, PassKind, Signer};
 use crate::client::{Class, network_of};
+use crate::message::Source;
 use crate::message::names::COOKIE;
-use crate::message::{Request, claims_a_major_browser};
-use crate::policy::{BudgetKey, Charge, OverLimit};
+use crate::policy::Memo;
 use crate::stats::CheckResult;
-use crate::store::{Budgets, SigningKeys};
 use crate::time::Micros;
 
-/// What the check is told about a request.
-pub struct Visit<'a> {
-    /// The site's name.
-    pub site: &'a str,
-    /// Without any ticket.
-    pub request: &'a Request<'a>,
-    pub ticket: Option<&'a [u8]>,
-    pub class: Class,
-    /// `None` where the address may be a proxy's, since a limit on that would be one on everybody.
-    pub network: Option<IpNet>,
-    /// A front end asks about it, and then hands it to the origin as it is.
-    pub is_via_front_end: bool,
-}
-
-/// One request to a site that has the check.
-pub struct Checkpoint<'a> {
-    pub(super) settings: &'a Settings,
-    pub(super) state: &'a CheckState,
-    pub(super) budgets: &'a Budgets,
-    pub(super) signer: Signer<'a>,
-    pub(super) visit: Visit<'a>,
-    /// It claims a major browser, and no robot's name. Small browsers and apps may be unable to pass.
-    pub(super) is_browser: bool,
-}
-
 /// The answer to a step after the check's page.
-pub enum CheckAnswer {
-    /// With a new pass, unless the browser has a good one or its address has taken too many.
-    Stylesheet(Option<String>),
-    GoOn {
-        to: Vec<u8>,
-        new_pass: Option<String>,
-        passed: Option<CheckResult>,
-    },
+pub struct CheckAnswer {
+    pub answer: StepAnswer,
+    /// Values of `Set-Cookie`. A front end gets one at most.
+    pub cookies: Vec<String>,
+    pub passed: Option<CheckResult>,
+}
+
+pub enum StepAnswer {
+    Stylesheet,
+    GoOn(Vec<u8>),
     Button(Box<CheckLinks>),
+    Sandbox(Box<CheckLinks>),
+    /// Whether the page that asks has led to a download, and so will never be replaced.
+    IsSaved(bool),
     /// The address has taken too many passes. With the time until it may take the next.
     TooManyPasses(Micros),
     BadLink,
 }
 
-impl<'a> Checkpoint<'a> {
-    /// `None` where the check is off.
-    pub fn new(check: &'a BrowserCheck, budgets: &'a Budgets, keys: &'a SigningKeys, visit: Visit<'a>) -> Option<Self> {
-        Some(Self {
-            settings: check.settings.as_deref()?,
-            state: &check.state,
-            budgets,
-            signer: Signer { keys, site: visit.site, now: visit.request.time.wall },
-            is_browser: visit.class == Class::Browser && claims_a_major_browser(visit.request.user_agent),
-            visit,
-        })
+impl From<StepAnswer> for CheckAnswer {
+    fn from(answer: StepAnswer) -> Self {
+        Self { answer, cookies: Vec::new(), passed: None }
     }
+}
 
+impl Checkpoint<'_> {
     /// `None` for a request that is no step of the check, and is to be judged.
     pub fn answer_step(&self) -> Option<CheckAnswer> {
         self.answer_own_path().or_else(|| self.answer_ticket(self.visit.ticket?))
@@ -77,38 +52,62 @@ impl<'a> Checkpoint<'a> {
         let rest = self.visit.request.target.strip_prefix(CHECK_PATHS.as_bytes())?;
         let (step, query) = rest.split_at(memchr::memchr(b'?', rest).unwrap_or(rest.len()));
         let query = query.get(1..).unwrap_or_default();
+        let link = |step| self.signer.read_link(step, query);
         let answer = match (step, self.visit.request.method) {
-            _ if !self.is_browser => None,
-            (b"pass.css", "GET") if self.signer.accepts_stylesheet(query) => Some(self.stylesheet()),
-            (b"next", "GET") => self.signer.read_link("next", query).map(|link| self.next(link)),
-            (b"continue", "POST") => self.signer.read_link("continue", query).map(|link| self.button(&link.to)),
-            (b"continue", "GET") => self.signer.read_link("continue", query).map(|link| self.show_button(&link.to)),
+            _ if self.visit.class != Class::Browser => None,
+            (b"pass.css", "GET") => {
+                self.signer.accepts(parameter(query, "t"), "stylesheet", &[]).then(|| self.stylesheet())
+            }
+            (b"next", "GET") => link("next").map(|link| self.next(&link)),
+            (b"continue", "POST") => link("continue").map(|link| self.press(&link)),
+            // The page's script presses in this way, since a POST would add the page to the history.
+            (b"continue", "GET") if parameter(query, "by") == b"script" => {
+                link("continue").map(|link| self.press(&link))
+            }
+            (b"continue", "GET") => link("continue").map(|link| self.show_button(&link)),
+            (b"leave", "GET") => link("leave").map(|link| self.sandbox(&link)),
+            (b"arrive", "GET") => link("arrive").map(|link| self.arrive(link)),
+            (b"saved", "GET") => id_in(query).map(|id| StepAnswer::IsSaved(self.remembers(Memo::Download, id)).into()),
             _ => None,
         };
-        Some(answer.unwrap_or(CheckAnswer::BadLink))
+        Some(answer.unwrap_or_else(|| StepAnswer::BadLink.into()))
     }
 
     /// `None` if the ticket opens the page, and the proxy is to fetch it.
     fn answer_ticket(&self, ticket: &[u8]) -> Option<CheckAnswer> {
-        let to = self.visit.request.target;
-        match self.signer.read_ticket(to, ticket).filter(|_| self.is_browser) {
-            Some(PageTicket::Arrival { cookies }) if has_further_cookies(self.visit.request.headers, cookies) => {
-                return Some(self.show_button(to));
+        let request = self.visit.request;
+        match self.signer.read_ticket(request.target, ticket).filter(|_| self.visit.class == Class::Browser) {
+            Some(PageTicket::Compare { cookies, sandbox_has_failed })
+                if has_further_cookies(request.headers, cookies) =>
+            {
+                let mut link = Link { cookies: Some(String::from_utf8_lossy(cookies).into()), ..Link::of(request) };
+                link.cookies = link.cookies.filter(|digest| digest.bytes().all(|byte| byte.is_ascii_hexdigit()));
+                link.cookies.get_or_insert_default();
+                link.arrival = self.signer.arrival_of(request).unwrap_or(link.arrival);
+                return Some(if sandbox_has_failed { self.show_button(&link) } else { self.sandbox(&link) });
             }
-            Some(PageTicket::Open) if !self.has_good_pass() => {
+            Some(PageTicket::Open) if self.good_pass().is_none() => {
                 self.note_if_cookies_are_lost();
-                let address = self.visit.request.address.filter(|_| self.visit.is_via_front_end)?;
-                // A front end would hand the ticket to the origin, so the URL is opened for the address instead.
-                self.state.open_url(network_of(address), to, TICKET_LIFE.after(self.signer.now));
+                if !self.is_in_without_cookies()
+                    && let Err(over) = self.take_new_pass()
+                {
+                    return Some(StepAnswer::TooManyPasses(over.wait).into());
+                }
+                self.remember(Memo::Cookieless, self.visitor());
+                // Only this node remembers, so the proxy does not risk a redirect. A front end cannot hide the ticket.
+                if self.visit.is_in_a_fleet && !self.visit.is_via_front_end {
+                    return None;
+                }
             }
             _ => {}
         }
-        Some(CheckAnswer::GoOn { to: to.into(), new_pass: None, passed: None })
+        Some(StepAnswer::GoOn(request.target.into()).into())
     }
 
     /// The button has just set a pass, so there should be at least that cookie.
     fn note_if_cookies_are_lost(&self) {
         if let Some(address) = self.visit.request.address
+            && self.settings.when.is_some()
             && self.visit.request.is_behind_a_proxy
             && self.visit.request.header(COOKIE).is_none()
         {
@@ -117,52 +116,66 @@ impl<'a> Checkpoint<'a> {
     }
 
     fn stylesheet(&self) -> CheckAnswer {
-        // Another tab may just have got one.
-        let needs_one = !self.has_good_pass() && self.take_new_pass().is_ok();
-        CheckAnswer::Stylesheet(needs_one.then(|| self.signer.new_pass()))
+        CheckAnswer { cookies: Vec::from_iter(self.pass_if_needed()), ..StepAnswer::Stylesheet.into() }
     }
 
-    fn next(&self, link: Link) -> CheckAnswer {
-        if !self.has_good_pass() {
-            return self.show_button(&link.to);
+    /// The value of `Set-Cookie`, unless another tab has just got a pass, or the address has taken too many.
+    pub(super) fn pass_if_needed(&self) -> Option<String> {
+        let needs_one = self.good_pass().is_none() && self.take_new_pass().is_ok();
+        needs_one.then(|| pass_cookie(&self.signer.new_pass(PassKind::Checked), self.visit.request.scheme))
+    }
+
+    fn next(&self, link: &Link) -> CheckAnswer {
+        // If the pass is older than the page, a front end keeps it from the page's URL, and going on would be a loop.
+        if self.good_pass().is_none_or(|pass| link.repeated_at.is_some_and(|second| pass.given_at < second)) {
+            return self.show_button(link);
         }
-        if link.cookies != ANY_COOKIES && has_further_cookies(self.visit.request.headers, link.cookies.as_bytes()) {
-            return self.show_button(&link.to);
+        let mut answer = match (link.arrival.source, &link.cookies) {
+            (Source::OtherSite, _) => self.sandbox(link),
+            (_, Some(cookies)) => StepAnswer::GoOn(Signer::with_compare_ticket(&link.to, cookies, false)).into(),
+            (_, None) => StepAnswer::GoOn(link.to.clone()).into(),
+        };
+        answer.cookies.extend(self.arrival_cookie(link));
+        CheckAnswer { passed: Some(CheckResult::Passed), ..answer }
+    }
+
+    fn press(&self, link: &Link) -> CheckAnswer {
+        let new_pass = match self.good_pass() {
+            Some(pass) if pass.kind >= PassKind::Pressed => None,
+            Some(pass) => Some(self.signer.pass_with_id(pass.id, PassKind::Pressed)),
+            None => match self.take_new_pass() {
+                Ok(_) => Some(self.signer.new_pass(PassKind::Pressed)),
+                Err(over) => return StepAnswer::TooManyPasses(over.wait).into(),
+            },
+        };
+        let mut to = self.signer.with_open_ticket(&link.to);
+        if link.arrival.source == Source::OtherSite {
+            to = self.signer.url_of("leave", &Link { to, ..link.clone() }).into_bytes();
         }
-        let to = if link.is_cross_site { Signer::with_arrival_ticket(&link) } else { link.to };
-        CheckAnswer::GoOn { to, new_pass: None, passed: Some(CheckResult::Passed) }
+        let pass = new_pass.map(|pass| pass_cookie(&pass, self.visit.request.scheme));
+        let cookies = pass.into_iter().chain(self.arrival_cookie(link)).collect();
+        CheckAnswer { answer: StepAnswer::GoOn(to), cookies, passed: Some(CheckResult::PassedByButton) }
     }
 
-    fn button(&self, to: &[u8]) -> CheckAnswer {
-        if let Err(over) = self.take_new_pass() {
-            return CheckAnswer::TooManyPasses(over.wait);
+    fn sandbox(&self, link: &Link) -> CheckAnswer {
+        let page = StepAnswer::Sandbox(Box::new(self.sandboxed_page(link)));
+        CheckAnswer { cookies: vec![STRICT_PROBE_COOKIE.into()], ..page.into() }
+    }
+
+    /// The probe comes along only if the browser, or a front end, has ignored the sandbox.
+    fn arrive(&self, link: Link) -> CheckAnswer {
+        match link.cookies.filter(|_| has_strict_probe(self.visit.request.headers)) {
+            Some(cookies) => StepAnswer::GoOn(Signer::with_compare_ticket(&link.to, &cookies, true)).into(),
+            None => StepAnswer::GoOn(link.to).into(),
         }
-        let new_pass = (!self.has_good_pass()).then(|| self.signer.new_pass());
-        CheckAnswer::GoOn { to: self.signer.with_open_ticket(to), new_pass, passed: Some(CheckResult::PassedByButton) }
     }
 
-    fn show_button(&self, to: &[u8]) -> CheckAnswer {
-        CheckAnswer::Button(Box::new(self.signer.button_links(to)))
+    fn show_button(&self, link: &Link) -> CheckAnswer {
+        StepAnswer::Button(Box::new(self.button_page(link))).into()
     }
 
-    /// One that is valid, and not spent.
-    fn has_good_pass(&self) -> bool {
-        self.signer.pass_ids(self.visit.request).any(|id| {
-            let charge = self.pass_charge(id);
-            // With room for a page's assets, or a pass that has just recovered by one request would never be replaced.
-            let limit = self.settings.pass_rate;
-            let used = self.budgets.states(&charge)[0].used(&limit, &[limit], self.visit.request.time.monotonic);
-            used <= (limit.interval * (limit.burst - 1)).scaled(0.9)
-        })
-    }
-
-    pub(super) fn pass_charge(&self, id: u64) -> Charge<'_> {
-        Charge::single(self.visit.site, BudgetKey::Pass(id), self.settings.pass_rate)
-    }
-
-    fn take_new_pass(&self) -> Result<Micros, OverLimit> {
-        let Some(network) = self.visit.network else { return Ok(Micros::ZERO) };
-        let charge = Charge::single(self.visit.site, BudgetKey::NewPasses(network), self.settings.new_pass_rate);
-        self.budgets.charge(&charge, self.visit.request.time)
+    /// Only the proxy can give the first request's headers back.
+    fn arrival_cookie(&self, link: &Link) -> Option<String> {
+        (!self.visit.is_via_front_end).then(|| self.signer.arrival_cookie(link))
     }
 }

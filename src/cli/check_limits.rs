@@ -7,7 +7,7 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONNECTION, HOST, USER_AGENT};
 use jiff::Timestamp;
 
 use crate::client::Class;
-use crate::config::{Classes, ListenMode, Problem};
+use crate::config::{Classes, GuardMode, ListenMode, Problem};
 use crate::diagnostic::{Code, Mistake, Severity};
 use crate::gate::{Gate, MAX_FORWARD_AUTH_HOLD, Via};
 use crate::message::Request;
@@ -35,6 +35,12 @@ pub fn check_limits(gate: &Gate, snapshot: &Snapshot, site: &Site, file: &Path) 
             let cause =
                 "through forward-auth, crawlers see the additions only if the front end asks robotgate for robots.txt";
             let mistake = Mistake::new(cause, "have it proxy /robots.txt to /.robotgate/robots.txt on that listener");
+            problems.push(Problem { severity: Severity::Note, ..warning(Code::NeedsProxy, mistake) });
+        }
+        if site.crowd.mode == GuardMode::Auto && severity == Severity::Warning {
+            let cause = "through forward-auth, robotgate cannot see the origin slow down, so the guard against crowds never starts";
+            let mistake =
+                Mistake::new(cause, "use a proxy listener, or set guard = \"on\" under [crowd] during a crowd");
             problems.push(Problem { severity: Severity::Note, ..warning(Code::NeedsProxy, mistake) });
         }
         let mistakes = needs_the_proxy(site).into_iter();
@@ -81,6 +87,10 @@ fn needs_the_proxy(site: &Site) -> Vec<Mistake> {
     if site.crowd.robot_share.is_some() {
         mistakes.push(Mistake::new("robot_concurrency cannot work through forward-auth", remedy));
     }
+    if site.crowd.mode == GuardMode::On {
+        let cause = "through forward-auth, the guard against crowds has no places, and only applies `disallowed_rate` and the button";
+        mistakes.push(Mistake::new(cause, remedy));
+    }
     if site.policy.rate_wait > MAX_FORWARD_AUTH_HOLD {
         let most = MAX_FORWARD_AUTH_HOLD.ceil_milliseconds();
         mistakes.push(Mistake::new(
@@ -113,7 +123,7 @@ fn try_git_clone(gate: &Gate, snapshot: &Snapshot, site: &Site) -> Option<(Sever
                     format!("`git clone` would get {status}, because `{rule}` applies to git"),
                 ));
             }
-            is_queued |= decided.queue_client.is_some();
+            is_queued |= decided.claim.robot.is_some();
             monotonic = monotonic + decided.decision.hold;
         }
     }

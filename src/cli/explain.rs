@@ -205,7 +205,7 @@ fn answer(offline: &Offline, args: &Explain, question: &Question) -> Result<Answ
         site: Some(site.name.to_string()),
         observed_status: refusal.filter(|_| !decision.applied).map(|refusal| refusal.reason.status()),
         held_ms: decision.hold.ceil_milliseconds(),
-        needs_place: decided.queue_client.is_some(),
+        needs_place: decided.claim.robot.is_some(),
         explanation: explanation(decided, via, &request, &snapshot.registry, ban.as_ref()),
         ban,
     })

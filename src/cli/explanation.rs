@@ -177,7 +177,7 @@ fn verdict(site: &Site, request: &Request, decision: &Decision, ban: Option<&Ban
             format!("{line} would refuse a robot, so it gets the browser check.")
         }
         Reason::BrowserCheck => "A robot would be refused here, so it gets the browser check.".into(),
-        Reason::Busy => return None,
+        Reason::Busy | Reason::Crowd => return None,
         Reason::Impostor => "The site denies impostors.".into(),
         Reason::Banned => match ban {
             Some(ban) => {
@@ -234,7 +234,7 @@ fn site_limits(decided: &SiteDecision, request: &Request) -> Vec<String> {
     if decision.hold > Micros::ZERO {
         sentences.push(format!("It is early, so it is held for {:.1} s.", decision.hold.ratio(SECOND)));
     }
-    if let Some(share) = decided.site.crowd.robot_share.as_ref().filter(|_| decided.queue_client.is_some()) {
+    if let Some(share) = decided.site.crowd.robot_share.as_ref().filter(|_| decided.claim.robot.is_some()) {
         let (places, wait) = (counted(share.places as u64, "place"), share.max_wait.as_secs_f64());
         sentences.push(format!("Robots have {places} at the origin. If none comes free within {wait} s, it gets 503."));
     }

@@ -18,7 +18,7 @@ pub use document::{Document, MAX_CONFIG_BYTES, Problem, SourceLine};
 pub use global::{Config, Decisions, LimitsConfig, Listen, ListenMode, LogLevel, StoreConfig, VerifyConfig};
 pub use salvage::salvage_hosts;
 pub use site::{BanConfig, OriginConfig, Pages, SiteConfig};
-pub use site_tables::{AdditionSource, Doubt, RateConfig};
+pub use site_tables::{AdditionSource, BrowserCheckConfig, Doubt, GuardMode, RateConfig};
 pub use values::{
     Address, AddressSource, Classes, HostPattern, Location, PathPattern, Span, StoreUrl, Upstream, parse_address,
     parse_duration,

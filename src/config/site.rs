@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::acme::Tls;
 use super::deserialize::one_or_many;
 use super::document::{Document, Problem, SourceLine};
-use super::site_tables::{AdditionSource, BrowserCheckConfig, Exempt, RateConfig, Wait};
+use super::site_tables::{AdditionSource, BrowserCheckConfig, CrowdConfig, Exempt, RateConfig, Wait};
 use super::values::{AddressSource, Classes, Contact, HostPattern, Location, PathPattern, Span, Upstream, Zone};
 use crate::client::Class;
 use crate::diagnostic::Mistake;
@@ -58,6 +58,7 @@ pub struct SiteConfig {
     pub tls: Option<Tls>,
     pub bans: Option<BanConfig>,
     pub browser_check: Option<BrowserCheckConfig>,
+    pub crowd: CrowdConfig,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]

@@ -1,5 +1,5 @@
-//! The lists and tables in a site's file that are about clients: `[exempt]`, `[[rates]]`, `[browser_check]` and
-//! `robots_add`.
+//! The lists and tables in a site's file that are about clients: `[exempt]`, `[[rates]]`, `[browser_check]`,
+//! `[crowd]` and `robots_add`.
 
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -135,6 +135,29 @@ impl Default for BrowserCheckConfig {
             new_pass_rate: rate("120/1h"),
             unchecked_rate: rate("1000/20m"),
         }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct CrowdConfig {
+    pub guard: GuardMode,
+    pub disallowed_rate: Rate,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum GuardMode {
+    /// On only while the origin is strained.
+    #[default]
+    Auto,
+    On,
+    Off,
+}
+
+impl Default for CrowdConfig {
+    fn default() -> Self {
+        Self { guard: GuardMode::default(), disallowed_rate: "30/1m".parse().expect("the default rate is valid") }
     }
 }
 

@@ -1,11 +1,29 @@
-//! Places at an origin, and the waiting for them. It takes values, and knows nothing of sites or sockets.
+//! Places at an origin, and the guard against crowds. It takes values, and knows nothing of sites or sockets.
 //!
-//! [`Crowd::admit`] is the one way to a place.
+//! [`Visitors`] gives a request its rank, and [`Crowd::admit`] is the one way to a place. `guard.rs` and the files that
+//! it uses read no clock, so `simulation/` can send days of traffic through them.
 
 mod admission;
-mod queue;
+mod applicant;
+mod demand;
+mod guard;
+mod limit;
+mod observations;
+mod place;
+mod places;
+mod pressure;
+mod robot_queue;
+#[cfg(test)]
+mod simulation;
+mod strain;
+mod visitors;
 mod waiting_room;
 
-pub use admission::Crowd;
-pub use queue::{Admission, Place, QueueClient, QueueLoad, Standing};
-pub use waiting_room::{ClientLeft, PlaceWatch, WaitingRoom};
+pub use admission::{Claim, Crowd, NoPlace};
+pub use applicant::{Applicant, Rank};
+pub use guard::{GuardCopy, GuardEvent, GuardSummary};
+pub use observations::AnswerKind;
+pub use place::{Place, PlaceWatch};
+pub use robot_queue::{QueueClient, QueueLoad, RobotKind};
+pub use visitors::{Account, ClientKind, Credentials, RegularsCopy, Visitors};
+pub use waiting_room::{ClientLeft, WaitingRoom};

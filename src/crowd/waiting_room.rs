@@ -1,14 +1,12 @@
-//! The waits: until a request's rates allow it, until the origin has a place for it, and for a slow client.
+//! The waits: until a request's rates allow it, and until the origin has a place for it.
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use tokio::sync::{Semaphore, SemaphorePermit, watch};
 use tokio::time::{Instant, sleep};
 
-use super::queue::{Place, Ticket};
 use crate::time::Micros;
 
 /// Ends when the client has closed its connection, or cancelled the request.
@@ -62,9 +60,9 @@ impl WaitingRoom {
     }
 
     /// The place, unless the request is shed or its client leaves, and for how long it has queued.
-    pub async fn queue(
+    pub(super) async fn queue<Place>(
         &self,
-        ticket: Ticket,
+        place: impl Future<Output = Option<Place>>,
         max_wait: Duration,
         client_left: ClientLeft<'_>,
     ) -> (Option<Place>, Micros) {
@@ -72,52 +70,10 @@ impl WaitingRoom {
         let place = tokio::select! {
             biased;
             () = client_left => None,
-            place = ticket.place() => place,
+            place = place => place,
             () = sleep(max_wait) => None,
             () = self.closed() => None,
         };
         (place, start.elapsed().into())
-    }
-}
-
-/// How long a request may wait for its client, in all, and keep its place.
-const CLIENT_ALLOWANCE: Duration = Duration::from_secs(1);
-
-const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
-
-/// A robot's place is for the time in which the origin works. This takes it from one that only makes the origin wait.
-///
-/// A transfer says here what it is waiting for. Sampling that costs a request without a place nothing.
-#[derive(Default)]
-pub struct PlaceWatch {
-    waits_for_client: AtomicBool,
-    is_stream: AtomicBool,
-}
-
-impl PlaceWatch {
-    pub fn set_waits_for_client(&self, waits: bool) {
-        self.waits_for_client.store(waits, Relaxed);
-    }
-
-    /// A WebSocket or an event stream never ends, and is mostly idle. It needs no place.
-    pub fn set_stream(&self) {
-        self.is_stream.store(true, Relaxed);
-    }
-
-    /// Ends only if the request must be cut off.
-    pub async fn run(&self, place: &mut Option<Place>) {
-        let mut waited = Duration::ZERO;
-        while let Some(held) = place {
-            tokio::time::sleep(SAMPLE_INTERVAL).await;
-            if self.is_stream.load(Relaxed) {
-                *place = None;
-            } else if self.waits_for_client.load(Relaxed) {
-                waited += SAMPLE_INTERVAL;
-                if waited >= CLIENT_ALLOWANCE && !held.step_aside() {
-                    return;
-                }
-            }
-        }
-        std::future::pending().await
     }
 }

@@ -5,8 +5,11 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use super::saving::SavedState;
+use crate::crowd::GuardEvent;
 use crate::handlers::App;
+use crate::policy::Mode;
 use crate::runtime::now;
+use crate::site::Site;
 
 /// The least and the most time between two saves of the history. A crash loses what came since the last.
 const SAVE_INTERVAL: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
@@ -20,6 +23,9 @@ const SAVE_NICENESS: i32 = 10;
 pub(super) fn start(app: &Arc<App>, saved_state: &Arc<SavedState>) -> io::Result<()> {
     let (for_tables, for_history, saved_state) = (Arc::clone(app), Arc::clone(app), Arc::clone(saved_state));
     thread::Builder::new().name("housekeeping".into()).spawn(move || keep_tables(&for_tables, &saved_state))?;
+    // Apart from the tables, whose saving can wait for a disk.
+    let for_guards = Arc::clone(app);
+    thread::Builder::new().name("guards".into()).spawn(move || keep_guards(&for_guards))?;
     thread::Builder::new().name("history".into()).spawn(move || keep_history(&for_history))?;
     Ok(())
 }
@@ -33,7 +39,40 @@ fn keep_tables(app: &App, saved_state: &SavedState) {
         _ = saved_state.save_changes(gate);
         if second % 3600 == 0 {
             gate.budgets.sweep(now.monotonic);
+            gate.visitors.forget_the_absent(now.monotonic);
             gate.current.load_full().loaded().for_each(|site| site.stats.hourly_cleanup(now.wall));
+        }
+    }
+}
+
+fn keep_guards(app: &App) {
+    loop {
+        thread::sleep(Duration::from_secs(1));
+        for site in app.gate.current.load_full().loaded() {
+            if let Some(event) = site.crowd.end_second(now()) {
+                log_guard(site, event);
+            }
+        }
+    }
+}
+
+fn log_guard(site: &Site, event: GuardEvent) {
+    let (name, applies) = (&site.name, site.policy.mode == Mode::Enforce);
+    match event {
+        GuardEvent::Started { load, usual } => tracing::warn!(
+            "site {name}: the guard against crowds {}; the origin has {load} requests, and its pages take far longer than their usual {} ms",
+            if applies { "is on" } else { "would start now" },
+            usual.ceil_milliseconds()
+        ),
+        GuardEvent::OriginIsSlow(time) => tracing::warn!(
+            "site {name}: pages take {} ms even with fewer requests at the origin, so the guard against crowds gives places back",
+            time.ceil_milliseconds()
+        ),
+        GuardEvent::Ended => {
+            tracing::info!(
+                "site {name}: the guard against crowds {}",
+                if applies { "is off" } else { "would end now" }
+            );
         }
     }
 }

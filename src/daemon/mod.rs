@@ -4,6 +4,7 @@ mod control;
 mod housekeeping;
 mod lifecycle;
 mod listeners;
+mod memory;
 mod saving;
 mod start;
 mod systemd;

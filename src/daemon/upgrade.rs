@@ -22,7 +22,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use bytes::BytesMut;
-use jiff::Timestamp;
 use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
@@ -34,15 +33,13 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt};
 use tokio::time::timeout;
 
+use super::memory::Memory;
 use super::saving::SavedState;
 use crate::gate::Gate;
 use crate::handlers::App;
 use crate::net::{OpenSocket, SocketName};
-use crate::policy::Ban;
-use crate::runtime::now;
 use crate::site::{Snapshot, Unloaded};
-use crate::store::{BudgetCopy, Budgets, HashKey, RedisStore, StrikesCopy};
-use crate::time::{Micros, Monotonic};
+use crate::store::{Budgets, HashKey, RedisStore};
 
 /// How long the new process has until it must accept connections.
 const START_TIMEOUT: Duration = Duration::from_secs(60);
@@ -191,7 +188,8 @@ impl Predecessor {
         self.offer.check_that_nothing_is_lost(&snapshot)?;
         gate.budgets = Budgets::with_hash_key(snapshot.config.limits.budgets.get(), self.offer.budget_key);
         self.tell(&Progress::Loaded)?;
-        if let Some(memory) = receive::<Memory>(&mut self.channel)? {
+        if let Some(mut memory) = receive::<Memory>(&mut self.channel)? {
+            memory.restore_guards(gate);
             memory.merge_into(gate);
         }
         Ok(())
@@ -276,18 +274,6 @@ enum Progress {
     Accepting,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Memory {
-    /// When it was copied, by both of the sender's clocks.
-    wall: Timestamp,
-    monotonic: Monotonic,
-    budgets: Vec<BudgetCopy>,
-    bans: Vec<Ban>,
-    strikes: Vec<StrikesCopy>,
-    signing_keys: BTreeMap<i64, String>,
-}
-
 impl Offer {
     pub fn new(sockets: &[&OpenSocket], gate: &Gate) -> Self {
         let snapshot = gate.current.load();
@@ -324,30 +310,6 @@ impl Offer {
         let Some(Unloaded { name, problem, .. }) = snapshot.unloaded.iter().find(was_loaded) else { return Ok(()) };
         let cause = problem.as_ref().map_or_else(|| "no answer came in time".into(), ToString::to_string);
         bail!("the last good version of {name} would be lost, so mend it, or restart to go on without it: {cause}")
-    }
-}
-
-impl Memory {
-    fn of(gate: &Gate) -> Self {
-        let now = now();
-        Self {
-            wall: now.wall,
-            monotonic: now.monotonic,
-            budgets: gate.budgets.copy_all(),
-            bans: gate.bans.all(),
-            strikes: gate.bans.copy_strikes(),
-            signing_keys: gate.keys.secrets(),
-        }
-    }
-
-    fn merge_into(self, gate: &Gate) {
-        // Each process's monotonic clock starts at its own start.
-        let now = now();
-        let shift = now.monotonic - Micros::between(self.wall, now.wall).max(Micros::ZERO) - self.monotonic;
-        gate.budgets.merge(self.budgets, shift);
-        gate.bans.restore(self.bans);
-        gate.bans.merge_strikes(self.strikes, shift);
-        gate.keys.adopt(&self.signing_keys);
     }
 }
 

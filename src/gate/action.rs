@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::browser_check::{CheckAnswer, CheckLinks};
-use crate::crowd::{Place, QueueClient};
+use crate::browser_check::{Arrival, CheckAnswer, CheckLinks};
+use crate::crowd::{Claim, Place};
 use crate::message::Request;
 use crate::policy::{Ban, Charge, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
@@ -23,7 +23,7 @@ pub enum Action<'a> {
     ServeRobotsTxt(SiteDecision<'a>, &'a Bytes),
     /// With the signed link for the trap's page.
     ServeTrap(SiteDecision<'a>, String),
-    /// The first step of the browser check.
+    /// The first step of the browser check, or the button of the guard against crowds.
     CheckBrowser(SiteDecision<'a>, Box<CheckLinks>),
     /// Any later step.
     AnswerCheck(&'a Site, CheckAnswer),
@@ -39,9 +39,13 @@ pub struct SiteDecision<'a> {
     pub new_ban: Option<Box<Ban>>,
     /// What an `uncharged` request costs if its answer turns out to be a page.
     pub deferred_charge: Option<Box<Charge<'static>>>,
-    /// Present if the request needs one of the robots' places at the origin.
-    pub queue_client: Option<QueueClient>,
-    pub place: Option<Place>,
+    /// What it still needs before it may go to the origin.
+    pub claim: Claim,
+    pub place: Place,
+    /// Present if it has just come through the check's page.
+    pub arrival: Option<Box<Arrival>>,
+    /// A value of `Set-Cookie`, to go with the origin's answer.
+    pub pass_to_give: Option<String>,
 }
 
 impl<'a> Action<'a> {
@@ -70,8 +74,10 @@ impl<'a> SiteDecision<'a> {
             is_by_known_networks,
             new_ban: None,
             deferred_charge: None,
-            queue_client: None,
-            place: None,
+            claim: Claim::default(),
+            place: Place::default(),
+            arrival: None,
+            pass_to_give: None,
         }
     }
 
@@ -84,7 +90,7 @@ impl<'a> SiteDecision<'a> {
             }
         };
         self.decision.verdict = Verdict::refuse(Reason::Rate, line, Some(over.wait));
-        self.queue_client = None;
+        self.claim.robot = None;
     }
 
     pub(super) fn into_action(self) -> Action<'a> {

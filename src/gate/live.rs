@@ -8,9 +8,8 @@ use http::StatusCode;
 use super::action::{Action, SiteDecision};
 use super::arrival::Via;
 use super::charging::{PendingCharge, as_an_asset};
-use super::check_and_crowd::take_place;
 use super::sequence::{Gate, Progress};
-use crate::browser_check::uncharged_for;
+use crate::browser_check::{CheckLinks, Checkpoint, split_ticket, uncharged_for};
 use crate::client::Class;
 use crate::crowd::ClientLeft;
 use crate::message::{Headers, Request};
@@ -55,13 +54,27 @@ impl Gate {
         if let Some(pending) = &mut pending {
             self.charge_and_hold(&mut decided, pending, request.time, client_left.as_mut()).await;
         }
-        if let Some(client) = decided.queue_client {
-            take_place(&self.waiting_room, client, &mut decided, client_left).await;
-            if decided.place.is_none() {
-                self.refund(pending.as_ref(), &decided.decision, request.time).await;
-            }
+        if decided.decision.enforced().is_some() {
+            return decided.into_action();
         }
-        decided.into_action()
+        let is_navigation = decided.claim.applicant.is_some_and(|applicant| applicant.is_navigation);
+        let is_paid = decided.decision.verdict.refusal().is_none();
+        if self.take_place(&mut decided, via, request.time.monotonic, client_left).await {
+            return decided.into_action();
+        }
+        self.refund(pending.as_ref().filter(|_| is_paid), &decided.decision, request.time).await;
+        let is_turned_away = decided.decision.enforced().is_some_and(|refusal| refusal.reason == Reason::Crowd);
+        match (is_turned_away && is_navigation).then(|| self.crowd_page(decided.site, via, request)).flatten() {
+            Some(page) => Action::CheckBrowser(decided, page),
+            None => decided.into_action(),
+        }
+    }
+
+    fn crowd_page(&self, site: &Site, via: Via, request: &Request) -> Option<Box<CheckLinks>> {
+        let target = split_ticket(request.target).map_or(request.target, |(clean, _)| clean);
+        let request = &Request { target, ..*request };
+        let visit = self.visit(site, via, request, Class::Browser);
+        Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit).crowd_page().map(Box::new)
     }
 
     async fn charge_and_hold(
@@ -85,7 +98,7 @@ impl Gate {
         {
             // The client may still be listening, so it gets the answer that it would without `rate_wait`.
             decided.decision.verdict = Verdict::refuse(Reason::Rate, None, Some(hold));
-            decided.queue_client = None;
+            decided.claim.robot = None;
             self.refund(Some(pending), &decided.decision, now).await;
         }
     }

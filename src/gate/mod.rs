@@ -6,9 +6,10 @@ mod action;
 mod arrival;
 mod banning;
 mod charging;
-mod check_and_crowd;
+mod checking;
 #[cfg(test)]
 mod default_tests;
+mod guarding;
 mod live;
 mod sequence;
 #[cfg(test)]
@@ -17,4 +18,5 @@ mod tests;
 pub use action::{Action, SiteDecision};
 pub use arrival::Via;
 pub use charging::MAX_FORWARD_AUTH_HOLD;
+pub use checking::has_checkpoint;
 pub use sequence::Gate;

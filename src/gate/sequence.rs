@@ -9,10 +9,11 @@ use super::action::{Action, SiteDecision};
 use super::arrival::{Via, divert, identify};
 use super::banning::{BanCheck, BanEffect};
 use super::charging::{Costs, PendingCharge};
-use super::check_and_crowd::{check_browser, queue_client, visit};
-use crate::browser_check::{Checkpoint, Outcome};
+use super::checking::{check_browser, has_checkpoint, may_be_a_proxy};
+use super::guarding::queue_client;
+use crate::browser_check::{Checkpoint, Outcome, Visit, split_ticket};
 use crate::client::{Class, Proof, Verification};
-use crate::crowd::WaitingRoom;
+use crate::crowd::{Visitors, WaitingRoom};
 use crate::message::{LoopMark, Request};
 use crate::policy::{Assessment, Decision, Mode, OverLimit, PassReason, Verdict};
 use crate::robots::Target;
@@ -29,6 +30,7 @@ pub struct Gate {
     pub redis: Option<RedisStore>,
     pub loop_mark: LoopMark,
     pub waiting_room: WaitingRoom,
+    pub visitors: Arc<Visitors>,
     /// Randomly seeded, so that a client cannot choose a name that shares another's turn.
     hasher: foldhash::quality::RandomState,
 }
@@ -45,6 +47,7 @@ impl Gate {
         let budgets = Budgets::new(snapshot.config.limits.budgets.get());
         Self {
             waiting_room: WaitingRoom::new(snapshot.config.limits.connections.get()),
+            visitors: Arc::default(),
             hasher: Default::default(),
             current: Arc::new(ArcSwap::from_pointee(snapshot)),
             budgets,
@@ -106,10 +109,12 @@ impl Gate {
 
         let policy = &site.policy;
         let (identity, Proof { verification, is_by_known_networks }, signature) = identify(snapshot, site, request);
-        let (judged_url, ticket) = site.browser_check.take_ticket(request.target);
-        let request = &Request { target: judged_url, ..*request };
-        let checkpoint = visit(snapshot, site, via, request, ticket, identity.class)
-            .and_then(|visit| Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit));
+        let has_checkpoint = has_checkpoint(site, via);
+        let (judged_url, ticket) = split_ticket(request.target).filter(|_| has_checkpoint).unzip();
+        let request = &Request { target: judged_url.unwrap_or(request.target), ..*request };
+        let may_be_a_proxy = &|| may_be_a_proxy(snapshot, request);
+        let visit = Visit { ticket, may_be_a_proxy, ..self.visit(site, via, request, identity.class) };
+        let checkpoint = has_checkpoint.then(|| Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit));
         if let Some(answer) = checkpoint.as_ref().and_then(Checkpoint::answer_step) {
             return Progress::Done(Action::AnswerCheck(site, answer));
         }
@@ -137,14 +142,23 @@ impl Gate {
             )
         };
 
+        let passing = |mut decided: SiteDecision<'a>, pending| {
+            if let Some(checkpoint) = &checkpoint {
+                self.apply_to_guard(checkpoint, via, request, &target, &mut decided);
+                decided.arrival = checkpoint.signer.arrival_of(request).map(Box::new);
+                decided.pass_to_give = checkpoint.pass_for_a_service_worker(&decided.decision);
+            }
+            Progress::Passing(decided, pending)
+        };
+
         if let Some(reason) = policy.exemption(&target, request.address) {
             let binding = policy.rules.as_ref().and_then(|rules| rules.bind(&identity, &policy.wildcard));
             let decided = decided_as(Verdict::Pass(reason), binding);
-            let serves_it = reason == PassReason::RobotsTxt && via == Via::Proxy && policy.serves_robots;
-            return Progress::Done(match &policy.rules {
-                Some(rules) if serves_it => Action::ServeRobotsTxt(decided, &rules.bytes),
-                _ => Action::Forward(decided),
-            });
+            let serves_it = reason == PassReason::RobotsTxt && via == Via::Proxy && site.serves_robots_now();
+            return match &policy.rules {
+                Some(rules) if serves_it => Progress::Done(Action::ServeRobotsTxt(decided, &rules.bytes)),
+                _ => passing(decided, None),
+            };
         }
 
         let mut assessment = policy.assess(&identity, verification, &target, request);
@@ -165,7 +179,8 @@ impl Gate {
             match check_browser(checkpoint, &self.budgets, via, request, &target, &mut decided) {
                 Outcome::GoOn => {}
                 Outcome::Check(links) => return Progress::Done(Action::CheckBrowser(decided, links)),
-                Outcome::Refuse => return Progress::Done(decided.into_action()),
+                Outcome::Refuse if decided.decision.applied => return Progress::Done(decided.into_action()),
+                Outcome::Refuse => return passing(decided, None),
             }
         }
 
@@ -178,7 +193,21 @@ impl Gate {
             }
             decided.deferred_charge = Some(Box::new(charge.into_owned()));
         }
-        decided.queue_client = queue_client(&decided, via, request, &self.hasher);
-        Progress::Passing(decided, costs.now)
+        decided.claim.robot = queue_client(&decided, via, request, &self.hasher);
+        passing(decided, costs.now)
+    }
+
+    /// For a request without a ticket, whose address is set no limit.
+    pub(super) fn visit<'a>(&self, site: &'a Site, via: Via, request: &'a Request, class: Class) -> Visit<'a> {
+        let (is_via_front_end, is_in_a_fleet) = (via == Via::FrontEnd, self.redis.is_some());
+        Visit {
+            site: &site.name,
+            request,
+            ticket: None,
+            class,
+            may_be_a_proxy: &|| true,
+            is_via_front_end,
+            is_in_a_fleet,
+        }
     }
 }

@@ -117,6 +117,7 @@ fn metrics(app: &App, is_gzipped: bool) -> Reply {
         budgets: &gate.budgets,
         bans: &gate.bans,
         redis: gate.redis.as_ref(),
+        visitors: &gate.visitors,
         held_requests: gate.waiting_room.held(),
         reloads: &app.reloads,
         server: &app.counts,

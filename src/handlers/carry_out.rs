@@ -3,13 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::HeaderValue;
-use http::header::{LOCATION, SET_COOKIE};
+use http::header::{CONTENT_SECURITY_POLICY, LOCATION};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::app::App;
 use super::record::{Record, Sent, log_unjudged};
 use super::reply::{HTML, PROBLEM_JSON, Reply, TEXT};
-use crate::browser_check::{BAD_LINK_PAGE, CheckAnswer, CheckLinks, pass_cookie};
+use crate::browser_check::{BAD_LINK_PAGE, CheckAnswer, CheckLinks, SANDBOX_POLICY, StepAnswer};
+use crate::client::Class;
 use crate::gate::{Action, SiteDecision, Via};
 use crate::logging::Throttle;
 use crate::message::{RefusalFormat, Request};
@@ -17,6 +18,8 @@ use crate::policy::{Reason, Refusal, RefusalFacts};
 use crate::runtime::now;
 use crate::site::{Site, Snapshot};
 use crate::stats::{CheckResult, Rejection};
+
+const EMPTY_IMAGE: &str = "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"1\" height=\"1\"/>\n";
 
 const NOT_IN_A_LOCATION: &AsciiSet = &CONTROLS.add(b' ');
 
@@ -63,7 +66,8 @@ pub(super) fn carry_out<'a>(
         Action::Refuse(decided, refusal) => (refusal_reply(&decided, refusal, request, max_page_bytes), decided),
         Action::CheckBrowser(decided, links) => {
             decided.site.stats.count_check(CheckResult::Given);
-            (check_page(decided.site, &links, max_page_bytes), decided)
+            let reason = decided.decision.verdict.refusal().map_or(Reason::BrowserCheck, |refusal| refusal.reason);
+            (Reply::check_page(reason, check_page(decided.site, &links, max_page_bytes)), decided)
         }
         Action::ServeRobotsTxt(decided, bytes) => (Reply::robots_txt(bytes), decided),
         Action::ServeTrap(decided, link) => (Reply::trap(&link), decided),
@@ -79,12 +83,12 @@ fn refusal_reply(decided: &SiteDecision, refusal: Refusal, request: &Request, ma
     if format == RefusalFormat::Json {
         return Reply::refusal(refusal, PROBLEM_JSON, serde_json::to_string(&facts).unwrap_or_default() + "\n");
     }
-    if format == RefusalFormat::Html
-        && refusal.reason != Reason::BrowserCheck
-        && let Some(page) = decided.site.refusal_page.as_ref().map(|page| facts.as_html(page))
-        && page.len() <= max_page_bytes
-    {
-        return Reply::refusal(refusal, HTML, page);
+    if format == RefusalFormat::Html && refusal.reason != Reason::BrowserCheck {
+        let own = decided.site.refusal_page.as_ref().map(|page| facts.as_html(page));
+        let for_a_person = || (decided.decision.identity.class == Class::Browser).then(|| facts.as_built_in_page());
+        if let Some(page) = own.filter(|page| page.len() <= max_page_bytes).or_else(for_a_person) {
+            return Reply::refusal(refusal, HTML, page);
+        }
     }
     Reply::refusal(refusal, TEXT, facts.into_text())
 }
@@ -101,22 +105,32 @@ fn report_loop(app: &App, site: &Site) -> Reply {
     Reply::text(508, "The site's proxies send this request round in a loop.\n")
 }
 
-fn check_page(site: &Site, links: &CheckLinks, max_page_bytes: usize) -> Reply {
+fn check_page(site: &Site, links: &CheckLinks, max_page_bytes: usize) -> String {
     let contact = site.config.contact.as_ref().map(|contact| contact.0.as_str());
-    refusal_with(site.browser_check.page(links, contact, max_page_bytes))
+    site.browser_check.page(links, contact, max_page_bytes)
 }
 
-fn answer_check(site: &Site, answer: CheckAnswer, request: &Request, max_page_bytes: usize) -> Reply {
-    match answer {
-        CheckAnswer::Stylesheet(pass) => with_pass(Reply::new(200, "text/css", "/**/\n"), pass, request),
-        CheckAnswer::GoOn { to, new_pass, passed } => {
-            passed.inspect(|result| site.stats.count_check(*result));
+fn answer_check(site: &Site, step: CheckAnswer, request: &Request, max_page_bytes: usize) -> Reply {
+    let CheckAnswer { answer, cookies, passed } = step;
+    passed.inspect(|result| site.stats.count_check(*result));
+    if matches!(passed, Some(CheckResult::PassedByButton)) {
+        site.crowd.note_press();
+    }
+    let page = |html| Reply::check_page(Reason::BrowserCheck, html);
+    let reply = match answer {
+        StepAnswer::Stylesheet => Reply::new(200, "text/css", "/**/\n"),
+        StepAnswer::GoOn(to) => {
             // A form on a page that a ticket has opened may post to that URL, and must keep its body.
             let status = if passed.is_some() || matches!(request.method, "GET" | "HEAD") { 303 } else { 307 };
-            with_pass(Reply::text(status, "").with(LOCATION, location_on_this_site(&to)), new_pass, request)
+            Reply::text(status, "").with(LOCATION, location_on_this_site(&to))
         }
-        CheckAnswer::Button(links) => check_page(site, &links, max_page_bytes),
-        CheckAnswer::TooManyPasses(wait) => {
+        StepAnswer::Button(links) => page(check_page(site, &links, max_page_bytes)),
+        StepAnswer::Sandbox(links) => {
+            page(links.as_built_in_page()).with(CONTENT_SECURITY_POLICY, HeaderValue::from_static(SANDBOX_POLICY))
+        }
+        StepAnswer::IsSaved(true) => Reply::new(200, "image/svg+xml", EMPTY_IMAGE),
+        StepAnswer::IsSaved(false) => Reply::text(404, ""),
+        StepAnswer::TooManyPasses(wait) => {
             let seconds = wait.ceil_seconds().max(1);
             let refusal = Refusal { reason: Reason::Rate, line: None, retry_after: Some(seconds) };
             Reply::refusal(
@@ -125,19 +139,9 @@ fn answer_check(site: &Site, answer: CheckAnswer, request: &Request, max_page_by
                 format!("Too many browsers at your address have just been checked. Reload this page in {seconds} s.\n"),
             )
         }
-        CheckAnswer::BadLink => refusal_with(BAD_LINK_PAGE.into()),
-    }
-}
-
-/// 403, since `wget -p` would fetch the stylesheet of a 200, and a cache would keep the page.
-fn refusal_with(page: String) -> Reply {
-    Reply::refusal(Refusal { reason: Reason::BrowserCheck, line: None, retry_after: None }, HTML, page)
-}
-
-fn with_pass(reply: Reply, pass: Option<String>, request: &Request) -> Reply {
-    let Some(pass) = pass else { return reply };
-    let cookie = pass_cookie(&pass, request.scheme);
-    reply.with(SET_COOKIE, HeaderValue::try_from(cookie).expect("a pass is digits and hex"))
+        StepAnswer::BadLink => page(BAD_LINK_PAGE.into()),
+    };
+    cookies.into_iter().fold(reply, Reply::with_cookie)
 }
 
 /// A browser takes `//host` and `/\host` for another site, and `/.//host` for a path on this one.

@@ -11,11 +11,12 @@ use jiff::Timestamp;
 use super::app::App;
 use super::record::{Record, Sent};
 use super::reply::Reply;
+use crate::browser_check::note_download;
 use crate::client::Class;
-use crate::crowd::Place;
+use crate::crowd::{AnswerKind, Place};
 use crate::logging::Throttle;
 use crate::message::http1::BadResponse;
-use crate::message::{Forwarding, Framing, Headers};
+use crate::message::{Forwarding, Framing, Headers, Scheme, is_page};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
@@ -30,8 +31,12 @@ pub struct Exchange {
     pub forwarding: Forwarding,
     pub framing: Framing,
     pub deferred_charge: Option<Box<Charge<'static>>>,
-    /// A robot's place at the origin. The transport takes it, and keeps it for as long as the origin works.
-    pub place: Option<Place>,
+    /// The transport gives it up as soon as the origin has done its part.
+    pub place: Place,
+    pub(super) scheme: Scheme,
+    /// Of the check's page that has led to it.
+    pub(super) arrival_id: Option<u64>,
+    pub(super) pass_to_give: Option<String>,
 }
 
 impl Exchange {
@@ -41,8 +46,19 @@ impl Exchange {
         }
     }
 
-    /// Call with the origin's final header, before the client gets it.
-    pub async fn on_response(&self, app: &App, status: StatusCode, headers: Headers<'_>, latency: Duration) {
+    /// Call with the origin's final header, before the client gets it. Gives a `Set-Cookie` of ours to add, if there is one.
+    pub async fn on_response(
+        &self,
+        app: &App,
+        status: StatusCode,
+        headers: Headers<'_>,
+        latency: Duration,
+    ) -> Option<String> {
+        self.place.note_answer(match status.as_u16() {
+            502..=504 => AnswerKind::Unavailable,
+            _ if is_page(status, headers) => AnswerKind::Page,
+            _ => AnswerKind::Other,
+        });
         self.site.stats.count_upstream_response(status.as_u16(), latency);
         self.site.stats.origin_health.note_response(&self.record.origin_request);
         match OriginFault::of_status(status.as_u16()) {
@@ -57,6 +73,12 @@ impl Exchange {
             let (uncharged, class) = (&self.site.policy.uncharged, self.forwarding.identity.class);
             Box::pin(app.gate.charge_for_answer(charge, uncharged, class, status, headers, now())).await;
         }
+        if let Some(id) = self.arrival_id {
+            note_download(&app.gate.budgets, &self.site.name, id, headers, now().monotonic);
+        }
+        let has_sign_in = !self.site.policy.exempt_requests.cookies.is_empty();
+        let for_signing_in = has_sign_in.then(|| app.gate.note_sign_in(&self.site, headers, self.scheme, now()));
+        for_signing_in.flatten().or_else(|| self.pass_to_give.clone())
     }
 
     /// Gives what a client that has had no answer yet is told.

@@ -8,10 +8,11 @@ use super::app::App;
 use super::carry_out::{Answer, carry_out};
 use super::exchange::Exchange;
 use super::reply::Reply;
+use crate::browser_check::CheckMarks;
 use crate::client::{Forwarded, client_address};
 use crate::config::ListenMode;
 use crate::crowd::ClientLeft;
-use crate::gate::Via;
+use crate::gate::{Via, has_checkpoint};
 use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Peer, Request, RequestHead, Scheme};
 use crate::runtime::now;
@@ -68,7 +69,8 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 hop: peer.hop(head.headers, peer_is_trusted, snapshot.config.trusts_by_default),
                 judged_mark: None,
                 address_header: snapshot.config.client_address_header.0.clone(),
-                hidden_marks: decided.site.browser_check.marks(),
+                hidden_marks: has_checkpoint(decided.site, Via::Proxy).then_some(&CheckMarks),
+                first_headers: decided.arrival.as_ref().map(|arrival| Box::new(arrival.headers.clone())),
             };
             // The origin may be an nginx that asks about the request again.
             if snapshot.config.listens_as(ListenMode::ForwardAuth) {
@@ -77,8 +79,17 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 forwarding.judged_mark =
                     Some(mark.with_proof(digest, forwarding.identity.headers().collect(), now().wall));
             }
-            let (site, deferred_charge) = (Arc::clone(decided.site), decided.deferred_charge);
-            let exchange = Exchange { site, record, forwarding, framing, deferred_charge, place: decided.place };
+            let exchange = Exchange {
+                site: Arc::clone(decided.site),
+                record,
+                forwarding,
+                framing,
+                deferred_charge: decided.deferred_charge,
+                place: decided.place,
+                scheme: request.scheme,
+                arrival_id: decided.arrival.map(|arrival| arrival.id),
+                pass_to_give: decided.pass_to_give,
+            };
             exchange.on_start(request.time.wall);
             Step::Forward(exchange)
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER, SET_COOKIE};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::message::Request;
@@ -21,7 +21,7 @@ static REASON: HeaderName = HeaderName::from_static("robotgate-reason");
 /// The transport adds the length.
 pub struct Reply {
     pub status: StatusCode,
-    /// No name comes twice.
+    /// No name but Set-Cookie comes twice.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     pub body: Bytes,
 }
@@ -55,12 +55,22 @@ impl Reply {
         }
     }
 
+    /// 403, since `wget -p` would fetch the stylesheet of a 200, a cache would keep it, and a web server replaces a 503.
+    pub fn check_page(reason: Reason, page: String) -> Self {
+        let refusal = Self::refusal(Refusal { reason, line: None, retry_after: None }, HTML, page);
+        Self { status: StatusCode::FORBIDDEN, ..refusal }
+    }
+
+    /// No screen reader or keyboard reaches the link, and its own words warn whoever does.
+    ///
     /// The link needs no escaping: a trap is a plain path, and its token is digits and hex.
     pub fn trap(link: &str) -> Self {
         let page = format!(
-            "<!doctype html><meta charset=\"utf-8\"><meta name=\"robots\" content=\"noindex, nofollow\"><title>Not for people</title>\
-             <p>This page catches robots that ignore robots.txt. If you are a person, go back: \
-             <a rel=\"nofollow\" href=\"{link}\">following this link</a> shuts your address out of this site for a while.</p>\n"
+            "<!doctype html><html lang=\"en\"><meta charset=\"utf-8\"><meta name=\"robots\" content=\"noindex, nofollow\">\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\"><title>Not for people</title>\
+             <p>This page catches robots that ignore robots.txt. If you are a person, please go back.</p>\
+             <p aria-hidden=\"true\"><a rel=\"nofollow\" tabindex=\"-1\" href=\"{link}\">\
+             Do not follow this link, or you will be banned from this site.</a></p></html>\n"
         );
         Self::new(200, HTML, page)
     }
@@ -87,6 +97,11 @@ impl Reply {
     pub fn remove(&mut self, name: &HeaderName) -> Option<HeaderValue> {
         let place = self.headers.iter().position(|(known, _)| known == name)?;
         Some(self.headers.remove(place).1)
+    }
+
+    pub fn with_cookie(mut self, cookie: String) -> Self {
+        self.headers.push((SET_COOKIE, cookie.try_into().expect("our cookies are printable")));
+        self
     }
 
     pub fn with(mut self, name: impl TryInto<HeaderName, Error: fmt::Debug>, value: HeaderValue) -> Self {

@@ -1,9 +1,11 @@
 //! What a request's headers say about the browser that it claims to be.
 
+use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use memchr::memmem;
 
+use super::head::{normal_host, split_url};
 use super::headers::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use super::request::{Request, Scheme};
 
@@ -26,6 +28,16 @@ pub enum RequestKind {
     FeedOrMedia,
 }
 
+/// Whose page has led to a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Also for an address that was typed, if the browser says so.
+    OwnSite,
+    OtherSite,
+    /// A page can keep its browser from sending a Referer.
+    Unknown,
+}
+
 /// Only the headers of these three are known well enough. Small browsers and apps send fewer.
 pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
     static ENGINES: LazyLock<[memmem::Finder; 3]> =
@@ -33,11 +45,11 @@ pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
     user_agent.starts_with(b"Mozilla/5.0") && ENGINES.iter().any(|name| name.find(user_agent).is_some())
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
     pub fn kind(&self) -> RequestKind {
         if !matches!(self.method, "GET" | "HEAD") || self.is_websocket() {
             RequestKind::FromAPage
-        } else if self.is_prefetch() {
+        } else if self.is_prefetch() && !(self.is_prerendered() && self.is_subresource()) {
             RequestKind::Prefetch
         } else if self.is_subresource() {
             RequestKind::FromAPage
@@ -46,6 +58,41 @@ impl Request<'_> {
         } else {
             RequestKind::Navigation
         }
+    }
+
+    /// Browsers ask so for a page or a frame, and scripts cannot.
+    pub fn opens_a_page(&self) -> bool {
+        self.header("upgrade-insecure-requests").is_some() && self.asks_for_a_page()
+    }
+
+    /// Browsers send it only over HTTPS, and to their own machine.
+    pub fn has_fetch_metadata(&self) -> bool {
+        self.header(FETCH_DEST).is_some()
+    }
+
+    pub fn source(&self) -> Source {
+        match (self.header(FETCH_SITE), self.referer()) {
+            (Some(b"cross-site"), _) => Source::OtherSite,
+            (Some(_), _) => Source::OwnSite,
+            (None, Some((host, _))) if host == self.host => Source::OwnSite,
+            (None, Some(_)) => Source::OtherSite,
+            (None, None) => Source::Unknown,
+        }
+    }
+
+    pub fn is_its_own_referer(&self) -> bool {
+        self.referer().is_some_and(|(host, url)| host == self.host && url == self.target)
+    }
+
+    /// Its host, and its path with the query.
+    fn referer(&self) -> Option<(Cow<'a, str>, Cow<'a, [u8]>)> {
+        let (authority, target) = split_url(self.header(REFERER)?)?;
+        Some((normal_host(authority?)?, target))
+    }
+
+    /// The browser builds the page ahead of its user, and does not ask again for a part that was refused.
+    fn is_prerendered(&self) -> bool {
+        self.header("sec-purpose").is_some_and(|purpose| purpose.ends_with(b"prerender"))
     }
 
     /// Whether it lacks what the major browser that it names always sends. People can change that, so it proves nothing.
@@ -69,7 +116,8 @@ impl Request<'_> {
 
     fn is_subresource(&self) -> bool {
         if let Some(destination) = self.header(FETCH_DEST) {
-            return destination != b"document";
+            // A service worker that passes a page's request on changes its destination.
+            return destination != b"document" && !(destination == b"empty" && self.opens_a_page());
         }
         let accept = self.header(ACCEPT).unwrap_or(b"*/*");
         if accept.starts_with(b"text/html") || self.header(REFERER).or(self.header(ORIGIN)).is_none() {

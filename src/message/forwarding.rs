@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use http::{HeaderName, Version};
 
-use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST};
+use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST, REFERER};
 use super::headers::{HeaderEdits, Headers, has_prefix, is_one_of, joined, list_items};
 use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
 use super::loop_detection::{FINDING_NAMES, LoopMark};
@@ -61,6 +61,14 @@ pub struct Forwarding {
     /// The header that the client's address is read from.
     pub address_header: HeaderName,
     pub hidden_marks: Option<&'static dyn OwnMarks>,
+    pub first_headers: Option<Box<FirstHeaders>>,
+}
+
+/// What a visitor's request said of where it came from, before a page of ours came in between.
+#[derive(Clone)]
+pub struct FirstHeaders {
+    pub referer: Option<Vec<u8>>,
+    pub fetch_site: Option<&'static str>,
 }
 
 /// What robotgate has given a client to send back, and the origin must not see.
@@ -109,6 +117,19 @@ impl IdentityHeaders {
     }
 }
 
+impl FirstHeaders {
+    fn restore<'a>(&'a self, edits: &mut HeaderEdits<'a>) {
+        edits.replaced.retain(|(name, _)| name != "Referer");
+        edits.remove(REFERER);
+        if let Some(referer) = &self.referer {
+            edits.set("Referer", &**referer);
+        }
+        if let Some(site) = self.fetch_site {
+            edits.set("Sec-Fetch-Site", site.as_bytes());
+        }
+    }
+}
+
 impl Forwarding {
     pub fn front_end_has_backup(&self) -> bool {
         self.hop == Hop::Optional
@@ -136,6 +157,9 @@ impl Forwarding {
         }
         if let Some(marks) = self.hidden_marks {
             marks.hide_in_headers(headers, &mut edits);
+        }
+        if let Some(first) = &self.first_headers {
+            first.restore(&mut edits);
         }
         self.remove_forgeries(headers, &mut edits);
         self.describe_client(request, &mut edits);

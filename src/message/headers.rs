@@ -89,6 +89,14 @@ impl<'a> HeaderEdits<'a> {
         self.replaced.push((name, value.into()));
     }
 
+    /// Adds a line after those of that name which `headers` has. Call it once for a name.
+    pub fn append(&mut self, name: &'static str, headers: Headers, value: impl Into<Cow<'a, [u8]>>) {
+        if !self.drops(name) {
+            self.replaced.extend(headers.get_all(name).map(|own| (name.into(), own.to_vec().into())));
+        }
+        self.replaced.push((name.into(), value.into()));
+    }
+
     /// Whether the message's own lines of this name are left out.
     pub fn drops(&self, name: &str) -> bool {
         self.removed.iter().any(|removed| name.eq_ignore_ascii_case(removed.as_str()))
@@ -100,6 +108,21 @@ impl<'a> HeaderEdits<'a> {
 pub fn list_items<'a>(lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
     let items = lines.flat_map(|line| line.split(|byte| *byte == b','));
     items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+/// Of the items that are `known` in a header such as Accept, the one with the highest weight, and the first of those.
+pub fn best_item<'a, T>(lines: impl Iterator<Item = &'a [u8]>, known: impl Fn(&[u8]) -> Option<T>) -> Option<T> {
+    let (mut best, mut best_weight) = (None, 0.0);
+    for item in list_items(lines) {
+        let mut parts = item.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
+        let Some(value) = parts.next().and_then(&known) else { continue };
+        let weight = parts.find_map(|part| str::from_utf8(part.strip_prefix(b"q=")?).ok()?.parse().ok());
+        let weight: f32 = weight.unwrap_or(1.0);
+        if weight > best_weight {
+            (best, best_weight) = (Some(value), weight);
+        }
+    }
+    best
 }
 
 /// One line made of several.

@@ -16,14 +16,16 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-pub use browser::{RequestKind, claims_a_major_browser};
-pub use forwarding::{Forwarding, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
+pub use browser::{RequestKind, Source, claims_a_major_browser};
+pub use forwarding::{FirstHeaders, Forwarding, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
 pub use head::{RequestHead, RequestUrl, normal_host, split_target, split_url};
-pub use headers::{HeaderEdits, HeaderLine, Headers, cookies, has_prefix, is_one_of, lines_of, list_items, names};
+pub use headers::{
+    HeaderEdits, HeaderLine, Headers, best_item, cookies, has_prefix, is_one_of, lines_of, list_items, names,
+};
 pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
 pub use request::{RefusalFormat, Request, Scheme};
-pub use response::{is_event_stream, is_page, response_edits};
+pub use response::{is_download, is_event_stream, is_page, response_edits};
 pub use secrets::{recorded_url, remove_secrets, without_secrets};
 pub use secrets_in_text::{recorded_line, recorded_user_agent, without_secrets_in_urls};
 pub use signature::Signature;

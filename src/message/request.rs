@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::head::RequestUrl;
 use super::headers::names::{ACCEPT, USER_AGENT};
-use super::headers::{Headers, list_items};
+use super::headers::{Headers, best_item, list_items};
 use crate::client::Forwarded;
 use crate::time::Time;
 
@@ -163,19 +163,9 @@ pub enum RefusalFormat {
 }
 
 impl RefusalFormat {
-    /// The type with the highest weight, and the first of those. A wildcard such as `*/*` asks for none of them.
+    /// A wildcard such as `*/*` asks for none of them.
     pub fn preferred_by(headers: Headers) -> Self {
-        let mut best = (Self::Text, 0.0);
-        for item in list_items(headers.get_all(ACCEPT)) {
-            let mut parts = item.split(|byte| *byte == b';').map(<[u8]>::trim_ascii);
-            let Some(format) = parts.next().and_then(Self::of_media_type) else { continue };
-            let weight = parts.find_map(|part| str::from_utf8(part.strip_prefix(b"q=")?).ok()?.parse().ok());
-            let weight: f32 = weight.unwrap_or(1.0);
-            if weight > best.1 {
-                best = (format, weight);
-            }
-        }
-        best.0
+        best_item(headers.get_all(ACCEPT), Self::of_media_type).unwrap_or_default()
     }
 
     fn of_media_type(media_type: &[u8]) -> Option<Self> {

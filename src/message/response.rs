@@ -3,7 +3,7 @@
 use http::{StatusCode, Version};
 
 use super::headers::names::{CONTENT_TYPE, UPGRADE};
-use super::headers::{HeaderEdits, Headers};
+use super::headers::{HeaderEdits, Headers, has_prefix};
 use super::hop_by_hop::{Framing, UnsupportedCoding, keep_websocket_upgrade, remove_hop_by_hop};
 
 pub fn response_edits(
@@ -37,6 +37,19 @@ pub fn is_event_stream(headers: Headers) -> bool {
 /// An error page does not count: a crawler cannot know that an image is missing.
 pub fn is_page(status: StatusCode, headers: Headers) -> bool {
     status.is_success() && (has_media_type(headers, b"text/html") || has_media_type(headers, b"application/xhtml+xml"))
+}
+
+/// Whether a browser that opens it saves it, and goes on showing the page that it was on.
+pub fn is_download(headers: Headers) -> bool {
+    let starts_with = |name, start| {
+        headers.get(name).and_then(|value| str::from_utf8(value).ok()).is_some_and(|value| has_prefix(value, start))
+    };
+    let is_shown = || {
+        let media_type = headers.get(CONTENT_TYPE).unwrap_or_default().to_ascii_lowercase();
+        let mut words = media_type.split(|byte| !byte.is_ascii_alphanumeric());
+        words.any(|word| matches!(word, b"json" | b"xml" | b"pdf" | b"javascript" | b"ogg"))
+    };
+    starts_with("content-disposition", "attachment") || starts_with(CONTENT_TYPE, "application/") && !is_shown()
 }
 
 impl Headers<'_> {

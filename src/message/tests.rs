@@ -33,6 +33,7 @@ fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
         hop: Hop::Counted,
         judged_mark: None,
         hidden_marks: None,
+        first_headers: None,
         address_header: HeaderName::from_static("x-forwarded-for"),
     };
     let edits = forwarding.request_edits(&OutgoingRequest {

@@ -34,10 +34,23 @@ pub enum BudgetKey<'a> {
     Unchecked(IpNet),
     /// The pages that an address gets past the browser check by asking for a feed or a file.
     Disguised(IpNet),
+    /// Something that the browser check remembers for a while, about the visitor or the page with this number.
+    Memo(Memo, u64),
     /// The assets that go with a budget for pages.
     Assets(Box<Self>),
     /// A budget under the robots.txt of a further host. Clients can invent hosts, so these may be evicted.
     OnHost(u64, Box<Self>),
+}
+
+#[derive(Clone, Copy, Debug, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Memo {
+    /// The visitor has pressed the button, and keeps no cookies.
+    Cookieless,
+    /// The visitor has opened a page over plain HTTP.
+    OpenPage,
+    /// The check's page has led to a download.
+    Download,
 }
 
 /// Either every claim is charged, or none is.
@@ -132,6 +145,7 @@ impl BudgetKey<'_> {
             Self::NewPasses(_) => "new-passes",
             Self::Unchecked(_) => "unchecked",
             Self::Disguised(_) => "disguised",
+            Self::Memo(memo, _) => memo.into(),
             Self::Assets(_) => "assets",
             Self::OnHost(..) => "host",
         }
@@ -148,6 +162,7 @@ impl BudgetKey<'_> {
             Self::NewPasses(network) => BudgetKey::NewPasses(network),
             Self::Unchecked(network) => BudgetKey::Unchecked(network),
             Self::Disguised(network) => BudgetKey::Disguised(network),
+            Self::Memo(memo, id) => BudgetKey::Memo(memo, id),
             Self::Assets(pages) => BudgetKey::Assets(Box::new(pages.into_owned())),
             Self::OnHost(host, key) => BudgetKey::OnHost(host, Box::new(key.into_owned())),
         }
@@ -177,7 +192,7 @@ impl Hash for BudgetKey<'_> {
                 hasher.write_u64(*host);
                 key.hash(hasher);
             }
-            Self::Pass(id) => hasher.write_u64(*id),
+            Self::Pass(id) | Self::Memo(_, id) => hasher.write_u64(*id),
             Self::Site | Self::Doubted => {}
         }
     }
@@ -206,7 +221,7 @@ impl fmt::Display for BudgetKey<'_> {
             | BudgetKey::Disguised(network) => {
                 write!(f, ":{network}")
             }
-            BudgetKey::Pass(id) => write!(f, ":{id:016x}"),
+            BudgetKey::Pass(id) | BudgetKey::Memo(_, id) => write!(f, ":{id:016x}"),
             BudgetKey::Site | BudgetKey::Doubted => Ok(()),
         }
     }

@@ -133,6 +133,7 @@ impl<'a> Decision<'a> {
             }
             (Reason::Banned, _) => "This address is banned for a time, for not keeping to robots.txt",
             (Reason::Busy, _) => "This site is serving as many robots as it can",
+            (Reason::Crowd, _) => "This site has more requests than it can serve just now",
         };
         _ = match (refusal.line, self.rule()) {
             (Some(line), Some(rule)) => match self.rule_source() {
@@ -213,6 +214,8 @@ pub enum Reason {
     Busy,
     /// A doubted browser gets the check, where a robot would be refused.
     BrowserCheck,
+    /// The guard against crowds has no place for it.
+    Crowd,
 }
 
 impl Verdict {
@@ -240,6 +243,15 @@ impl Verdict {
         matches!(self, Self::Pass(NoRules | Unbound | ExemptAddress | ExemptAgent | ExemptHeader | ExemptCookie))
     }
 
+    /// Whether the site's file frees the request.
+    pub fn is_exempt(self) -> bool {
+        use PassReason::{ExemptAddress, ExemptAgent, ExemptCookie, ExemptHeader, ExemptMethod, ExemptPath};
+        matches!(
+            self,
+            Self::Pass(ExemptPath | ExemptAddress | ExemptAgent | ExemptMethod | ExemptHeader | ExemptCookie)
+        )
+    }
+
     /// The line that decided, whichever way.
     pub fn line(self) -> Option<Line> {
         match self {
@@ -259,7 +271,7 @@ impl Reason {
         match self {
             Self::Disallow | Self::Signal | Self::Impostor | Self::Banned | Self::BrowserCheck => 403,
             Self::Rate => 429,
-            Self::VisitTime | Self::Busy => 503,
+            Self::VisitTime | Self::Busy | Self::Crowd => 503,
         }
     }
 }

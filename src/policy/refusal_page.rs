@@ -5,11 +5,12 @@ use std::net::IpAddr;
 
 use http::StatusCode;
 use jiff::Timestamp;
+use maud::{DOCTYPE, html};
 use serde::Serialize;
 use strum::{EnumString, VariantNames};
 
 use super::decision::{Decision, Reason, Refusal};
-use super::template::{Template, escape_html};
+use super::template::{PLAIN_STYLE, Template, escape_html};
 
 /// Its fields are those of `application/problem+json`: RFC 9457.
 #[derive(Serialize)]
@@ -65,6 +66,37 @@ impl<'a> RefusalFacts<'a> {
         text
     }
 
+    /// For a person, on a site that has no page of its own.
+    pub fn as_built_in_page(&self) -> String {
+        html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { (self.title) }
+                    link rel="icon" href="data:,";
+                    style { (PLAIN_STYLE) }
+                }
+                body { main {
+                    h1 { (self.title) }
+                    p { (self.detail) }
+                    @if let Some(address) = self.address { p { "Your address is " (address) "." } }
+                    @if let Some(contact) = self.contact {
+                        p {
+                            "If this is a mistake, contact "
+                            @match link_to(contact) {
+                                Some(link) => { a href=(link) { (contact.trim_start_matches("mailto:")) } }
+                                None => { (contact) }
+                            }
+                        }
+                    }
+                } }
+            }
+        }
+        .into_string()
+    }
+
     pub fn as_html(&self, page: &RefusalPage) -> String {
         page.render(|placeholder| escape_html(&self.value(placeholder)))
     }
@@ -81,5 +113,15 @@ impl<'a> RefusalFacts<'a> {
             RefusalPlaceholder::Contact => self.contact.map(Into::into),
         };
         value.unwrap_or_default()
+    }
+}
+
+/// `None` for a contact that is a sentence, or a name.
+fn link_to(contact: &str) -> Option<String> {
+    match contact.split_once(':') {
+        _ if contact.contains(' ') => None,
+        Some(("mailto" | "https" | "http" | "tel", _)) => Some(contact.into()),
+        None if contact.contains('@') => Some(format!("mailto:{contact}")),
+        _ => None,
     }
 }

@@ -189,6 +189,11 @@ impl Policy {
         hit.is_some_and(|hit| !hit.allows())
     }
 
+    pub fn wildcard_disallows(&self, target: &Target) -> bool {
+        let group = self.rules.as_ref().and_then(|rules| rules.robots.compiled().wildcard());
+        group.and_then(|group| group.judge(target, &mut Effort::default())).is_some_and(|hit| !hit.allows())
+    }
+
     /// What lifts the rules, but not a ban.
     pub fn client_exemption(
         &self,
@@ -289,6 +294,10 @@ impl RequestExemptions {
         let has_cookie =
             |pattern: &CookiePattern| cookies(headers).any(|(name, value)| !value.is_empty() && pattern.matches(name));
         self.cookies.iter().any(has_cookie).then_some(PassReason::ExemptCookie)
+    }
+
+    pub fn names_cookie(&self, name: &[u8]) -> bool {
+        self.cookies.iter().any(|pattern| pattern.matches(name))
     }
 }
 

@@ -8,6 +8,11 @@ use crate::diagnostic::Mistake;
 
 pub const MAX_PAGE_BYTES: u64 = 64 << 10;
 
+/// For the pages that visitors get from robotgate itself.
+pub const PLAIN_STYLE: &str = ":root{color-scheme:light dark}\
+    body{max-width:32rem;margin:20vh auto;padding:1rem;font:1rem/1.5 system-ui,sans-serif;overflow-wrap:anywhere}\
+    button{padding:.6rem 1.4rem;font:inherit}";
+
 #[derive(Debug)]
 pub struct Template<P> {
     /// Each text, and the placeholder after it.

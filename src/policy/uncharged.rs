@@ -98,6 +98,19 @@ pub fn names_a_file(target: &Target, extensions: &[&str]) -> bool {
     target.always(|form| ends_in_extension(path_of(form), extensions) && !is_likely_a_page(path_of(form)))
 }
 
+/// Whether every form of the path has an extension that is no program's, and nothing in it says that it is a page.
+pub fn names_any_file(target: &Target) -> bool {
+    target.always(|form| {
+        let path = path_of(form);
+        let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
+        let extension = memchr::memrchr(b'.', name).map_or(&[][..], |dot| &name[dot + 1..]);
+        (1..=8).contains(&extension.len())
+            && extension.iter().any(u8::is_ascii_alphabetic)
+            && !is_among(extension, &PROGRAM_EXTENSIONS)
+            && !is_likely_a_page(path)
+    })
+}
+
 /// Whether some form of the path has one of these extensions.
 pub fn may_name_a_file(target: &Target, extensions: &[&str]) -> bool {
     target.forms().any(|form| ends_in_extension(path_of(form), extensions))

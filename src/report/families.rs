@@ -58,6 +58,14 @@ pub enum Family {
     OriginFailing,
     /// Servers of an origin that has health checks, by state.
     UpstreamServers,
+    /// Whether the guard against crowds is on, or would be in observe mode.
+    CrowdGuard,
+    /// How many requests the guard lets be at the origin at once; absent while it is off.
+    CrowdPlaces,
+    /// Requests that came while the guard was on, by rank and result.
+    CrowdRequestsTotal,
+    /// Visitors that the guard remembers, on all sites.
+    CrowdVisitors,
     /// How many requests robots may have at the origin at once; absent without a limit.
     RobotConcurrencyLimit,
     /// Robots' requests that are now at the origin, slow, or in the queue.

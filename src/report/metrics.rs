@@ -12,6 +12,7 @@ use prometheus::process_collector::ProcessCollector;
 use super::families::{Families, Family, Labels};
 use super::rules::lost_files;
 use crate::client::{Class, Verification};
+use crate::crowd::Visitors;
 use crate::diagnostic::{Code, Severity};
 use crate::logging::{DecisionLog, dropped_messages};
 use crate::message::without_secrets_in_urls;
@@ -31,6 +32,7 @@ pub struct MetricsInput<'a> {
     pub budgets: &'a Budgets,
     pub bans: &'a Bans,
     pub redis: Option<&'a RedisStore>,
+    pub visitors: &'a Visitors,
     pub held_requests: usize,
     pub reloads: &'a Reloads,
     pub server: &'a ServerCounts,
@@ -57,6 +59,7 @@ impl MetricsInput<'_> {
                 }
                 families.traffic(site);
                 families.origin(site, now);
+                families.crowd(site);
                 families.waits(site);
                 families.browser_check(site, now);
                 families.crawlers(site);
@@ -95,6 +98,9 @@ impl MetricsInput<'_> {
         families.add(Family::DecisionLogDroppedTotal, &[], self.decision_log.dropped());
         families.add(Family::MessagesDroppedTotal, &[], dropped_messages());
         families.add(Family::HistoryOk, &[], self.history_is_ok.into());
+        let (regulars, strangers) = self.visitors.counts();
+        families.add(Family::CrowdVisitors, &[("kind", "regular")], regulars as u64);
+        families.add(Family::CrowdVisitors, &[("kind", "stranger")], strangers as u64);
         let dns = self.snapshot.verifiers.dns();
         let tables = [
             ("budgets", self.budgets.entries(), self.budgets.evictions()),
@@ -202,6 +208,19 @@ impl Families {
         }
     }
 
+    fn crowd(&mut self, site: &Site) {
+        let (label, summary) = (("site", &*site.name), site.crowd.summary());
+        self.add(Family::CrowdGuard, &[label], summary.guard.into());
+        if let Some(places) = summary.places {
+            self.add(Family::CrowdPlaces, &[label], places as u64);
+        }
+        for (rank, fates) in summary.counts {
+            for (fate, count) in fates {
+                self.add(Family::CrowdRequestsTotal, &[label, ("rank", rank.into()), ("result", fate.into())], count);
+            }
+        }
+    }
+
     fn browser_check(&mut self, site: &Site, now: Timestamp) {
         if !site.browser_check.is_on() {
             return;
@@ -228,7 +247,7 @@ impl Families {
                 self.add_even_if_zero(Family::RequestsTotal, &labels, 0);
             }
         }
-        let load = site.crowd.load();
+        let load = site.crowd.robot_load();
         for (state, requests) in [("active", load.active), ("slow", load.slow), ("queued", load.queued)] {
             self.add(Family::RobotRequests, &[label, ("state", state)], requests as u64);
         }

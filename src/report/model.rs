@@ -12,6 +12,7 @@ use super::replayed::Replayed;
 use super::rules::lost_files;
 use super::site_detail::SiteDetail;
 use super::verification_offer::VerificationOffer;
+use crate::crowd::GuardSummary;
 use crate::history::Search;
 use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Mode};
@@ -52,6 +53,8 @@ pub struct SiteReport {
     pub refused: Refused,
     pub observed: Refused,
     pub cost: CostReport,
+    /// `None` for a site that failed to load.
+    pub crowd: Option<GuardSummary>,
     #[serde(flatten)]
     pub detail: Option<SiteDetail>,
 }
@@ -141,6 +144,7 @@ impl SiteReport {
             refused: Refused::default(),
             observed: Refused::default(),
             cost: CostReport::default(),
+            crowd: health.site.as_ref().map(|site| site.crowd.summary()),
             detail: None,
         }
     }

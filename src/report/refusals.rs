@@ -93,6 +93,10 @@ fn explain(record: &RefusalRecord, place: &RulePlace, ban: Option<&Ban>) -> (Str
             "Robots had their whole share of the origin.",
             "Raise `origin.robot_concurrency` or `origin.robot_wait`, or add the address to `exempt.addresses`.",
         ),
+        (Reason::Crowd, _) => (
+            "The guard against crowds was on, and had no place for it.",
+            "It can try again. If it must always pass, add its address to `exempt.addresses`.",
+        ),
         _ if !record.rule.is_empty() => {
             let remedy = "Raise that rate under `[[rates]]`, or add the address to `exempt.addresses`.";
             return (format!("It went over the site's rate `{}`.", record.rule), remedy.into());

@@ -151,7 +151,7 @@ impl WaitingReport {
             queued: site.stats.waits.queued.requests(),
             shed: refusals.filter(|(reason, ..)| *reason == Reason::Busy).map(|(.., count)| count).sum(),
             robot_concurrency: site.crowd.robot_share.as_ref().map(|share| share.places),
-            now: site.crowd.load(),
+            now: site.crowd.robot_load(),
         }
     }
 }

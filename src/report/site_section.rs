@@ -20,6 +20,7 @@ pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, har
         section id=(site.name) {
             h2 { (site.name) " " @if is_live { (mode_badge(site)) } }
             @for problem in &site.problems { p.alert { (with_code(problem)) } }
+            @if is_live { (guard_notice(site)) }
             @if let Some(detail) = &site.detail {
                 p.dim {
                     (detail.hosts.join(", ")) " · " (detail.source)
@@ -38,6 +39,24 @@ pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, har
                         (advice(&detail.names_to_shut_out, detail.more_names_to_shut_out))
                     }
                 }
+            }
+        }
+    }
+}
+
+fn guard_notice(site: &SiteReport) -> Markup {
+    let Some(crowd) = &site.crowd else { return html! {} };
+    let observes = site.mode == Some(Mode::Observe);
+    html! {
+        @if let Some((since, places)) = crowd.since.zip(crowd.places) {
+            p.caution {
+                @if observes { "The guard against crowds would have started at " (minute(since)) ", and would still be on." }
+                @else { "The guard against crowds has been on since " (minute(since)) ", with " (places) " places at the origin." }
+            }
+        } @else if let Some(start) = crowd.last_start {
+            p.dim {
+                "The guard against crowds " @if observes { "would last have started" } @else { "last started" }
+                " at " (minute(start)) "."
             }
         }
     }

@@ -9,7 +9,7 @@ use crate::browser_check::BrowserCheck;
 use crate::client::{AddressSet, Class, NameIndex, Registry};
 use crate::config::{AddressSource, RateConfig, SiteConfig};
 use crate::crowd::Crowd;
-use crate::policy::{Policy, RefusalPage, RequestExemptions, Rules, SiteRate, SiteRateId, Uncharged};
+use crate::policy::{Mode, Policy, RefusalPage, RequestExemptions, Rules, SiteRate, SiteRateId, Uncharged};
 use crate::stats::{LineHits, SiteStats};
 use crate::text::{printable, sha256};
 use crate::tls::Certificate;
@@ -64,6 +64,12 @@ impl Site {
             stats: Arc::clone(&self.stats),
             line_hits: Arc::clone(&self.line_hits),
         }
+    }
+
+    /// Under a crowd it serves its copy of the origin's file too: a 503 for robots.txt would stop all search engines.
+    pub fn serves_robots_now(&self) -> bool {
+        let has_the_origins = self.config.follows_each_host() && self.config.robots_add.is_empty() && !self.is_stand_in;
+        self.policy.serves_robots || has_the_origins && self.policy.mode == Mode::Enforce && self.crowd.is_guarding()
     }
 
     pub fn denies(&self, address: IpAddr) -> bool {

@@ -151,7 +151,7 @@ impl ClientStats {
                 self.last_robots_fetch.store(request.time.wall.max(self.last_robots_fetch.load().unwrap_or_default()));
             }
             // A client that is shed has broken no rule.
-            Verdict::Pass(_) | Verdict::Refuse(Refusal { reason: Reason::Busy, .. }) => {}
+            Verdict::Pass(_) | Verdict::Refuse(Refusal { reason: Reason::Busy | Reason::Crowd, .. }) => {}
             Verdict::Refuse(refusal) => {
                 self.violations.fetch_add(refusal.line.is_some().into(), Relaxed);
                 self.broken.lock().note(refusal.reason, decision, rule, request);

@@ -63,7 +63,7 @@ impl Outcomes {
             };
             counts[all] += count;
             counts[observed] += if applied { 0 } else { count };
-            counts[Measure::Shed] += if reason == Reason::Busy { count } else { 0 };
+            counts[Measure::Shed] += if matches!(reason, Reason::Busy | Reason::Crowd) { count } else { 0 };
         }
         counts
     }

@@ -132,8 +132,9 @@ impl SiteStats {
         if class == Class::Browser {
             self.browser_evidence.watch(request);
         }
-        // A check is no refusal of a person, and a flood of them must not hide one.
-        let refusal = decision.verdict.refusal().filter(|refusal| refusal.reason != Reason::BrowserCheck);
+        // A check is no refusal of a person, and a flood of them must not hide one. Nor must a crowd of browsers.
+        let is_a_check = |reason| reason == Reason::BrowserCheck || reason == Reason::Crowd && class == Class::Browser;
+        let refusal = decision.verdict.refusal().filter(|refusal| !is_a_check(refusal.reason));
         let crawler = decision.crawler();
         let rule = decision.verdict.refusal().and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {

@@ -150,6 +150,16 @@ impl Budgets {
         self.hash_key
     }
 
+    /// Nobody without the key can tell what it is of. The next process of an upgrade has the same key.
+    pub fn keyed_hash(&self, parts: &[&[u8]]) -> u64 {
+        let mut hasher = SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]);
+        for part in parts {
+            hasher.write_u32(part.len() as u32);
+            hasher.write(part);
+        }
+        hasher.finish()
+    }
+
     /// The least recently used first.
     pub fn copy_all(&self) -> Vec<BudgetCopy> {
         let mut copies = Vec::new();

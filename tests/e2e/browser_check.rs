@@ -26,7 +26,7 @@ fn a_pass_works_in_every_tab_from_every_address_and_after_a_restart_and_the_orig
     let cookie = take_pass(gate.proxy, "/private?a=1", VISITOR);
     let again = get(gate.proxy, FIREFOX, &other_tab.stylesheet.unwrap(), &cookie);
     assert_eq!((again.header("set-cookie"), again.header("cache-control")), (None, Some("no-store")));
-    assert_eq!(location_of(&open(&gate, &other_tab.next.unwrap(), &cookie)), "/private/2");
+    assert!(location_of(&open(&gate, &other_tab.next.unwrap(), &cookie)).starts_with("/private/2?"));
     assert_eq!(["given", "passed"].map(|result| gate.metric("browser_checks_total", &[("result", result)])), [2.0; 2]);
 
     gate.process.stop();
@@ -46,21 +46,26 @@ fn a_pass_works_in_every_tab_from_every_address_and_after_a_restart_and_the_orig
 }
 
 #[test]
-fn without_cookies_the_button_opens_that_one_url() {
-    let (setup, gate) = started(RULES, ALWAYS);
-    let first = CheckPage::of(&open(&gate, "/private?a=1", ""));
-    let second = CheckPage::of(&open(&gate, &first.next.unwrap(), ""));
+fn without_cookies_one_press_lets_in_that_address_and_user_agent_with_the_budget_of_a_pass() {
+    let (setup, gate) = started(RULES, &format!("{ALWAYS}\npass_rate = '100/1d'\nnew_pass_rate = '3/1d'"));
+    let first = CheckPage::of(&open(&gate, "/private?a=1", VISITOR));
+    let second = CheckPage::of(&open(&gate, &first.next.unwrap(), VISITOR));
     assert_eq!((&second.stylesheet, &second.next), (&None, &None));
-    let pressed = press_button(gate.proxy, &second, "");
-    let ticket = location_of(&pressed);
-    assert_eq!((open(&gate, &ticket, "").status, setup.origin.last().path()), (200, "/private?a=1"));
+    let ticket = location_of(&press_button(gate.proxy, &second, VISITOR));
+    assert_eq!(location_of(&open(&gate, &ticket.replace("a=1", "a=2"), VISITOR)), "/private?a=2");
+    assert_eq!(location_of(&get(gate.proxy, GPTBOT, &ticket, VISITOR)), "/private?a=1");
+    assert_eq!(open(&gate, "/private?a=1", VISITOR).status, 403, "neither of those was its ticket");
+
+    assert_eq!(location_of(&open(&gate, &ticket, VISITOR)), "/private?a=1");
+    assert_eq!(open(&gate, "/private", "X-Forwarded-For: 192.0.2.2\r\n").status, 403);
+    let served = (0..101).filter(|number| open(&gate, &format!("/private/{number}"), VISITOR).status == 200);
+    assert_eq!(served.count(), 100);
+    take_pass(gate.proxy, "/private", VISITOR);
+
+    let as_another = get(gate.proxy, &FIREFOX.replace("140", "141"), &ticket, &format!("{VISITOR}{NAVIGATION}"));
+    assert_eq!(as_another.status, 429, "each further User-Agent costs the address a pass");
     get(gate.proxy, FIREFOX, "/a.css", &format!("Referer: http://example.org{ticket}\r\n"));
     assert_eq!(setup.origin.last().headers.get("referer"), Some("http://example.org/private?a=1"));
-
-    assert_eq!(location_of(&open(&gate, &ticket, &cookie_of(&pressed))), "/private?a=1");
-    assert_eq!(location_of(&open(&gate, &ticket.replace("a=1", "a=2"), "")), "/private?a=2");
-    assert_eq!(location_of(&get(gate.proxy, GPTBOT, &ticket, "")), "/private?a=1");
-    assert_eq!(setup.origin.times_asked("/private?a=1"), 1);
 }
 
 #[test]
@@ -89,6 +94,9 @@ fn what_cannot_show_a_page_passes_up_to_an_allowance_and_a_prefetch_gets_no_page
 
     let prefetch = open(&gate, "/private", "Sec-Purpose: prefetch\r\n");
     assert_eq!((prefetch.status, prefetch.text().contains("<form")), (403, false));
+    let prerendered =
+        |dest| open(&gate, "/private", &format!("Sec-Purpose: prefetch;prerender\r\nSec-Fetch-Dest: {dest}\r\n"));
+    assert_eq!([prerendered("document").status, prerendered("style").status], [403, 200]);
 }
 
 #[test]
@@ -236,31 +244,56 @@ fn the_check_leads_to_no_other_site_and_never_loops() {
     let (_setup, gate) = started("User-agent: *\nDisallow: /", ALWAYS);
     let cookie = take_pass(gate.proxy, "/", "");
     for path in ["//evil.example/", "/\\evil.example"] {
-        let page = CheckPage::of(&open(&gate, path, ""));
+        let page = CheckPage::of(&open(&gate, path, "Sec-Fetch-Site: none\r\n"));
         assert_eq!(location_of(&open(&gate, &page.next.unwrap(), &cookie)), format!("/.{path}"));
     }
     let shown = open(&gate, "/'><script>alert(1)</script>", "");
     assert!(!shown.text().contains("<script>alert"), "{}", shown.text());
     let changed = CheckPage::of(&shown).next.unwrap().replacen("to=Ly", "to=L2", 1);
     assert!(open(&gate, &changed, &cookie).text().contains("has expired"));
-    assert_eq!(CheckPage::of(&open(&gate, "/a", "Referer: http://example.org/a\r\n")).next, None);
+
+    // A front end keeps the pass from the page's own URL, so the browser comes back from the check without it.
+    let comes_back = || CheckPage::of(&open(&gate, "/a", "Referer: http://example.org/a\r\n")).next.unwrap();
+    eventually("the loop ends at the button", || open(&gate, &comes_back(), &cookie).status == 403);
 }
 
 #[test]
-fn a_cookie_that_the_first_request_lacked_stops_the_refresh() {
+fn a_visit_that_may_be_another_sites_gains_no_cookie_even_if_the_sandbox_is_ignored() {
     let (_setup, gate) = started(RULES, ALWAYS);
     let pass = take_pass(gate.proxy, "/private", "");
     let next = |first: &str| {
         CheckPage::of(&open(&gate, "/private/logout", &format!("Cookie: lax=1\r\n{first}"))).next.unwrap()
     };
     let (lax, strict) = (format!("{pass}Cookie: lax=1\r\n"), format!("{pass}Cookie: lax=1; strict=1\r\n"));
-    assert_eq!(CheckPage::of(&open(&gate, &next(""), &strict)).next, None);
     assert_eq!(location_of(&open(&gate, &next("Sec-Fetch-Site: same-origin\r\n"), &strict)), "/private/logout");
 
     // A cookie with a Path of its own shows only at the page.
-    let arrival = location_of(&open(&gate, &next("Sec-Fetch-Site: cross-site\r\n"), &lax));
-    assert_eq!(CheckPage::of(&open(&gate, &arrival, &strict)).next, None);
-    assert_eq!(location_of(&open(&gate, &arrival, &lax)), "/private/logout");
+    let at_the_page = location_of(&open(&gate, &next(""), &lax));
+    assert_eq!(location_of(&open(&gate, &at_the_page, &lax)), "/private/logout");
+    for url in [at_the_page, next("Sec-Fetch-Site: cross-site\r\n")] {
+        let sandboxed = open(&gate, &url, &strict);
+        assert!(sandboxed.header("content-security-policy").is_some_and(|policy| policy.starts_with("sandbox")));
+        let (arrive, probe) = (CheckPage::of(&sandboxed).next.unwrap(), cookie_of(&sandboxed));
+        assert_eq!(location_of(&open(&gate, &arrive, &lax)), "/private/logout");
+        let at_the_page = location_of(&open(&gate, &arrive, &format!("{strict}{probe}")));
+        assert_eq!(CheckPage::of(&open(&gate, &at_the_page, &strict)).next, None);
+    }
+}
+
+#[test]
+fn the_origin_gets_the_first_requests_source_but_another_site_cannot_borrow_it() {
+    let (setup, gate) = started(RULES, ALWAYS);
+    let pass = take_pass(gate.proxy, "/private", "");
+    let first = "Sec-Fetch-Site: same-site\r\nReferer: https://www.example.org/list\r\n";
+    let arrival = cookie_of(&open(&gate, &CheckPage::of(&open(&gate, "/private", first)).next.unwrap(), &pass));
+    let origin_gets = |path: &str, site: &str| {
+        open(&gate, path, &format!("{pass}{arrival}Sec-Fetch-Site: {site}\r\nReferer: http://now.example/\r\n"));
+        let headers = setup.origin.last().headers;
+        ["sec-fetch-site", "referer", "cookie"].map(|name| headers.all(name).concat())
+    };
+    assert_eq!(origin_gets("/private", "same-origin"), ["same-site", "https://www.example.org/list", ""]);
+    assert_eq!(origin_gets("/private", "cross-site"), ["cross-site", "http://now.example/", ""]);
+    assert_eq!(origin_gets("/private/other", "same-origin"), ["same-origin", "http://now.example/", ""]);
 }
 
 #[test]
@@ -272,7 +305,7 @@ fn behind_a_proxy_that_removes_cookies_the_check_pauses_and_says_so() {
         let page = CheckPage::of(&get(gate.proxy, FIREFOX, &page.next.unwrap(), &visitor));
         assert_eq!(gate.status(FIREFOX, "/private"), 403, "following the refresh pauses nothing");
         let ticket = location_of(&press_button(gate.proxy, &page, &visitor));
-        assert_eq!(get(gate.proxy, FIREFOX, &ticket, &visitor).status, 200);
+        assert_eq!(location_of(&get(gate.proxy, FIREFOX, &ticket, &visitor)), "/private");
     }
     assert_eq!(gate.status(FIREFOX, "/private"), 200);
     assert!(gate.admin("/").text().contains("no cookie reaches robotgate"));

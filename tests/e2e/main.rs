@@ -10,6 +10,7 @@ mod browser_check;
 mod commands;
 mod compatibility;
 mod composed_files;
+mod crowd;
 mod enforcing;
 mod framing;
 mod history;

@@ -85,6 +85,23 @@ fn upgrades_under_load_fail_no_request_and_the_old_process_finishes_its_own() {
 }
 
 #[test]
+fn an_upgrade_during_a_crowd_keeps_the_guard_on_and_the_regulars_known() {
+    let setup = Setup::new("User-agent: *\nDisallow: /hold").site("exempt.cookies = 'session'");
+    let (gate, session) = (setup.start(), "session=0123456789abcdef0123");
+    setup.origin.serve("/login", 200, &format!("Set-Cookie: {session}\r\n"), "");
+    gate.get(FIREFOX, "/login");
+    let _crowd = start_a_crowd(&gate);
+    let since = gate.report("")["sites"][0]["crowd"]["since"].take();
+
+    let _successor = upgrade(&gate, None);
+    eventually("the new process answers", || gate.metric("requests_total", &[]) == 0.0);
+    let crowd = &gate.report("")["sites"][0]["crowd"];
+    assert_eq!((&crowd["guard"], &crowd["since"]), (&true.into(), &since));
+    assert_eq!(get(gate.proxy, FIREFOX, "/", &format!("Cookie: {session}\r\n")).status, 200);
+    assert_eq!(gate.metric("crowd_requests_total", &[("rank", "regular")]), 1.0);
+}
+
+#[test]
 fn budgets_strikes_bans_and_the_history_go_across() {
     let setup = Setup::new(RULES).site("[bans]\nstrikes = 2");
     let mut gate = setup.start();

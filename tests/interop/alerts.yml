@@ -105,6 +105,31 @@ tests:
         expr: 'count by (site) (ALERTS{alertname="RobotgateRobotsShed",alertstate="firing"})'
         exp_samples: [{labels: '{site="bad"}', value: 1}]
 
+  - name: RobotgateCrowdGuardOn fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_crowd_guard{site="bad"}', values: '1x3 0 1x20'}
+      - {series: 'robotgate_crowd_guard{site="brief"}', values: '1 1 0x20'}
+    promql_expr_test:
+      - {eval_time: 4m, expr: 'count by (site) (ALERTS{alertname="RobotgateCrowdGuardOn",alertstate="firing"})'}
+      - eval_time: 7m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateCrowdGuardOn",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
+  - name: RobotgateCrowdShutsOutRegulars fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_crowd_requests_total{site="bad",rank="regular",result="turned-away"}', values: '0+10x30'}
+      - {series: 'robotgate_crowd_requests_total{site="bad",rank="regular",result="passed"}', values: '0+50x30'}
+      - {series: 'robotgate_crowd_requests_total{site="good",rank="regular",result="turned-away"}', values: '0+1x30'}
+      - {series: 'robotgate_crowd_requests_total{site="good",rank="regular",result="passed"}', values: '0+50x30'}
+      - {series: 'robotgate_crowd_requests_total{site="good",rank="stranger",result="turned-away"}', values: '0+900x30'}
+    promql_expr_test:
+      - {eval_time: 8m, expr: 'count by (site) (ALERTS{alertname="RobotgateCrowdShutsOutRegulars",alertstate="firing"})'}
+      - eval_time: 15m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateCrowdShutsOutRegulars",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
   - name: RobotgateBrowserCheckPassesStopped fires for "bad" only, and not too soon
     interval: 1m
     input_series:

@@ -32,7 +32,7 @@ fn every_query_of_the_dashboard_and_every_metric_of_the_alerts_has_data() {
     setup.write_site(
         "example",
         &format!(
-            "upstream = 'http://localhost:{}'\norigin.robot_concurrency = 2\nbrowser_check = {{}}\n{tls}",
+            "upstream = 'http://localhost:{}'\norigin.robot_concurrency = 2\nbrowser_check = {{}}\ncrowd.guard = 'on'\n{tls}",
             setup.origin.address.port()
         ),
     );

@@ -42,7 +42,10 @@ impl Browser {
         command.arg(format!("--port={port}")).env("HOME", setup.path("")).env("no_proxy", "*");
         let driver = Process::start(&mut command, &setup.path(&format!("{program}-{port}.out"))).wait_for_port(port);
         let mut browser = Self { address: ([127, 0, 0, 1], port).into(), session: String::new(), _driver: driver };
-        let mut wanted = if engine == Engine::Chromium { chromium(settings) } else { firefox(settings) };
+        let downloads = setup.arg("downloads");
+        std::fs::create_dir_all(&downloads).unwrap();
+        let mut wanted =
+            if engine == Engine::Chromium { chromium(settings, &downloads) } else { firefox(settings, &downloads) };
         wanted["acceptInsecureCerts"] = true.into();
         let created = browser.post("", json!({"capabilities": {"alwaysMatch": wanted}}));
         browser.session = format!("/{}", created["sessionId"].as_str().unwrap_or_else(|| panic!("{created}")));
@@ -61,6 +64,15 @@ impl Browser {
     pub fn wait_for_text(&self, text: &str) {
         eventually(&format!("the page says {text:?}"), || {
             self.call("GET", "/source", None).as_str().is_some_and(|page| page.contains(text))
+        });
+    }
+
+    /// For robotgate's page that does not go on by itself.
+    #[track_caller]
+    pub fn wait_for_button(&self) {
+        eventually("the page waits for its button", || {
+            let page = self.call("GET", "/source", None).to_string();
+            page.contains("/.robotgate/continue") && !page.contains("http-equiv")
         });
     }
 
@@ -102,7 +114,7 @@ impl Drop for Browser {
     }
 }
 
-fn chromium(settings: Settings) -> Value {
+fn chromium(settings: Settings, downloads: &str) -> Value {
     let mut arguments: Vec<String> = [
         "--headless",
         "--disable-gpu",
@@ -124,15 +136,19 @@ fn chromium(settings: Settings) -> Value {
     let preferences = json!({
         "profile.default_content_setting_values.javascript": blocks(Settings::NoScripts),
         "profile.default_content_setting_values.cookies": blocks(Settings::NoCookies),
+        "profile.default_content_setting_values.automatic_downloads": 1,
+        "download.default_directory": downloads,
     });
     json!({"goog:chromeOptions": {"args": arguments, "prefs": preferences}})
 }
 
-fn firefox(settings: Settings) -> Value {
+fn firefox(settings: Settings, downloads: &str) -> Value {
     let mut preferences = json!({
         "network.dns.forceResolve": "127.0.0.1",
         "network.proxy.type": 0,
         "dom.security.https_first": false,
+        "browser.download.folderList": 2,
+        "browser.download.dir": downloads,
         "javascript.enabled": settings != Settings::NoScripts,
     });
     if settings == Settings::NoCookies {

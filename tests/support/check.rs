@@ -10,25 +10,22 @@ pub const NAVIGATION: &str = "Accept: text/html,*/*;q=0.8\r\nAccept-Language: en
 pub struct CheckPage {
     pub stylesheet: Option<String>,
     pub next: Option<String>,
+    /// Empty on the sandboxed page.
     pub button: String,
 }
 
 impl CheckPage {
     #[track_caller]
     pub fn of(response: &Response) -> Self {
-        assert_eq!(
-            (response.status, response.header("robotgate-reason")),
-            (403, Some("browser-check")),
-            "{}",
-            response.text()
-        );
+        let is_ours = matches!(response.header("robotgate-reason"), Some("browser-check" | "crowd"));
+        assert!(response.status == 403 && is_ours, "{} {}", response.status, response.text());
         assert_eq!(response.header("cache-control"), Some("no-store"));
         let text = response.text();
         let after = |start: &str| Some(text.split_once(start)?.1.split('"').next()?.replace("&amp;", "&"));
         Self {
             stylesheet: after("rel=\"stylesheet\" href=\""),
             next: after("0;url="),
-            button: after("action=\"").expect("a button"),
+            button: after("action=\"").unwrap_or_default(),
         }
     }
 }
@@ -52,7 +49,8 @@ pub fn location_of(response: &Response) -> String {
 pub fn take_pass(address: SocketAddr, path: &str, extra: &str) -> String {
     let page = CheckPage::of(&get(address, FIREFOX, path, &format!("{extra}{NAVIGATION}")));
     let cookie = cookie_of(&get(address, FIREFOX, &page.stylesheet.unwrap(), extra));
-    assert_eq!(location_of(&get(address, FIREFOX, &page.next.unwrap(), &format!("{extra}{cookie}"))), path);
+    let follow = |url: String| location_of(&get(address, FIREFOX, &url, &format!("{extra}{cookie}")));
+    assert_eq!(follow(follow(page.next.unwrap())), path);
     cookie
 }
 

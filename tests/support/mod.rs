@@ -6,6 +6,7 @@
 mod check;
 mod client;
 mod corpus;
+mod crowd;
 mod dns;
 mod metrics;
 mod nginx;
@@ -23,6 +24,7 @@ use std::time::{Duration, Instant};
 pub use check::{CheckPage, NAVIGATION, cookie_of, location_of, press_button, take_pass};
 pub use client::{Client, Headers, Response, copy_body, get, read_head};
 pub use corpus::{files_in, larger_corpus};
+pub use crowd::start_a_crowd;
 pub use dns::{DnsServer, Mood};
 pub use nginx::nginx_arguments;
 pub use origin::{Origin, Page, Seen};

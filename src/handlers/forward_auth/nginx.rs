@@ -96,7 +96,9 @@ fn warn_of_auth_request(snapshot: &Snapshot, host: &str) {
 
 /// `auth_request` takes only the status from an answer, so the real one goes in headers.
 fn in_headers(mut reply: Reply) -> Reply {
-    let is_a_check = reply.status.is_redirection() || reply.has_reason(Reason::BrowserCheck);
+    let is_a_check = reply.status.is_redirection()
+        || reply.has_reason(Reason::BrowserCheck)
+        || reply.has_reason(Reason::Crowd) && reply.status == StatusCode::FORBIDDEN;
     if is_a_check {
         reply = reply.with("Robotgate-Check", HeaderValue::from_static("1"));
     }

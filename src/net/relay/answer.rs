@@ -46,8 +46,7 @@ async fn forward(
     recording: &mut Recording,
 ) -> Ending {
     let (exchange, tally) = recording.parts();
-    let place = exchange.place.take();
-    let Err(failure) = relay(Passing { connection, head, client, exchange, tally }, place).await else {
+    let Err(failure) = relay(Passing { connection, head, client, exchange, tally }).await else {
         return Ending::Complete;
     };
     let Some(reply) = exchange.on_failure(&failure).filter(|_| tally.status.is_none()) else { return Ending::Aborted };

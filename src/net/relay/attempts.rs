@@ -11,7 +11,6 @@ use tokio::sync::SemaphorePermit;
 use super::client::Client;
 use super::transfer::{Passing, Reuse, Transfer};
 use super::upload::Upload;
-use crate::crowd::Place;
 use crate::handlers::{Exchange, Failure};
 use crate::net::connection::Connection;
 use crate::net::origin::{LoginOwner, OriginConnection, OriginPool, logs_in_connection};
@@ -22,12 +21,14 @@ use crate::upstream::Origin;
 const MAX_SERVERS_TRIED: usize = 8;
 
 /// Carries a request to the origin, and its response back.
-pub async fn relay(mut passing: Passing<'_>, place: Option<Place>) -> Result<(), Failure> {
+pub async fn relay(mut passing: Passing<'_>) -> Result<(), Failure> {
     let _permit = match passing.head.version {
         Version::HTTP_2 => origin_permit(passing.connection, passing.exchange, passing.client).await?,
         _ => None,
     };
-    ask_origin(&mut passing, place).await?;
+    let asked = ask_origin(&mut passing).await;
+    passing.exchange.place.give_up();
+    asked?;
     // The origin's connection and the place are free by now, however slowly the client takes the last part.
     poll_fn(|context| passing.client.poll_send(context, &mut passing.tally.bytes)).await
 }
@@ -51,7 +52,7 @@ async fn origin_permit<'a>(
 }
 
 /// Sends the request twice at most, however many servers and pooled connections there are (RFC 9110 section 9.2.2).
-async fn ask_origin(passing: &mut Passing<'_>, mut place: Option<Place>) -> Result<(), Failure> {
+async fn ask_origin(passing: &mut Passing<'_>) -> Result<(), Failure> {
     let Passing { connection, head, exchange, .. } = *passing;
     let (origin, pool) = (exchange.site.origin.as_deref().ok_or(Failure::NoAddress)?, &connection.worker.origin_pool);
     let login = logs_in_connection(head.headers).then(|| LoginOwner {
@@ -66,7 +67,7 @@ async fn ask_origin(passing: &mut Passing<'_>, mut place: Option<Place>) -> Resu
         None => connect(pool, origin, None).await?,
     };
     let reuse = loop {
-        match Transfer::new(passing, &mut upload, &mut link).run(&mut place).await {
+        match Transfer::new(passing, &mut upload, &mut link).run().await {
             // Only a pooled connection can have died before the request came, so the second attempt is the last.
             Err(failure @ Failure::Broken { had_closed: true, .. }) if link.was_pooled => {
                 pool.close_all_to(&link.server);

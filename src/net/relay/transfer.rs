@@ -12,7 +12,7 @@ use tokio::time::{Sleep, sleep, timeout};
 
 use super::client::{Client, Closed};
 use super::upload::{Upload, UploadState};
-use crate::crowd::{Place, PlaceWatch};
+use crate::crowd::PlaceWatch;
 use crate::handlers::{Exchange, Failure};
 use crate::message::http1::ResponseHead;
 use crate::message::names::ACCEPT;
@@ -87,14 +87,14 @@ impl<'t, 'a> Transfer<'t, 'a> {
     }
 
     /// Ends when the origin has done its part. The last of the response may still be queued for the client.
-    pub async fn run(&mut self, place: &mut Option<Place>) -> Result<Reuse, Failure> {
-        let watch = PlaceWatch::default();
+    pub async fn run(&mut self) -> Result<Reuse, Failure> {
+        let (place, watch) = (&self.passing.exchange.place, PlaceWatch::default());
         let outcome = tokio::select! {
             biased;
             outcome = self.move_both_ways(&watch) => outcome,
             () = watch.run(place) => Err(Failure::SlowRobot),
         };
-        if place.is_some() && self.status().is_none() && outcome.as_ref().is_err_and(Failure::is_caused_by_client) {
+        if outcome.as_ref().is_err_and(Failure::is_caused_by_client) && self.status().is_none() && place.is_scarce() {
             let limit = self.passing.exchange.site.config.origin.timeout.0;
             _ = Box::pin(timeout(limit, self.wait_until_origin_stops())).await;
         }
@@ -122,7 +122,7 @@ impl<'t, 'a> Transfer<'t, 'a> {
             })
             .await?;
             if std::mem::take(&mut self.has_received) {
-                self.pass_on_received(watch).await?;
+                self.pass_on_received().await?;
             }
         }
         Ok(())
@@ -206,12 +206,12 @@ impl<'t, 'a> Transfer<'t, 'a> {
     }
 
     /// Queues all that has arrived, so that it leaves in one write. For a small response, this happens once.
-    async fn pass_on_received(&mut self, watch: &PlaceWatch) -> Result<(), Failure> {
+    async fn pass_on_received(&mut self) -> Result<(), Failure> {
         while self.status().is_none() {
             let Some(bytes) = self.origin.take_head()? else { return Ok(()) };
             let response = ResponseHead::parse(&bytes, self.passing.head.method)?;
             if !response.is_interim() {
-                self.pass_on_final_head(&response, watch).await?;
+                self.pass_on_final_head(&response).await?;
             } else if self.passing.head.version == Version::HTTP_11 {
                 self.passing.client.queue_head(&response.for_client(Version::HTTP_11)?)?;
                 self.is_sending = true;
@@ -223,14 +223,14 @@ impl<'t, 'a> Transfer<'t, 'a> {
         Ok(())
     }
 
-    async fn pass_on_final_head(&mut self, response: &ResponseHead<'_>, watch: &PlaceWatch) -> Result<(), Failure> {
+    async fn pass_on_final_head(&mut self, response: &ResponseHead<'_>) -> Result<(), Failure> {
         let (connection, status, headers) = (self.passing.connection, response.status, response.headers());
         let starts_tunnel = status == StatusCode::SWITCHING_PROTOCOLS;
         if starts_tunnel && !self.upload.is_websocket {
             return Err(Failure::BadResponse("it switches protocols without being asked"));
         }
         let latency = self.passing.tally.stop_waiting().unwrap_or_default();
-        self.passing.exchange.on_response(&connection.app, status, headers, latency).await;
+        let pass = self.passing.exchange.on_response(&connection.app, status, headers, latency).await;
         self.reuse = match status {
             _ if !response.keeps_alive => Reuse::Never,
             StatusCode::UNAUTHORIZED if continues_login(headers) => Reuse::LoginGoesOn,
@@ -241,7 +241,8 @@ impl<'t, 'a> Transfer<'t, 'a> {
         }
         if starts_tunnel || is_event_stream(headers) {
             self.streaming = Some(connection.start_streaming());
-            watch.set_stream();
+            // It never ends, and is mostly idle.
+            self.passing.exchange.place.give_up();
         }
         if connection.app.draining.load(Relaxed) {
             self.passing.client.close_after_response();
@@ -251,13 +252,18 @@ impl<'t, 'a> Transfer<'t, 'a> {
         if !starts_tunnel && (!headers.contains("date") || outgoing.edits.drops("date")) {
             outgoing.edits.set("Date", get_cached_date().as_bytes().to_vec());
         }
+        if let Some(cookie) = pass {
+            outgoing.edits.append("Set-Cookie", headers, cookie.into_bytes());
+            // A shared cache would hand one pass to everybody.
+            outgoing.edits.append("Cache-Control", headers, &b"private"[..]);
+        }
         self.passing.client.queue_head(&outgoing)?;
         self.passing.tally.status = Some(status);
         self.origin.start_body(response.body_end);
         Ok(())
     }
 
-    /// Most origins finish a page whether or not anybody waits for it. If that freed its place, a robot
+    /// Most origins finish a page whether or not anybody waits for it. If that freed its place, a client
     /// could have any number of pages under way by hanging up on each.
     async fn wait_until_origin_stops(&mut self) -> Result<(), Failure> {
         if self.upload.state() != UploadState::Complete {

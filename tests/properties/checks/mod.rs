@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, UNIX_EPOCH};
 
 use robotgate::access_log::{LineKind, LineParser, LogRecord};
-use robotgate::browser_check::{PageTicket, Signer, split_ticket};
+use robotgate::browser_check::{PageTicket, PassKind, Signer, split_ticket};
 use robotgate::client::{AddressSet, Class, NameIndex, Registry, client_address, parse_network};
 use robotgate::config::SiteConfig;
 use robotgate::message::Request;
@@ -192,11 +192,11 @@ pub fn pass(bytes: &[u8]) {
     let at =
         |second| Signer { keys: &KEYS, site: "a", now: (UNIX_EPOCH + Duration::from_secs(second)).try_into().unwrap() };
     let (signer, a_week_later) = (at(1_800_000_000), at(1_800_000_000 + 7 * 86_400));
-    let (pass, ticket) = (signer.new_pass().into_bytes(), signer.with_open_ticket(b"/a"));
+    let (pass, ticket) = (signer.new_pass(PassKind::Checked).into_bytes(), signer.with_open_ticket(b"/a"));
     let (_, ticket) = split_ticket(&ticket).expect("a ticket");
     let opens = |signer: Signer, to, ticket| matches!(signer.read_ticket(to, ticket), Some(PageTicket::Open));
-    assert!(signer.pass_id(&pass).is_some() && opens(signer, b"/a", ticket));
-    assert!(a_week_later.pass_id(&pass).is_none() && !opens(at(1_800_000_060), b"/a", ticket), "both expire");
+    assert!(signer.read_pass(&pass).is_some() && opens(signer, b"/a", ticket));
+    assert!(a_week_later.read_pass(&pass).is_none() && !opens(at(1_800_000_060), b"/a", ticket), "both expire");
     assert!(bytes == b"/a" || !opens(signer, bytes, ticket), "a ticket opens one URL");
 
     let place = bytes.first().copied().unwrap_or_default().into();
@@ -209,7 +209,7 @@ pub fn pass(bytes: &[u8]) {
         all
     };
     for forgery in [forgeries(&pass), forgeries(ticket)].concat() {
-        assert!(signer.pass_id(&forgery).is_none(), "a forged pass");
+        assert!(signer.read_pass(&forgery).is_none(), "a forged pass");
         assert!(!matches!(signer.read_ticket(b"/a", &forgery), Some(PageTicket::Open)), "a forged ticket");
     }
     split_ticket(bytes);

@@ -112,6 +112,7 @@ fn as_the_origin_gets_them(headers: Headers, peer_is_trusted: bool, loop_mark: &
         judged_mark: None,
         address_header: HeaderName::from_static("x-real-ip"),
         hidden_marks: Some(&CheckMarks),
+        first_headers: None,
     };
     let edits = forwarding.request_edits(&OutgoingRequest {
         headers,

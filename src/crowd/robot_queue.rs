@@ -1,4 +1,4 @@
-//! The robots' places at one origin, and the queue for them. Clients get free places in turn.
+//! The fixed number of places that `robot_concurrency` gives robots, and the queue for them. Clients get them in turn.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -23,11 +23,11 @@ pub(super) struct RobotQueue(Mutex<State>);
 pub struct QueueClient {
     /// Hashes of its two budgets, or of its one budget twice.
     pub budgets: [u64; 2],
-    pub standing: Standing,
+    pub kind: RobotKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum RobotKind {
     /// A search engine that the site spares: it goes first, and is shed last.
     Spared,
     Robot,
@@ -35,21 +35,21 @@ pub enum Standing {
     DoubtedBrowser,
 }
 
-pub enum Admission {
-    Now(Place),
-    Queued(Ticket),
+pub enum SlotOffer {
+    Now(Slot),
+    Queued(SlotTicket),
     Shed,
 }
 
-/// A request's place at the origin, until it is dropped.
-pub struct Place {
+/// One of the robots' places, until it is dropped.
+pub struct Slot {
     queue: Arc<RobotQueue>,
     is_slow: bool,
     may_be_a_person: bool,
 }
 
 /// A request's position in the queue, until it is dropped.
-pub struct Ticket {
+pub struct SlotTicket {
     queue: Arc<RobotQueue>,
     number: u64,
     granted: oneshot::Receiver<()>,
@@ -95,23 +95,22 @@ impl RobotQueue {
     }
 
     /// `room` caps the queued requests of all sites together. Without it, the request does not queue.
-    pub fn admit(self: &Arc<Self>, client: QueueClient, room: Option<&Arc<Semaphore>>) -> Admission {
-        let (is_spared, may_be_a_person) =
-            (client.standing == Standing::Spared, client.standing == Standing::DoubtedBrowser);
+    pub fn admit(self: &Arc<Self>, client: QueueClient, room: Option<&Arc<Semaphore>>) -> SlotOffer {
+        let (is_spared, may_be_a_person) = (client.kind == RobotKind::Spared, client.kind == RobotKind::DoubtedBrowser);
         let mut state = self.0.lock();
         let turns = client.budgets.map(|budget| state.turn_of(budget));
         if state.active < state.places {
             state.start(&turns);
-            return Admission::Now(Place { queue: Arc::clone(self), is_slow: false, may_be_a_person });
+            return SlotOffer::Now(Slot { queue: Arc::clone(self), is_slow: false, may_be_a_person });
         }
-        let Some(room) = room.filter(|_| !may_be_a_person) else { return Admission::Shed };
+        let Some(room) = room.filter(|_| !may_be_a_person) else { return SlotOffer::Shed };
         let permit = if state.queued.len() < MAX_QUEUED { Arc::clone(room).try_acquire_owned().ok() } else { None };
         let (is_full, number, (grant, granted)) = (permit.is_none(), state.next_number(), oneshot::channel());
         state.queued.push(Queued { number, turns, is_spared, grant, permit });
         if is_full && state.shed_one() == Some(number) {
-            return Admission::Shed;
+            return SlotOffer::Shed;
         }
-        Admission::Queued(Ticket { queue: Arc::clone(self), number, granted })
+        SlotOffer::Queued(SlotTicket { queue: Arc::clone(self), number, granted })
     }
 
     pub fn load(&self) -> QueueLoad {
@@ -120,15 +119,15 @@ impl RobotQueue {
     }
 }
 
-impl Ticket {
+impl SlotTicket {
     /// `None` if the request is shed to make room for another.
-    pub(super) async fn place(mut self) -> Option<Place> {
+    pub(super) async fn place(mut self) -> Option<Slot> {
         (&mut self.granted).await.ok()?;
-        Some(Place { queue: Arc::clone(&self.queue), is_slow: false, may_be_a_person: false })
+        Some(Slot { queue: Arc::clone(&self.queue), is_slow: false, may_be_a_person: false })
     }
 }
 
-impl Drop for Ticket {
+impl Drop for SlotTicket {
     fn drop(&mut self) {
         let mut state = self.queue.0.lock();
         if let Some(at) = state.queued.iter().position(|queued| queued.number == self.number) {
@@ -141,7 +140,7 @@ impl Drop for Ticket {
     }
 }
 
-impl Place {
+impl Slot {
     /// For a request that is waiting for its client, and not for the origin. Says whether it may go on.
     ///
     /// It may still tie up a worker of the origin, so there are no more such requests than places.
@@ -156,7 +155,7 @@ impl Place {
     }
 }
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         let mut state = self.queue.0.lock();
         if self.is_slow {
@@ -244,31 +243,31 @@ mod tests {
     struct Line {
         queue: Arc<RobotQueue>,
         room: Arc<Semaphore>,
-        place: Option<Place>,
+        place: Option<Slot>,
         waiting: Vec<(&'static str, Waiting)>,
     }
 
-    type Waiting = std::pin::Pin<Box<dyn Future<Output = Option<Place>>>>;
+    type Waiting = std::pin::Pin<Box<dyn Future<Output = Option<Slot>>>>;
 
     fn client(name: &str) -> QueueClient {
         let bytes = name.as_bytes();
-        let standing = if name == "s" { Standing::Spared } else { Standing::Robot };
-        QueueClient { budgets: [bytes[0].into(), bytes[bytes.len() - 1].into()], standing }
+        let kind = if name == "s" { RobotKind::Spared } else { RobotKind::Robot };
+        QueueClient { budgets: [bytes[0].into(), bytes[bytes.len() - 1].into()], kind }
     }
 
     impl Line {
         fn new(room: usize) -> Self {
             let queue = Arc::new(RobotQueue::default());
             queue.set_places(1);
-            let Admission::Now(place) = queue.admit(client("z"), None) else { panic!("the place is free") };
+            let SlotOffer::Now(place) = queue.admit(client("z"), None) else { panic!("the place is free") };
             Self { queue, room: Arc::new(Semaphore::new(room)), place: Some(place), waiting: Vec::new() }
         }
 
-        fn ticket(&self, name: &str) -> Option<Ticket> {
+        fn ticket(&self, name: &str) -> Option<SlotTicket> {
             match self.queue.admit(client(name), Some(&self.room)) {
-                Admission::Queued(ticket) => Some(ticket),
-                Admission::Shed => None,
-                Admission::Now(_) => panic!("no place is free"),
+                SlotOffer::Queued(ticket) => Some(ticket),
+                SlotOffer::Shed => None,
+                SlotOffer::Now(_) => panic!("no place is free"),
             }
         }
 
@@ -344,7 +343,7 @@ mod tests {
         let mut line = Line::new(9);
         let mut first = line.place.take().unwrap();
         assert!(first.step_aside());
-        let Admission::Now(mut second) = line.queue.admit(client("a"), None) else { panic!("the place is free") };
+        let SlotOffer::Now(mut second) = line.queue.admit(client("a"), None) else { panic!("the place is free") };
         assert!(second.step_aside(), "nobody waits");
         let _waiting = line.ticket("b");
         assert_eq!([first.step_aside(), second.step_aside()], [true, false]);
@@ -355,13 +354,13 @@ mod tests {
     fn a_doubted_browser_never_queues_and_is_never_cut_off() {
         let (queue, room) = (Arc::new(RobotQueue::default()), Arc::new(Semaphore::new(9)));
         queue.set_places(1);
-        let admit = |standing| queue.admit(QueueClient { budgets: [0; 2], standing }, Some(&room));
-        let Admission::Now(mut slow) = admit(Standing::Robot) else { panic!("the place is free") };
+        let admit = |kind| queue.admit(QueueClient { budgets: [0; 2], kind }, Some(&room));
+        let SlotOffer::Now(mut slow) = admit(RobotKind::Robot) else { panic!("the place is free") };
         assert!(slow.step_aside());
-        let Admission::Now(mut browser) = admit(Standing::DoubtedBrowser) else { panic!("the place is free") };
-        assert!(matches!(admit(Standing::DoubtedBrowser), Admission::Shed));
-        let robot = admit(Standing::Robot);
-        assert!(matches!(robot, Admission::Queued(_)));
+        let SlotOffer::Now(mut browser) = admit(RobotKind::DoubtedBrowser) else { panic!("the place is free") };
+        assert!(matches!(admit(RobotKind::DoubtedBrowser), SlotOffer::Shed));
+        let robot = admit(RobotKind::Robot);
+        assert!(matches!(robot, SlotOffer::Queued(_)));
         // A robot would be cut off here: another one waits, and the only place for a slow request is taken.
         assert!(browser.step_aside());
     }

@@ -1,0 +1,116 @@
+//! A request's place at the origin, and the watch that takes it from one that only makes the origin wait.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::guard::Guard;
+use super::observations::AnswerKind;
+use super::places::HolderKey;
+use super::robot_queue::Slot;
+use super::visitors::Visitors;
+use crate::runtime::monotonic_now;
+
+/// How long a robot may wait for its client, in all, and keep one of the robots' places.
+const ROBOTS_ALLOWANCE: Duration = Duration::from_secs(1);
+
+const SAMPLE_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A guard, with what each request asks of it where that needs no lock.
+pub(super) struct SharedGuard {
+    pub state: Mutex<Guard>,
+    pub is_on: AtomicBool,
+    pub is_calm: AtomicBool,
+    /// It is on, and the site is not in observe mode.
+    pub is_limiting: AtomicBool,
+}
+
+/// It is given up when this is dropped. The default is that of a request that needs none.
+#[derive(Default)]
+pub struct Place(Mutex<Held>);
+
+#[derive(Default)]
+struct Held {
+    /// Of `robot_concurrency`.
+    slot: Option<Slot>,
+    guarded: Option<GuardedPlace>,
+}
+
+pub(super) struct GuardedPlace {
+    pub guard: Arc<SharedGuard>,
+    /// `None` once it has been released.
+    pub key: Option<HolderKey>,
+    /// The regular who pays for it.
+    pub payer: Option<(Arc<Visitors>, u64)>,
+}
+
+impl Place {
+    pub(super) fn new(slot: Option<Slot>, guarded: Option<GuardedPlace>) -> Self {
+        Self(Mutex::new(Held { slot, guarded }))
+    }
+
+    /// Whether others may be waiting for it.
+    pub fn is_scarce(&self) -> bool {
+        let held = self.0.lock();
+        held.slot.is_some() || held.guarded.as_ref().is_some_and(|place| place.guard.is_limiting.load(Relaxed))
+    }
+
+    pub fn give_up(&self) {
+        *self.0.lock() = Held::default();
+    }
+
+    /// Call with the head of the origin's final response.
+    pub fn note_answer(&self, kind: AnswerKind) {
+        let mut held = self.0.lock();
+        let Some(place) = &mut held.guarded else { return };
+        place.key = place.key.filter(|key| place.guard.state.lock().note_answer(*key, kind, monotonic_now()));
+        held.guarded.take_if(|place| place.key.is_none());
+    }
+}
+
+impl Drop for GuardedPlace {
+    fn drop(&mut self) {
+        let Some(key) = self.key else { return };
+        let now = monotonic_now();
+        let cost = self.guard.state.lock().release(key, now);
+        if let Some((visitors, payer)) = &self.payer {
+            visitors.charge(*payer, cost, now);
+        }
+    }
+}
+
+/// A transfer says here what it is waiting for. Sampling that costs a request on a calm site nothing.
+#[derive(Default)]
+pub struct PlaceWatch {
+    waits_for_client: AtomicBool,
+}
+
+impl PlaceWatch {
+    pub fn set_waits_for_client(&self, waits: bool) {
+        self.waits_for_client.store(waits, Relaxed);
+    }
+
+    /// Ends only if the request must be cut off, which happens to robots alone.
+    pub async fn run(&self, place: &Place) {
+        let (mut waited, mut has_stepped_aside) = (Duration::ZERO, false);
+        while place.is_scarce() {
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+            let waits = self.waits_for_client.load(Relaxed);
+            let mut held = place.0.lock();
+            if let Some(GuardedPlace { guard, key: Some(key), .. }) = &held.guarded
+                && std::mem::replace(&mut has_stepped_aside, waits) != waits
+            {
+                guard.state.lock().set_waits_for_client(*key, waits, monotonic_now());
+            }
+            if waits && let Some(slot) = &mut held.slot {
+                waited += SAMPLE_INTERVAL;
+                if waited >= ROBOTS_ALLOWANCE && !slot.step_aside() {
+                    return;
+                }
+            }
+        }
+        std::future::pending().await
+    }
+}
