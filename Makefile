@@ -7,7 +7,7 @@ PROXY_TESTS := bans:: browser_check:: crowd:: enforcing:: identity:: lifecycle::
 	relaying:: robot_queue:: tls:: upgrades:: upstreams::
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 
-.PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-overload soak fuzz tools bench-tools
+.PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-forge bench-overload soak fuzz tools bench-tools
 .PHONY: interop-tools image test-image clippy check-fuzz fuzz-crate check-lua check-rust-version
 
 # Starts the demo, from a build that is quick to make and is not optimised.
@@ -101,6 +101,10 @@ bench: $(BUILD) bench-tools
 bench-overload: tools
 	@scripts/need nginx=nginx-light
 	cargo bench --locked --bench overload
+
+# A crowd at a real Gitea, with real browsers and git, with the guard and without.
+bench-forge: interop-tools
+	cargo bench --locked --bench forge
 
 # Parsing, one decision, replay and the shared store.
 bench-engine: tools

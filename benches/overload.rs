@@ -42,7 +42,8 @@ struct Figures {
 fn main() {
     let seconds = std::env::var("BENCH_SECONDS").map_or(30, |value| value.parse().unwrap());
     let (origin, length) = (Origin::start(), Duration::from_secs(seconds));
-    let site = format!("upstream = 'http://{}'", origin.address);
+    // The guard against crowds would step in, and `forge` measures that.
+    let site = format!("upstream = 'http://{}'\ncrowd.guard = 'off'", origin.address);
     let [open, limited] = [site.clone(), format!("{site}\norigin.robot_concurrency = {ROBOT_PLACES}")]
         .map(|site| Setup::new("").main("", "[log]\ndecisions = 'off'").site(&site));
     let (open_gate, limited_gate) = (open.start(), limited.start());

@@ -4,18 +4,26 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use jiff::Timestamp;
+use rustix::time::{ClockId, clock_gettime};
 use tokio::runtime::Handle;
 
 use crate::time::{Micros, Monotonic, Time};
 
 /// Reads the clocks. The code that decides takes its time as a value.
 pub fn now() -> Time {
-    Time { wall: Timestamp::now(), monotonic: monotonic_now(), error: Micros::ZERO }
+    Time { wall: Timestamp::now(), monotonic: Monotonic(START.0.elapsed().into()), error: Micros::ZERO }
 }
 
-pub fn monotonic_now() -> Monotonic {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    Monotonic(START.elapsed().into())
+/// The monotonic clock to within a few milliseconds, for a fifth of the cost.
+pub fn coarse_now() -> Monotonic {
+    Monotonic(since_boot() - START.1)
+}
+
+static START: LazyLock<(Instant, Micros)> = LazyLock::new(|| (Instant::now(), since_boot()));
+
+fn since_boot() -> Micros {
+    let time = clock_gettime(ClockId::MonotonicCoarse);
+    Micros::from_seconds(time.tv_sec) + Micros(time.tv_nsec / 1000)
 }
 
 /// For polls, health checks and DNS, away from the threads that serve requests.

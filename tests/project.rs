@@ -273,6 +273,15 @@ fn the_manual_has_every_metric_and_no_other() {
 }
 
 #[test]
+fn the_map_of_the_code_names_only_files_that_exist() {
+    let map = read("docs/code.md");
+    let mut named: Vec<&str> = map.split('`').skip(1).step_by(2).filter(|name| name.contains('/')).collect();
+    assert!(named.len() > 30);
+    named.retain(|name| !root().join(name).exists() && !root().join("src").join(name).exists());
+    assert_eq!(named, [""; 0]);
+}
+
+#[test]
 fn the_manuals_links_lead_somewhere() {
     for page in files(root().join("docs"), "md")
         .into_iter()

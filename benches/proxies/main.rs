@@ -94,16 +94,19 @@ fn loads<'a>(usual: &'a Rules, large: &'a Rules) -> Vec<(&'a Rules, Load)> {
     ]
 }
 
-fn variants() -> [Variant; 4] {
+fn variants() -> [Variant; 6] {
     let browser = |name| Load { headers: NAVIGATION.into(), ..Load::one(name, CHROME, Page::Small) };
     let crawler = |name| Load::one(name, GOOGLEBOT, Page::Small);
     let question =
         |name| Load { headers: format!("X-Forwarded-Uri: {}\r\n", Page::Small.path()), page: None, ..crawler(name) };
     let features = Changes { site: FEATURES, ..Changes::default() };
+    let no_guard = Changes { site: "crowd.guard = 'off'", ..Changes::default() };
     let no_short_path = Changes { main: "short_path = false", ..Changes::default() };
     [
         (features, browser("A browser, with all three features"), browser("A browser")),
         (features, crawler("A crawler, with all three features"), crawler("A crawler")),
+        (no_guard, browser("A browser, without the guard"), browser("A browser")),
+        (no_guard, crawler("A crawler, without the guard"), crawler("A crawler")),
         (Changes::FORWARD_AUTH, question("A crawler, by forward-auth"), crawler("A crawler")),
         (no_short_path, crawler("A crawler, without the short path"), crawler("A crawler")),
     ]

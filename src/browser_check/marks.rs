@@ -53,6 +53,7 @@ pub(super) fn arrival_cookie(target: &[u8], value: &str, life: Micros) -> String
 }
 
 pub(super) fn arrival_in<'a>(headers: Headers<'a>, target: &[u8]) -> Option<&'a [u8]> {
+    headers.get(COOKIE)?;
     let mut arrivals = cookies(headers).filter(|(name, _)| name.starts_with(ARRIVAL_COOKIES.as_bytes())).peekable();
     let wanted = arrivals.peek().map(|_| arrival_name(target))?;
     arrivals.find(|(name, _)| *name == wanted.as_bytes()).map(|(_, value)| value)

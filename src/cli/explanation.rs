@@ -93,7 +93,7 @@ fn failed_signature(check: SignatureCheck) -> Option<String> {
 fn standing(decision: &Decision) -> Option<String> {
     let sentence = match decision.standing? {
         Standing::Pass => "It has a pass from the browser check.",
-        Standing::Ticket => "It has a ticket from the browser check for this URL.",
+        Standing::Ticket => "It keeps no cookies, and has lately pressed the button of the browser check.",
         Standing::Doubted => "It has no pass and is doubted, so it is judged as a robot under `*`.",
     };
     Some(sentence.into())

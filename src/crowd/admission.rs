@@ -17,7 +17,7 @@ use crate::client::Class;
 use crate::config::{GuardMode, SiteConfig};
 use crate::policy::{Decision, Mode};
 use crate::robots::Limit;
-use crate::runtime::{monotonic_now, now};
+use crate::runtime::{coarse_now, now};
 use crate::time::{Micros, Monotonic, Time};
 
 /// Of `disallowed_rate`, so much may be used at once, or else so many requests. A whole minute's worth would be a crowd.
@@ -154,7 +154,7 @@ impl Crowd {
     }
 
     fn enter(&self, applicant: &Applicant, room: &WaitingRoom, refusal: &mut Option<NoPlace>) -> Entry {
-        let (now, mut guard) = (monotonic_now(), self.guard.state.lock());
+        let (now, mut guard) = (coarse_now(), self.guard.state.lock());
         let is_allowed = guard.allows(applicant, now);
         if !is_allowed {
             refusal.get_or_insert(NoPlace::Crowd);
@@ -253,7 +253,7 @@ impl Drop for Waiting<'_> {
         let mut guard = self.guard.state.lock();
         guard.count(&self.applicant, if self.ticket.is_some() { Fate::TurnedAway } else { Fate::Waited });
         if let Some(key) = self.ticket.as_mut().and_then(|ticket| guard.leave_queue(ticket)) {
-            guard.release(key, monotonic_now());
+            guard.release(key, coarse_now());
         }
     }
 }

@@ -283,7 +283,7 @@ impl Guard {
         let has_proved_slow = limit.own_time > earlier_own_time;
         // In observe mode nobody queues, and the origin bears the crowd.
         let waiting =
-            if self.settings.is_applied || !self.strain.is_strained() { self.places.queued_anew() } else { usize::MAX };
+            if self.settings.is_applied || !self.strain.is_strained() { self.places.queued() } else { usize::MAX };
         self.pressure.end_second(waiting, self.demand.usual_unwanted_rate());
 
         let is_over = was_on_trial && has_proved_slow || self.pressure.has_passed();

@@ -11,7 +11,7 @@ use super::observations::AnswerKind;
 use super::places::HolderKey;
 use super::robot_queue::Slot;
 use super::visitors::Visitors;
-use crate::runtime::monotonic_now;
+use crate::runtime::coarse_now;
 
 /// How long a robot may wait for its client, in all, and keep one of the robots' places.
 const ROBOTS_ALLOWANCE: Duration = Duration::from_secs(1);
@@ -29,7 +29,11 @@ pub(super) struct SharedGuard {
 
 /// It is given up when this is dropped. The default is that of a request that needs none.
 #[derive(Default)]
-pub struct Place(Mutex<Held>);
+pub struct Place {
+    held: Mutex<Held>,
+    /// From its start. On a calm site, the answer's head ends it, and nothing has to watch it.
+    needs_watching: bool,
+}
 
 #[derive(Default)]
 struct Held {
@@ -48,32 +52,38 @@ pub(super) struct GuardedPlace {
 
 impl Place {
     pub(super) fn new(slot: Option<Slot>, guarded: Option<GuardedPlace>) -> Self {
-        Self(Mutex::new(Held { slot, guarded }))
+        let held = Held { slot, guarded };
+        Self { needs_watching: held.is_scarce(), held: Mutex::new(held) }
     }
 
     /// Whether others may be waiting for it.
     pub fn is_scarce(&self) -> bool {
-        let held = self.0.lock();
-        held.slot.is_some() || held.guarded.as_ref().is_some_and(|place| place.guard.is_limiting.load(Relaxed))
+        self.held.lock().is_scarce()
     }
 
     pub fn give_up(&self) {
-        *self.0.lock() = Held::default();
+        *self.held.lock() = Held::default();
     }
 
     /// Call with the head of the origin's final response.
     pub fn note_answer(&self, kind: AnswerKind) {
-        let mut held = self.0.lock();
+        let mut held = self.held.lock();
         let Some(place) = &mut held.guarded else { return };
-        place.key = place.key.filter(|key| place.guard.state.lock().note_answer(*key, kind, monotonic_now()));
+        place.key = place.key.filter(|key| place.guard.state.lock().note_answer(*key, kind, coarse_now()));
         held.guarded.take_if(|place| place.key.is_none());
+    }
+}
+
+impl Held {
+    fn is_scarce(&self) -> bool {
+        self.slot.is_some() || self.guarded.as_ref().is_some_and(|place| place.guard.is_limiting.load(Relaxed))
     }
 }
 
 impl Drop for GuardedPlace {
     fn drop(&mut self) {
         let Some(key) = self.key else { return };
-        let now = monotonic_now();
+        let now = coarse_now();
         let cost = self.guard.state.lock().release(key, now);
         if let Some((visitors, payer)) = &self.payer {
             visitors.charge(*payer, cost, now);
@@ -95,14 +105,14 @@ impl PlaceWatch {
     /// Ends only if the request must be cut off, which happens to robots alone.
     pub async fn run(&self, place: &Place) {
         let (mut waited, mut has_stepped_aside) = (Duration::ZERO, false);
-        while place.is_scarce() {
+        while place.needs_watching && place.is_scarce() {
             tokio::time::sleep(SAMPLE_INTERVAL).await;
             let waits = self.waits_for_client.load(Relaxed);
-            let mut held = place.0.lock();
+            let mut held = place.held.lock();
             if let Some(GuardedPlace { guard, key: Some(key), .. }) = &held.guarded
                 && std::mem::replace(&mut has_stepped_aside, waits) != waits
             {
-                guard.state.lock().set_waits_for_client(*key, waits, monotonic_now());
+                guard.state.lock().set_waits_for_client(*key, waits, coarse_now());
             }
             if waits && let Some(slot) = &mut held.slot {
                 waited += SAMPLE_INTERVAL;

@@ -88,12 +88,7 @@ impl Places {
         self.load
     }
 
-    /// How many requests wait, apart from retries.
-    pub fn queued_anew(&self) -> usize {
-        self.queues.values().flat_map(BTreeMap::values).filter(|waiter| !waiter.applicant.is_retry).count()
-    }
-
-    fn queued(&self) -> usize {
+    pub fn queued(&self) -> usize {
         self.queues.values().map(BTreeMap::len).sum()
     }
 

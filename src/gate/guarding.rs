@@ -89,7 +89,8 @@ impl Gate {
                     || checkpoint.is_in_without_cookies()),
         };
         let ranking = self.visitors.rank(&credentials, site.crowd.is_calm(), request.time.monotonic);
-        let may_retry = is_guarding && ranking.rank > Rank::Part && !credentials.is_navigation;
+        let may_retry =
+            is_guarding && matches!(ranking.rank, Rank::Pressed | Rank::Stranger) && !credentials.is_navigation;
         let hash_of_path = || self.budgets.keyed_hash(&[&visitor.to_be_bytes(), split_query(request.target).0]);
         let mut applicant = Applicant {
             ranking,

@@ -67,7 +67,7 @@ impl Exchange {
                 self.site.stats.browser_server_errors.fetch_add(is_a_browser.into(), Relaxed);
                 self.count_fault(fault);
             }
-            None => self.site.stats.origin_health.count_answer(&self.record.origin_request, now().wall),
+            None => self.site.stats.origin_health.count_answer(&self.record.origin_request, Timestamp::now),
         }
         if let Some(charge) = &self.deferred_charge {
             let (uncharged, class) = (&self.site.policy.uncharged, self.forwarding.identity.class);

@@ -88,7 +88,7 @@ pub fn normal_host(authority: &[u8]) -> Option<Cow<'_, str>> {
     let has_valid_port = port.is_empty() || port[0] == b':' && port[1..].iter().all(u8::is_ascii_digit);
     let host =
         str::from_utf8(host).ok().filter(|host| well_formed && has_valid_port && host.len() <= MAX_HOST_BYTES)?;
-    let host = host.strip_suffix('.').unwrap_or(host);
+    let host = &host[..host.len() - usize::from(host.as_bytes().last() == Some(&b'.'))];
     Some(if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
         host.to_ascii_lowercase().into()
     } else {

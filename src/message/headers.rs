@@ -105,9 +105,22 @@ impl<'a> HeaderEdits<'a> {
 }
 
 /// The items of a header that holds a list, over all of its lines.
-pub fn list_items<'a>(lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
-    let items = lines.flat_map(|line| line.split(|byte| *byte == b','));
-    items.map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+pub fn list_items<'a>(mut lines: impl Iterator<Item = &'a [u8]>) -> impl Iterator<Item = &'a [u8]> {
+    // By hand, since `flat_map` took a hundredth of a whole request's time.
+    let mut rest: &[u8] = &[];
+    std::iter::from_fn(move || {
+        loop {
+            if rest.is_empty() {
+                rest = lines.next()?;
+            }
+            let end = rest.iter().position(|byte| *byte == b',').unwrap_or(rest.len());
+            let item = rest[..end].trim_ascii();
+            rest = rest.get(end + 1..).unwrap_or_default();
+            if !item.is_empty() {
+                return Some(item);
+            }
+        }
+    })
 }
 
 /// Of the items that are `known` in a header such as Accept, the one with the highest weight, and the first of those.

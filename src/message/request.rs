@@ -143,7 +143,7 @@ impl Request<'_> {
     }
 
     fn accepted_types(&self) -> impl Iterator<Item = &[u8]> {
-        self.headers.into_iter().flat_map(|headers| list_items(headers.get_all(ACCEPT)))
+        list_items(self.headers.unwrap_or(Headers(&[])).get_all(ACCEPT))
     }
 }
 

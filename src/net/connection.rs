@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use pingora_core::server::ShutdownWatch;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::Instant;
 
 use super::worker::Worker;
 use crate::config::LimitsConfig;
 use crate::handlers::{App, Role};
 use crate::message::Peer;
+use crate::runtime::coarse_now;
 
 /// In a stop, a connection is closed once it has had no request for this long.
 const QUIET_AT_STOP: Duration = Duration::from_millis(250);
@@ -104,11 +104,10 @@ impl Drop for Streaming<'_> {
 
 /// A connection's timeouts. Moving a deadline is one store; one timer wakes now and then to look.
 pub struct Deadlines {
-    start: Instant,
     header_timeout: Duration,
     idle_timeout: Duration,
     write_timeout: Duration,
-    /// Milliseconds from `start`.
+    /// Milliseconds on the monotonic clock.
     read_due: AtomicU64,
     write_due: AtomicU64,
     /// Between requests, with no byte of the next one yet.
@@ -125,25 +124,24 @@ impl Deadlines {
     /// The first deadline covers the PROXY header, the TLS handshake and the first request's header.
     pub fn new(limits: &LimitsConfig) -> Self {
         Self {
-            start: Instant::now(),
             header_timeout: limits.header_timeout.0,
             idle_timeout: limits.idle_timeout.0,
             write_timeout: limits.write_timeout.0,
-            read_due: AtomicU64::new(limits.header_timeout.0.as_millis() as u64),
+            read_due: AtomicU64::new(after(limits.header_timeout.0)),
             write_due: AtomicU64::new(NEVER),
             idle: AtomicBool::new(false),
         }
     }
 
     pub fn expect_next_header(&self) {
-        self.read_due.store(self.after(self.idle_timeout), Relaxed);
+        self.read_due.store(after(self.idle_timeout), Relaxed);
         self.idle.store(true, Relaxed);
     }
 
     /// Part of a header has come. Further parts do not move the deadline again.
     pub fn header_started(&self) {
         if self.idle.swap(false, Relaxed) {
-            self.read_due.store(self.after(self.header_timeout), Relaxed);
+            self.read_due.store(after(self.header_timeout), Relaxed);
         }
     }
 
@@ -158,7 +156,7 @@ impl Deadlines {
 
     pub fn write_blocked(&self) {
         if !self.is_write_blocked() {
-            self.write_due.store(self.after(self.write_timeout), Relaxed);
+            self.write_due.store(after(self.write_timeout), Relaxed);
         }
     }
 
@@ -171,15 +169,15 @@ impl Deadlines {
         let shortest = self.header_timeout.min(self.idle_timeout).min(self.write_timeout);
         loop {
             let due = self.read_due.load(Relaxed).min(self.write_due.load(Relaxed));
-            match due.checked_sub(self.after(Duration::ZERO)) {
+            match due.checked_sub(after(Duration::ZERO)) {
                 Some(left @ 1..) => tokio::time::sleep(Duration::from_millis(left).min(shortest)).await,
                 _ if self.idle.load(Relaxed) => return Expiry::Idle,
                 _ => return Expiry::TooSlow,
             }
         }
     }
+}
 
-    fn after(&self, wait: Duration) -> u64 {
-        (self.start.elapsed() + wait).as_millis() as u64
-    }
+fn after(wait: Duration) -> u64 {
+    (coarse_now().0 + wait.into()).ceil_milliseconds()
 }

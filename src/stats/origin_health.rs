@@ -3,6 +3,7 @@
 //! A web server goes on answering for files, probes and other hosts when the application behind it is dead.
 
 use std::net::IpAddr;
+use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -24,13 +25,15 @@ pub struct OriginRequest {
     host: SmallVec<[u8; 32]>,
     is_a_browsers: bool,
     is_a_persons_page: bool,
+    /// Its host's entry, once that has been found.
+    of_host: OnceLock<Arc<LatestRequests>>,
 }
 
 #[derive(Default)]
 pub struct OriginHealth {
     all: LatestRequests,
     /// Only for real hosts: those that the origin has answered for, or that `hosts` names.
-    pages: RwLock<HashMap<Box<str>, LatestRequests>>,
+    pages: RwLock<HashMap<Box<str>, Arc<LatestRequests>>>,
 }
 
 impl OriginRequest {
@@ -39,6 +42,7 @@ impl OriginRequest {
         Self {
             asked: Asked::new(request.target, class),
             host: SmallVec::from_slice(request.host.as_bytes()),
+            of_host: OnceLock::new(),
             is_a_browsers,
             is_a_persons_page: is_a_browsers && !request.is_for_an_asset() && request.kind() == RequestKind::Navigation,
         }
@@ -69,8 +73,10 @@ impl OriginHealth {
         self.note(request, LatestRequests::note_response);
     }
 
-    pub fn count_answer(&self, request: &OriginRequest, time: Timestamp) {
-        self.add_host(request.host(), time);
+    pub fn count_answer(&self, request: &OriginRequest, time: impl FnOnce() -> Timestamp) {
+        if self.of_host(request).is_none() {
+            self.add_host(request.host(), time());
+        }
         self.note(request, |latest| latest.count_answer(request.asked));
     }
 
@@ -98,10 +104,17 @@ impl OriginHealth {
     fn note(&self, request: &OriginRequest, note_in: impl Fn(&LatestRequests)) {
         note_in(&self.all);
         if request.is_a_persons_page
-            && let Some(latest) = self.pages.read().get(request.host())
+            && let Some(latest) = self.of_host(request)
         {
             note_in(latest);
         }
+    }
+
+    fn of_host<'r>(&self, request: &'r OriginRequest) -> Option<&'r Arc<LatestRequests>> {
+        request.of_host.get().or_else(|| {
+            let found = Arc::clone(self.pages.read().get(request.host())?);
+            Some(request.of_host.get_or_init(|| found))
+        })
     }
 
     fn seems_invented(&self, request: &OriginRequest) -> bool {

@@ -178,7 +178,7 @@ fn a_crowd_starts_the_guard_and_a_reload_keeps_it_on_until_it_is_switched_off() 
     setup.origin.serve("/robots.txt", 503, "", "");
     assert_eq!(gate.get(GOOGLEBOT, "/robots.txt").text(), RULES, "search engines need not wait for the origin");
 
-    setup.write_site("example", "#follow\ncrowd.disallowed_rate = '1/1h'\nexempt.agents = ['GPTBot']");
+    setup.write_site("example", "#follow\nexempt.addresses = ['127.0.0.1']");
     gate.wait_for_status(GPTBOT, "/private", 200);
     assert_eq!(gate.metric("crowd_guard", &[]), 1.0);
     setup.write_site("example", "#follow\ncrowd.guard = 'off'");
@@ -223,7 +223,9 @@ fn the_page_is_in_the_visitors_language() {
         ("ar", "<html lang=\"ar\" dir=\"rtl\">", "متابعة"),
         ("fr;q=0, \"><script>", "<html lang=\"en\">", "Continue"),
     ] {
-        let page = open(&gate, "/private", &format!("Accept-Language: {languages}\r\n")).text();
+        let page =
+            get(gate.proxy, FIREFOX, "/private", &format!("Accept: text/html\r\nAccept-Language: {languages}\r\n"))
+                .text();
         assert!(page.contains(start) && page.contains(&format!(">{button}</button>")), "{languages}: {page}");
     }
 }

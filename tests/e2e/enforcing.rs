@@ -245,7 +245,7 @@ fn a_method_a_header_or_a_cookie_lifts_the_rules_but_not_a_ban_and_not_for_a_kno
 }
 
 #[test]
-fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_in_any_disguise() {
+fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_whatever_they_send() {
     for (name, dear_page) in [
         ("forge", "/owner/project/blame/branch/main/app.js"),
         ("wordpress", "/?s=word"),
@@ -259,7 +259,21 @@ fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_in_any_
         let answers = setup
             .explain(clients.map(|(who, headers)| json!({ "user_agent": who, "url": dear_page, "headers": headers })));
         let reasons: Vec<_> = answers.iter().map(|answer| answer["reason"].as_str()).collect();
-        assert_eq!(reasons, [Some("browser-check"), None, None, Some("disallow")], "{name}");
+        assert_eq!(reasons, [None, None, None, Some("disallow")], "{name}");
+    }
+}
+
+#[test]
+fn each_recipe_allows_its_sign_in_page() {
+    for (name, page) in [
+        ("forge", "/user/login?redirect_to=%2fowner%2fproject"),
+        ("wordpress", "/wp-login.php?redirect_to=%2Fwp-admin%2F"),
+        ("mediawiki", "/w/index.php?title=Special:UserLogin&returnto=Main+Page"),
+        ("mediawiki", "/index.php?title=Special%3AUserLogin&returnto=Main+Page"),
+        ("mediawiki", "/wiki/Special:UserLogin"),
+    ] {
+        let setup = Setup::new("").with_recipe(name, &Origin::start().url());
+        assert!(setup.explain([json!({ "user_agent": "MJ12bot", "url": page })])[0]["reason"].is_null(), "{page}");
     }
 }
 
@@ -276,7 +290,7 @@ fn a_key_frees_an_sdk_or_a_framework_and_no_operators_crawler() {
 #[test]
 fn the_forge_recipe_allows_avatars_in_any_size() {
     let setup = Setup::new("").with_recipe("forge", &Origin::start().url());
-    let paths = ["/avatar/a?size=28", "/repo-avatars/a?size=28", "/user/avatar/ann/28", "/user/login"];
+    let paths = ["/avatar/a?size=28", "/repo-avatars/a?size=28", "/user/avatar/ann/28", "/user/settings"];
     let answers = setup.explain(paths.map(|path| json!({ "user_agent": "MJ12bot", "url": path })));
     let refused: Vec<_> = answers.iter().map(|answer| answer["reason"] == "disallow").collect();
     assert_eq!(refused, [false, false, false, true]);

@@ -1,20 +1,21 @@
 //! The forge recipe, in front of a real Gitea.
 
-use std::process::Command;
-
 use crate::programs::{self, shell};
 use crate::support::*;
 
 const BLAME: &str = "/tester/project/blame/branch/main/app.js";
 
 #[test]
-fn people_and_their_tools_work_while_crawlers_are_refused_and_wget_is_slowed() {
+fn people_and_their_tools_work_under_the_guard_while_crawlers_are_refused() {
     let (setup, port) = (Setup::new(""), free_port());
     let url = format!("http://127.0.0.1:{port}");
     let Some(gitea) = programs::gitea(&setup, &url) else { return };
     let setup = setup.with_recipe("forge", &format!("http://{}", gitea.address));
-    setup.write_main("", &format!("[[listen]]\naddress = '127.0.0.1:{port}'\n[log]\ndecisions = 'all'"));
+    setup.write_main("", &format!("[[listen]]\naddress = '127.0.0.1:{port}'"));
+    let guard = "crowd = { guard = 'on', disallowed_rate = '1/1d' }";
+    setup.write("sites.d/example.toml", format!("{guard}\n{}", setup.read("sites.d/example.toml")));
     let gate = setup.start();
+    gate.from("192.0.2.1", FIREFOX, "/user/settings");
 
     let push = format!(
         "git init -q -b main work; cd work; head -c 3000000 /dev/urandom > data
@@ -24,17 +25,10 @@ fn people_and_their_tools_work_while_crawlers_are_refused_and_wget_is_slowed() {
     );
     shell(&setup, &push).success();
 
-    // Gitea redirects the first view after a push to itself, and wget would stop at that.
-    gate.get(FIREFOX, "/tester/project");
-    // From here on, wget uses up the budget of the one address that every client of this test has.
-    let mut wget = Command::new("wget");
-    wget.args(["-nv", "-r", "-l2", "-e", "robots=off", "-P", &setup.arg("copy"), &format!("{url}/tester/project")]);
-    let mut wget = Process::start(wget.env("no_proxy", "*"), &setup.path("wget.log"));
-    eventually("wget is held", || gate.metric("held_requests_total", &[]) >= 3.0);
-
     shell(&setup, &format!("git clone -q {url}/tester/project.git clone; cmp work/data clone/data")).success();
 
-    let pass = take_pass(gate.proxy, BLAME, "");
+    let page = CheckPage::of(&get(gate.proxy, FIREFOX, BLAME, NAVIGATION));
+    let pass = cookie_of(&press_button(gate.proxy, &page, ""));
     let pass = pass.trim_start_matches("Cookie: ").trim_end();
     let browse = format!(
         "browser() {{ curl -sSf -b jar -c jar -b '{pass}' -A '{FIREFOX}' \"$@\"; }}
@@ -52,12 +46,8 @@ fn people_and_their_tools_work_while_crawlers_are_refused_and_wget_is_slowed() {
     );
     shell(&setup, &use_token).success();
 
-    assert_eq!(wget.exited(), None, "wget is still at it");
     assert_eq!(gate.metric("requests_total", &[("outcome", "rate")]), 0.0, "nobody has had to be refused");
     assert_eq!([gate.status(GPTBOT, "/tester/project"), gate.status("AhrefsBot/7.0", BLAME)], [403; 2]);
     assert_eq!(gate.status(GOOGLEBOT, "/tester/project"), 200);
-    let log = gate.process.log();
-    let decisions = log.lines().filter_map(|line| serde_json::from_str::<serde_json::Value>(line).ok());
-    let waited: Vec<_> = decisions.filter(|line| line["held_ms"] != 0 || line["queued_ms"] != 0).collect();
-    assert!(!waited.is_empty() && waited.iter().all(|line| line["crawler"] == "Wget"), "{waited:?}");
+    assert_eq!(gate.metric("crowd_requests_total", &[("result", "turned-away")]), 1.0, "only the first blame");
 }

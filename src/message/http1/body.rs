@@ -43,7 +43,8 @@ impl BodyDecoder {
             Self::Remaining(remaining) => {
                 let length = up_to(*remaining, received);
                 *remaining -= length as u64;
-                received.split_to(length)
+                // Taking all needs no count of references.
+                if length == received.len() { std::mem::take(received) } else { received.split_to(length) }
             }
             Self::Chunks(parser) => parser.take_data(received)?,
             Self::UntilClose => received.split(),

@@ -1,6 +1,7 @@
 //! The requests of one HTTP/1 connection, one after another.
 
 use std::future::poll_fn;
+use std::pin::Pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -40,7 +41,7 @@ pub async fn serve(connection: &Connection, stream: SharedStream) {
         let Some(head) = read_head(&stream, deadlines).await else { return };
         let _active = connection.activity.start_request();
         let next = match head {
-            Ok(head) => Box::pin(serve_request(connection, &stream, head, reads_plain_requests)).await,
+            Ok(head) => boxed_in_place(|| serve_request(connection, &stream, head, reads_plain_requests)).await,
             Err(HeadFault::NotHttp) => Box::pin(reject(&stream, app.reject_malformed())).await,
             Err(HeadFault::TooLarge) => Box::pin(reject(&stream, app.reject_large_header())).await,
         };
@@ -56,6 +57,11 @@ pub async fn serve(connection: &Connection, stream: SharedStream) {
     if last == Next::LingerAndClose {
         _ = Box::pin(timeout(LINGER_LIMIT, linger(&stream))).await;
     }
+}
+
+/// `Box::pin` would build the future on the stack, and then copy all of its kilobytes.
+fn boxed_in_place<F>(future: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::into_pin(Box::write(Box::new_uninit(), future()))
 }
 
 /// `None` if the client closes first.

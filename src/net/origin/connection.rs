@@ -1,11 +1,12 @@
 //! One connection to an origin's server, while it carries a request and its response.
 
+use std::cell::RefCell;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Bytes, BytesMut};
+use bytes::{BufMut, Bytes, BytesMut};
 use pingora_core::protocols::Stream;
 use pingora_core::upstreams::peer::HttpPeer;
 use tokio::io::{AsyncReadExt, AsyncWrite};
@@ -17,6 +18,13 @@ use crate::net::outbox::Outbox;
 /// pingora's stream has a buffer of this size, through which it would copy any smaller read.
 const FIRST_READ_BYTES: usize = 64 << 10;
 const MAX_READ_BYTES: usize = 256 << 10;
+
+/// Less than this is copied out of the spare buffer. More takes the buffer along.
+const SMALL_READ_BYTES: usize = 8 << 10;
+
+thread_local! {
+    static SPARE_BUFFER: RefCell<BytesMut> = RefCell::default();
+}
 
 pub struct OriginConnection {
     pub server: Arc<HttpPeer>,
@@ -61,10 +69,7 @@ impl OriginConnection {
 
     /// Reads once. The connection's end is a failure, unless that is how the body ends.
     pub fn poll_receive(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        self.received.reserve(self.read_size);
-        let read = pin!(self.stream.read_buf(&mut self.received)).poll(context);
-        self.free_if_empty();
-        match ready!(read) {
+        match ready!(self.poll_read(context)) {
             Ok(0) => {
                 self.body.iter_mut().for_each(BodyDecoder::note_close);
                 if !self.is_response_complete() {
@@ -79,6 +84,22 @@ impl OriginConnection {
             Err(error) => return Poll::Ready(Err(self.broken(error.to_string()))),
         }
         Poll::Ready(Ok(()))
+    }
+
+    /// Most reads bring nothing or little. They go through the thread's spare buffer, which stays in the processor's cache.
+    fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
+        if !self.received.is_empty() {
+            self.received.reserve(self.read_size);
+            return pin!(self.stream.read_buf(&mut self.received)).poll(context);
+        }
+        SPARE_BUFFER.with_borrow_mut(|spare| {
+            spare.reserve(self.read_size);
+            let read = pin!(self.stream.read_buf(&mut (&mut *spare).limit(self.read_size))).poll(context);
+            self.received =
+                if spare.len() < SMALL_READ_BYTES { BytesMut::from(&spare[..]) } else { std::mem::take(spare) };
+            spare.clear();
+            read
+        })
     }
 
     /// For a client that does not keep up. Larger reads would only wait in memory.

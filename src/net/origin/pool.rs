@@ -5,7 +5,7 @@
 use std::pin::pin;
 use std::sync::{Arc, LazyLock};
 use std::task::{Context, Waker};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
@@ -18,6 +18,8 @@ use tokio::io::AsyncReadExt;
 use super::connection::OriginConnection;
 use super::login::LoginOwner;
 use crate::handlers::Failure;
+use crate::runtime::coarse_now;
+use crate::time::Monotonic;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -37,9 +39,9 @@ pub struct OriginPool {
 #[derive(Default)]
 struct Idle {
     /// For each server, with the time when each expires. The most recently used is last.
-    by_server: HashMap<u64, Vec<(Stream, Instant)>>,
+    by_server: HashMap<u64, Vec<(Stream, Monotonic)>>,
     /// Those on which a login is half done. They serve nothing but its next step.
-    logins: HashMap<LoginOwner, (Arc<HttpPeer>, Stream, Instant)>,
+    logins: HashMap<LoginOwner, (Arc<HttpPeer>, Stream, Monotonic)>,
     /// Of those in `by_server`.
     count: usize,
 }
@@ -60,7 +62,7 @@ impl OriginPool {
         }
     }
 
-    pub fn take(&self, server: &Arc<HttpPeer>, now: Instant) -> Option<OriginConnection> {
+    pub fn take(&self, server: &Arc<HttpPeer>, now: Monotonic) -> Option<OriginConnection> {
         let Idle { by_server, count, .. } = &mut *self.idle.lock();
         let streams = by_server.get_mut(&server.reuse_hash())?;
         loop {
@@ -73,10 +75,10 @@ impl OriginPool {
     }
 
     /// Never call it for a connection that has carried a login.
-    pub fn put(&self, connection: OriginConnection, now: Instant) {
+    pub fn put(&self, connection: OriginConnection, now: Monotonic) {
         let idle = &mut *self.idle.lock();
         if self.may_keep(idle, &connection) {
-            let expires = now + connection.server.idle_timeout().unwrap_or_default();
+            let expires = now + connection.server.idle_timeout().unwrap_or_default().into();
             idle.by_server.entry(connection.server.reuse_hash()).or_default().push((connection.stream, expires));
             idle.count += 1;
         }
@@ -93,10 +95,10 @@ impl OriginPool {
         is_quiet(&mut stream).then(|| OriginConnection::new(server, stream, true))
     }
 
-    pub fn put_login(&self, owner: LoginOwner, connection: OriginConnection, now: Instant) {
+    pub fn put_login(&self, owner: LoginOwner, connection: OriginConnection, now: Monotonic) {
         let idle = &mut *self.idle.lock();
         if self.may_keep(idle, &connection) {
-            idle.logins.insert(owner, (connection.server, connection.stream, now + LOGIN_PATIENCE));
+            idle.logins.insert(owner, (connection.server, connection.stream, now + LOGIN_PATIENCE.into()));
         }
     }
 
@@ -104,7 +106,7 @@ impl OriginPool {
     pub async fn sweep_forever(&self) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let (idle, now) = (&mut *self.idle.lock(), Instant::now());
+            let (idle, now) = (&mut *self.idle.lock(), coarse_now());
             idle.by_server.retain(|_, streams| {
                 streams.retain_mut(|(stream, expires)| now < *expires && is_quiet(stream));
                 !streams.is_empty()

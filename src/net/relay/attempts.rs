@@ -2,7 +2,6 @@
 
 use std::future::poll_fn;
 use std::sync::Arc;
-use std::time::Instant;
 
 use http::Version;
 use pingora_core::upstreams::peer::HttpPeer;
@@ -15,6 +14,7 @@ use crate::handlers::{Exchange, Failure};
 use crate::net::connection::Connection;
 use crate::net::origin::{LoginOwner, OriginConnection, OriginPool, logs_in_connection};
 use crate::net::worker::YieldOnce;
+use crate::runtime::coarse_now;
 use crate::upstream::Origin;
 
 /// So many servers are tried at most, while none can be reached.
@@ -82,8 +82,8 @@ async fn ask_origin(passing: &mut Passing<'_>) -> Result<(), Failure> {
         }
     };
     match (reuse, login) {
-        (Reuse::Allowed | Reuse::LoginGoesOn, None) => pool.put(link, Instant::now()),
-        (Reuse::LoginGoesOn, Some(owner)) => pool.put_login(owner, link, Instant::now()),
+        (Reuse::Allowed | Reuse::LoginGoesOn, None) => pool.put(link, coarse_now()),
+        (Reuse::LoginGoesOn, Some(owner)) => pool.put_login(owner, link, coarse_now()),
         // A connection that may be logged in is not kept even for the same client's connection, which may be that of
         // a front end that nobody has told us of.
         (Reuse::Allowed, Some(_)) | (Reuse::Never, _) => {}
@@ -107,7 +107,7 @@ async fn connect(
             None => origin.choose(&unreachable).await,
         };
         let Some(server) = server else { break };
-        if may_be_pooled && let Some(link) = pool.take(&server, Instant::now()) {
+        if may_be_pooled && let Some(link) = pool.take(&server, coarse_now()) {
             return Ok(link);
         }
         match pool.connect(&server).await {

@@ -138,6 +138,9 @@ impl<'t, 'a> Transfer<'t, 'a> {
     /// Is ready when anything has moved. Each way gets a turn, so that neither can starve the other.
     fn poll_step(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         let up = self.upload.poll_move(context, self.passing.client, self.origin)?;
+        if up.is_ready() && self.upload.state() == UploadState::Complete {
+            return Poll::Ready(Ok(()));
+        }
         let down = self.poll_download(context)?;
         if up.is_ready() || down.is_ready() {
             return Poll::Ready(Ok(()));

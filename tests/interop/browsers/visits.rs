@@ -113,7 +113,7 @@ pub fn downloads_and_stays_on_the_page(site: &Site, browser: &Browser, url: &str
     browser.click("#saved");
     is_saved("notes.txt");
 
-    for (name, is_from_elsewhere) in [("near.bin", false), ("far.bin", true)] {
+    for (name, is_from_elsewhere) in [("near.txt", false), ("far.txt", true)] {
         let headers =
             format!("Content-Disposition: attachment; filename={scheme}-{name}\r\nCache-Control: no-store\r\n");
         site.setup.origin.serve("/private/backup", 200, &headers, "the file");
