@@ -1,10 +1,8 @@
 //! Whether a request can be answered with the check's page.
 
-use memchr::memmem;
-
 use super::checkpoint::Checkpoint;
 use crate::client::Class;
-use crate::message::{RequestKind, Source};
+use crate::message::{RequestKind, Source, claims_chrome};
 use crate::policy::{Memo, is_asset, may_name_a_file, names_a_file, names_any_file};
 use crate::robots::{Target, split_query};
 
@@ -68,11 +66,7 @@ impl Checkpoint<'_> {
 
     /// Whether a person would see a page of ours in answer to it.
     pub fn is_navigation(&self, target: &Target) -> bool {
-        let request = self.visit.request;
-        self.visit.class == Class::Browser
-            && request.asks_for_a_page()
-            && request.kind() == RequestKind::Navigation
-            && !self.may_be_saved(target)
+        self.visit.class == Class::Browser && self.visit.request.is_for_the_screen() && !self.may_be_saved(target)
     }
 
     /// Over plain HTTP nothing marks a page's own requests, if it hides its Referer or fetches HTML. Call for a page that passes.
@@ -96,10 +90,7 @@ impl Checkpoint<'_> {
                 || target.always(|form| has_word(form, &DOWNLOAD_NAMES))
         };
         let is_linked_from_here = || request.source() == Source::OwnSite || self.has_a_page_open();
-        request.opens_a_page()
-            && memmem::find(request.user_agent, b"Chrome/").is_none()
-            && is_a_file()
-            && is_linked_from_here()
+        request.opens_a_page() && !claims_chrome(request.user_agent) && is_a_file() && is_linked_from_here()
     }
 }
 

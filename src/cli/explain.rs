@@ -149,7 +149,7 @@ fn answer(offline: &Offline, args: &Explain, question: &Question) -> Result<Answ
     let request = Request {
         method: &method,
         // Without any, a browser would be suspicious for lacking them.
-        headers: (!headers.is_empty()).then_some(Headers(&lines)),
+        headers: (!headers.is_empty()).then_some(Headers::new(&lines)),
         host: offline.host(&host)?,
         authority: authority.unwrap_or(offline.host(&host)?.as_bytes()),
         scheme: match question.url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {

@@ -73,6 +73,12 @@ pub struct Admission {
     pub queued: Option<Micros>,
 }
 
+impl Claim {
+    pub fn is_empty(&self) -> bool {
+        self.robot.is_none() && self.slot.is_none() && self.applicant.is_none()
+    }
+}
+
 impl Crowd {
     /// The new settings hold at once, also for the crowd from before the reload.
     pub fn new(config: &SiteConfig, before_reload: Option<&Self>) -> Self {
@@ -109,6 +115,16 @@ impl Crowd {
         }
     }
 
+    /// As [`Self::admit`], for the usual request: one to a calm site that needs none of the robots' places.
+    pub fn admit_at_once(&self, claim: &Claim) -> Option<Place> {
+        if claim.robot.is_some() || claim.slot.is_some() {
+            return None;
+        }
+        let Some(applicant) = &claim.applicant else { return Some(Place::default()) };
+        let key = Some(self.guard.state.lock().enter_if_off(applicant, coarse_now())?);
+        Some(Place::new(None, Some(GuardedPlace { guard: Arc::clone(&self.guard), key, payer: None })))
+    }
+
     /// Gives the request its place, after any wait. A robot first needs one of the robots' places.
     pub async fn admit(
         &self,
@@ -125,9 +141,7 @@ impl Crowd {
                 SlotOffer::Now(slot) => Some(slot),
                 SlotOffer::Shed => None,
                 SlotOffer::Queued(ticket) => {
-                    // Boxed, as the other rare waits are, to keep the future of every request small.
-                    let wait = room.queue(ticket.place(), self.robot_wait(), client_left.as_mut());
-                    let (slot, waited) = Box::pin(wait).await;
+                    let (slot, waited) = room.queue(ticket.place(), self.robot_wait(), client_left.as_mut()).await;
                     admission.queued = Some(waited);
                     slot
                 }
@@ -141,7 +155,7 @@ impl Crowd {
                 Entry::TurnedAway => None,
                 Entry::Queued(ticket, max_wait) => {
                     let waiting = Waiting { guard: &self.guard, applicant, ticket: Some(ticket) };
-                    let (key, waited) = Box::pin(room.queue(waiting.place(), max_wait.into(), client_left)).await;
+                    let (key, waited) = room.queue(waiting.place(), max_wait.into(), client_left).await;
                     admission.queued = Some(admission.queued.unwrap_or_default() + waited);
                     key
                 }

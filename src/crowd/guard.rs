@@ -170,6 +170,11 @@ impl Guard {
         true
     }
 
+    /// Both steps in one.
+    pub fn enter_if_off(&mut self, applicant: &Applicant, now: Monotonic) -> Option<HolderKey> {
+        (!self.is_on() && self.allows(applicant, now)).then(|| self.places.try_take(applicant, now))?
+    }
+
     /// The second step. `room` caps the queued requests of all sites together.
     pub fn enter(&mut self, applicant: &Applicant, room: &Arc<Semaphore>, now: Monotonic) -> Entry {
         if let Some(key) = self.places.try_take(applicant, now) {

@@ -56,6 +56,10 @@ impl Place {
         Self { needs_watching: held.is_scarce(), held: Mutex::new(held) }
     }
 
+    pub fn needs_watching(&self) -> bool {
+        self.needs_watching
+    }
+
     /// Whether others may be waiting for it.
     pub fn is_scarce(&self) -> bool {
         self.held.lock().is_scarce()
@@ -105,7 +109,7 @@ impl PlaceWatch {
     /// Ends only if the request must be cut off, which happens to robots alone.
     pub async fn run(&self, place: &Place) {
         let (mut waited, mut has_stepped_aside) = (Duration::ZERO, false);
-        while place.needs_watching && place.is_scarce() {
+        while place.is_scarce() {
             tokio::time::sleep(SAMPLE_INTERVAL).await;
             let waits = self.waits_for_client.load(Relaxed);
             let mut held = place.held.lock();

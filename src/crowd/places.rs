@@ -203,6 +203,9 @@ impl Places {
     }
 
     fn grant_free_places(&mut self, now: Monotonic) {
+        if self.queued() == 0 {
+            return;
+        }
         while let Some((_, waiter)) = self.next_lane().and_then(|lane| self.queues[lane].pop_first()) {
             // A ticket leaves the queue before it is dropped, so somebody is listening.
             _ = waiter.grant.send(self.take(waiter.applicant, now));

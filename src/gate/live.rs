@@ -57,9 +57,18 @@ impl Gate {
         if decided.decision.enforced().is_some() {
             return decided.into_action();
         }
+        if via == Via::Proxy
+            && let Some(place) = decided.site.crowd.admit_at_once(&decided.claim)
+        {
+            decided.place = place;
+            return decided.into_action();
+        }
         let is_navigation = decided.claim.applicant.is_some_and(|applicant| applicant.is_navigation);
         let is_paid = decided.decision.verdict.refusal().is_none();
-        if self.take_place(&mut decided, via, request.time.monotonic, client_left).await {
+        // Boxed, as the other rare waits are, to keep the future of every request small.
+        if decided.claim.is_empty()
+            || Box::pin(self.take_place(&mut decided, via, request.time.monotonic, client_left)).await
+        {
             return decided.into_action();
         }
         self.refund(pending.as_ref().filter(|_| is_paid), &decided.decision, request.time).await;

@@ -38,10 +38,16 @@ pub enum Source {
     Unknown,
 }
 
+static ENGINES: LazyLock<[memmem::Finder; 3]> =
+    LazyLock::new(|| ["Safari/", "Firefox/", "Chrome/"].map(memmem::Finder::new));
+
+pub fn claims_chrome(user_agent: &[u8]) -> bool {
+    let [.., chrome] = &*ENGINES;
+    chrome.find(user_agent).is_some()
+}
+
 /// Only the headers of these three are known well enough. Small browsers and apps send fewer.
 pub fn claims_a_major_browser(user_agent: &[u8]) -> bool {
-    static ENGINES: LazyLock<[memmem::Finder; 3]> =
-        LazyLock::new(|| ["Safari/", "Firefox/", "Chrome/"].map(memmem::Finder::new));
     user_agent.starts_with(b"Mozilla/5.0") && ENGINES.iter().any(|name| name.find(user_agent).is_some())
 }
 
@@ -58,6 +64,11 @@ impl<'a> Request<'a> {
         } else {
             RequestKind::Navigation
         }
+    }
+
+    /// Whether its answer would be shown as a page. It is quicker than [`Self::kind`], and takes no heed of feeds.
+    pub fn is_for_the_screen(&self) -> bool {
+        self.asks_for_a_page() && self.method == "GET" && !self.is_prefetch() && !self.is_subresource()
     }
 
     /// Browsers ask so for a page or a frame, and scripts cannot.

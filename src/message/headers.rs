@@ -29,9 +29,21 @@ pub mod names {
 
 /// Names may be in any case. A message has so few lines that looking through them is quicker than building a map.
 #[derive(Clone, Copy, Debug)]
-pub struct Headers<'a>(pub &'a [HeaderLine<'a>]);
+pub struct Headers<'a> {
+    lines: &'a [HeaderLine<'a>],
+    /// The [`name_bit`] of each line. Most headers that are looked for are absent, and this mostly says so at once.
+    name_bits: u64,
+}
 
 impl<'a> Headers<'a> {
+    pub fn new(lines: &'a [HeaderLine<'a>]) -> Self {
+        Self { lines, name_bits: lines.iter().fold(0, |bits, line| bits | name_bit(line.name)) }
+    }
+
+    pub fn lines(self) -> &'a [HeaderLine<'a>] {
+        self.lines
+    }
+
     /// The first line of a header.
     #[inline]
     pub fn get(self, name: &str) -> Option<&'a [u8]> {
@@ -40,7 +52,8 @@ impl<'a> Headers<'a> {
 
     #[inline]
     pub fn get_all<'n>(self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
-        self.0.iter().filter(move |line| line.name.eq_ignore_ascii_case(name)).map(|line| line.value)
+        let lines = if self.name_bits & name_bit(name) == 0 { &[] } else { self.lines };
+        lines.iter().filter(move |line| line.name.eq_ignore_ascii_case(name)).map(|line| line.value)
     }
 
     #[inline]
@@ -50,8 +63,15 @@ impl<'a> Headers<'a> {
 
     /// One for each line, so a name may come more than once.
     pub fn names(self) -> impl Iterator<Item = &'a str> {
-        self.0.iter().map(|line| line.name)
+        self.lines.iter().map(|line| line.name)
     }
+}
+
+/// The same for a name in any case.
+#[inline]
+fn name_bit(name: &str) -> u64 {
+    let last_letter = name.as_bytes().last().map_or(0, |letter| usize::from(letter & 0x1f));
+    1 << ((5 * name.len() + last_letter) % 64)
 }
 
 /// For a transport that keeps its headers in a map.

@@ -16,7 +16,7 @@ mod signature;
 #[cfg(test)]
 mod tests;
 
-pub use browser::{RequestKind, Source, claims_a_major_browser};
+pub use browser::{RequestKind, Source, claims_a_major_browser, claims_chrome};
 pub use forwarding::{FirstHeaders, Forwarding, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
 pub use head::{RequestHead, RequestUrl, normal_host, split_target, split_url};
 pub use headers::{

@@ -139,11 +139,11 @@ impl Request<'_> {
     }
 
     fn first_accepted_type_is(&self, types: &[&str]) -> bool {
-        self.accepted_types().next().is_some_and(|accepted| starts_with_any(accepted, types))
+        self.header(ACCEPT).is_some_and(|accepted| starts_with_any(accepted, types))
     }
 
     fn accepted_types(&self) -> impl Iterator<Item = &[u8]> {
-        list_items(self.headers.unwrap_or(Headers(&[])).get_all(ACCEPT))
+        list_items(self.headers.unwrap_or(Headers::new(&[])).get_all(ACCEPT))
     }
 }
 

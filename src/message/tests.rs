@@ -16,7 +16,7 @@ fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {
 
 /// The headers after the edits, sorted, in the form that [`lines_in`] reads.
 fn edited(headers: Headers, edits: HeaderEdits) -> String {
-    let kept = headers.0.iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
+    let kept = headers.lines().iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
     let all = kept.chain(edits.replaced.iter().map(|(name, value)| (&**name, &**value)));
     let mut lines: Vec<_> =
         all.map(|(name, value)| format!("{}: {}", name.to_lowercase(), value.escape_ascii())).collect();
@@ -25,7 +25,8 @@ fn edited(headers: Headers, edits: HeaderEdits) -> String {
 }
 
 fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
-    let (headers, peer) = (Headers(&lines_in(lines)), Peer::new([192, 0, 2, 1].into(), false));
+    let lines = lines_in(lines);
+    let (headers, peer) = (Headers::new(&lines), Peer::new([192, 0, 2, 1].into(), false));
     let forwarding = Forwarding {
         identity: IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked },
         client: peer.address,
@@ -94,7 +95,7 @@ fn every_name_that_the_parser_takes_can_be_removed() {
 fn only_chunked_is_a_known_transfer_coding() {
     for coding in ["gzip, chunked", "gzip|Transfer-Encoding: chunked", "chunked, chunked", "identity"] {
         assert_eq!(
-            Framing::of(Headers(&lines_in(&format!("Transfer-Encoding: {coding}")))),
+            Framing::of(Headers::new(&lines_in(&format!("Transfer-Encoding: {coding}")))),
             Err(UnsupportedCoding),
             "{coding}"
         );
@@ -111,9 +112,9 @@ fn a_response_is_framed_for_the_clients_version() {
         (103, "Link: </a.css>", Version::HTTP_11, "link: </a.css>"),
         (426, "Upgrade: TLS/1.2|Content-Length: 0", Version::HTTP_11, "content-length: 0|upgrade: TLS/1.2"),
     ] {
-        let edits =
-            response_edits(StatusCode::from_u16(status).unwrap(), Headers(&lines_in(sent)), true, version).unwrap();
-        assert_eq!(edited(Headers(&lines_in(sent)), edits), expected, "{sent} for {version:?}");
+        let edits = response_edits(StatusCode::from_u16(status).unwrap(), Headers::new(&lines_in(sent)), true, version)
+            .unwrap();
+        assert_eq!(edited(Headers::new(&lines_in(sent)), edits), expected, "{sent} for {version:?}");
     }
 }
 
@@ -122,11 +123,11 @@ fn a_request_loops_once_it_has_passed_the_same_process_three_times() {
     let (own, other) = (LoopMark::new(1), LoopMark::new(2));
     let mut lines = "CDN-Loop: cdn; hop=1|Connection: CDN-Loop".to_owned();
     for pass in 0..3 {
-        assert!(!own.is_looping(Headers(&lines_in(&lines))), "pass {pass}");
+        assert!(!own.is_looping(Headers::new(&lines_in(&lines))), "pass {pass}");
         lines = forwarded(&lines, &own);
     }
     assert_eq!(
-        [own.is_looping(Headers(&lines_in(&lines))), other.is_looping(Headers(&lines_in(&lines)))],
+        [own.is_looping(Headers::new(&lines_in(&lines))), other.is_looping(Headers::new(&lines_in(&lines)))],
         [true, false]
     );
     assert!(lines.starts_with("cdn-loop: cdn; hop=1, robotgate-"), "{lines}");
@@ -153,7 +154,11 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
         ("Application/JSON; charset=utf-8; q=0", RefusalFormat::Text),
         ("text/plain, text/html", RefusalFormat::Text),
     ] {
-        assert_eq!(RefusalFormat::preferred_by(Headers(&lines_in(&format!("Accept: {accept}")))), format, "{accept}");
+        assert_eq!(
+            RefusalFormat::preferred_by(Headers::new(&lines_in(&format!("Accept: {accept}")))),
+            format,
+            "{accept}"
+        );
     }
 }
 
@@ -161,12 +166,12 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
 fn a_proof_holds_for_one_request_with_its_findings_and_not_for_long() {
     let (mark, then) = (LoopMark::new(1), jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(1));
     let identity = IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked };
-    let proof = mark.with_proof(mark.digest("GET", "h", b"/", Headers(&[])), identity.headers().collect(), then);
+    let proof = mark.with_proof(mark.digest("GET", "h", b"/", Headers::new(&[])), identity.headers().collect(), then);
     let holds = |mark: &LoopMark, host, target: &str, more: &str, seconds| {
         let text = format!("CDN-Loop: other, {proof}|{more}");
         let (lines, now) = (lines_in(&text), then + jiff::SignedDuration::from_secs(seconds));
-        let digest = mark.digest("GET", host, target.as_bytes(), Headers(&lines));
-        mark.proven_findings(digest, Headers(&lines), now).is_some()
+        let digest = mark.digest("GET", host, target.as_bytes(), Headers::new(&lines));
+        mark.proven_findings(digest, Headers::new(&lines), now).is_some()
     };
     let found = "Robotgate-Class: browser";
     assert!(holds(&mark, "h", "/", found, 10));

@@ -9,6 +9,7 @@ pub mod demo_origin;
 mod origin;
 mod outbox;
 mod relay;
+mod timer;
 mod worker;
 
 pub use client::{Acceptor, ListenSocket, Listener, OpenConnections, OpenSocket, SocketName, Sockets, tls_acceptor};

@@ -14,8 +14,8 @@ use crate::message::http1::{after_chunk, write_chunk_size};
 /// A smaller part is copied behind the bytes before it, which frees the buffer that it was read into.
 const LARGE_PART_BYTES: usize = 8 << 10;
 
-/// Holds most heads with a small body.
-const FIRST_CAPACITY: usize = 2 << 10;
+/// Holds most heads. The allocator is quickest up to this size.
+const FIRST_CAPACITY: usize = 1 << 10;
 
 #[derive(Default)]
 pub struct Outbox {
@@ -32,6 +32,13 @@ impl Outbox {
             self.tail = BytesMut::with_capacity(FIRST_CAPACITY);
         }
         &mut self.tail
+    }
+
+    /// Makes room for a head and as much of its body as would be copied behind it.
+    pub fn reserve_for(&mut self, body_bytes: u64) {
+        if self.tail.capacity() == 0 && (FIRST_CAPACITY as u64 / 2..LARGE_PART_BYTES as u64).contains(&body_bytes) {
+            self.tail = BytesMut::with_capacity(FIRST_CAPACITY / 2 + body_bytes as usize);
+        }
     }
 
     pub fn push(&mut self, part: Bytes) {

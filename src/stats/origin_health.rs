@@ -159,7 +159,7 @@ mod tests {
         health.note_response(&request);
         match OriginFault::of_status(status) {
             Some(fault) => health.count_failure(&request, request.host() == "named.org", fault, START),
-            None => health.count_answer(&request, START),
+            None => health.count_answer(&request, || START),
         }
     }
 

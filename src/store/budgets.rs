@@ -153,10 +153,9 @@ impl Budgets {
     /// Nobody without the key can tell what it is of. The next process of an upgrade has the same key.
     pub fn keyed_hash(&self, parts: &[&[u8]]) -> u64 {
         let mut hasher = SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]);
-        for part in parts {
-            hasher.write_u32(part.len() as u32);
-            hasher.write(part);
-        }
+        // The lengths keep the parts apart, and one word holds those of four.
+        hasher.write_u64(parts.iter().fold(0, |lengths, part| lengths << 16 | part.len() as u64 & 0xffff));
+        parts.iter().for_each(|part| hasher.write(part));
         hasher.finish()
     }
 

@@ -73,22 +73,22 @@ fn a_rush_of_people_that_the_origin_can_bear() {
 #[test]
 fn people_who_reload_during_a_stall() {
     let origin = Origin { stalls: vec![ONSET..ONSET + 10.0], ..Origin::default() };
-    let reloads = Traffic::new("regular", Person, &[Page], 10.0).from_members(20, 1).during(ONSET + 2.0..ONSET + 10.0);
+    let reloads = Traffic::new("regular", Person, &[Page], 10.0).with_members(20, 1).during(ONSET + 2.0..ONSET + 10.0);
     assert_nobody_notices(Scenario { origin, ..Scenario::new(people(1.0, [reloads])) });
 }
 
 #[test]
 fn a_burst_of_slow_reports_and_archives_on_a_quiet_site() {
     let reports = Traffic::new("report", Person, &[Report], 5.0).during(ONSET..ONSET + 4.0);
-    let builds = Traffic::new("build", Tool, &[Archive], 10.0).from_members(1, 99).during(300.0..302.0);
-    let known = Traffic::new("build", Tool, &[Call], 0.05).from_members(1, 99);
+    let builds = Traffic::new("build", Tool, &[Archive], 10.0).with_members(1, 99).during(300.0..302.0);
+    let known = Traffic::new("build", Tool, &[Call], 0.05).with_members(1, 99);
     assert_nobody_notices(Scenario { judged: 0.0..1000.0, ..Scenario::new(people(0.1, [reports, builds, known])) });
 }
 
 #[test]
 fn a_site_with_no_html_whose_clients_mostly_wait() {
-    let polls = Traffic::new("poll", Tool, &[LongPoll], 0.0).at(Pace::Connections(25)).from_members(25, 1);
-    let calls = Traffic::new("call", Tool, &[Call], 30.0).from_members(25, 1).during(ONSET..END);
+    let polls = Traffic::new("poll", Tool, &[LongPoll], 0.0).at(Pace::Connections(25)).with_members(25, 1);
+    let calls = Traffic::new("call", Tool, &[Call], 30.0).with_members(25, 1).during(ONSET..END);
     assert_nobody_notices(Scenario { origin: slow_database(), ..Scenario::new(vec![polls, calls]) });
 }
 

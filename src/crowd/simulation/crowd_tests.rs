@@ -64,7 +64,7 @@ fn robots_on_allowed_pages_get_what_people_leave() {
 
 #[test]
 fn a_few_scrapers_that_were_regulars_soon_overdraw() {
-    let scrapers = Traffic::crowd(Browser).from_members(3, 500);
+    let scrapers = Traffic::crowd(Browser).with_members(3, 500);
     let before = scrapers.clone().at(Pace::PerSecond(0.5)).during(0.0..ONSET);
     for outcome in Scenario::new(people(1.0, [before, scrapers])).runs() {
         assert_regulars_are_served(&outcome);
@@ -74,7 +74,7 @@ fn a_few_scrapers_that_were_regulars_soon_overdraw() {
 
 #[test]
 fn sixty_scrapers_that_were_regulars_leave_room_for_the_others() {
-    let scrapers = Traffic::crowd(Browser).from_members(60, 500);
+    let scrapers = Traffic::crowd(Browser).with_members(60, 500);
     let before = scrapers.clone().at(Pace::PerSecond(4.0)).during(0.0..ONSET);
     for outcome in Scenario::new(people(1.0, [before, scrapers])).runs() {
         assert!(outcome.of["regular"].served() >= 0.95 && outcome.of["new"].served() >= 0.8);
@@ -193,7 +193,7 @@ fn quick_answers_from_a_cache_do_not_hide_a_crowd() {
 
 #[test]
 fn a_site_with_no_html_is_guarded_against_a_crowd_on_its_archives() {
-    let calls = Traffic::new("tool", Tool, &[Call], 20.0).from_members(20, 1);
+    let calls = Traffic::new("tool", Tool, &[Call], 20.0).with_members(20, 1);
     for outcome in Scenario::new(vec![calls, Traffic::crowd(Tool).asking_for(&[Archive])]).runs() {
         assert!(outcome.of["tool"].served() >= 0.97 && outcome.of["crowd"].origin_used < 0.7);
     }

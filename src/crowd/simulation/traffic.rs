@@ -116,7 +116,7 @@ impl Traffic {
         Self { during: ONSET..f64::MAX, ..Self::new("crowd", behaviour, MOSTLY_BLAMES, 20.0) }
     }
 
-    pub fn from_members(self, count: u64, first: u64) -> Self {
+    pub fn with_members(self, count: u64, first: u64) -> Self {
         Self { members: (count, first), ..self }
     }
 
@@ -138,10 +138,10 @@ pub fn people(scale: f64, more: impl IntoIterator<Item = Traffic>) -> Vec<Traffi
     use Resource::{Blame, Call, Page};
     let regulars = (20.0 * scale).max(3.0) as u64;
     let usual = [
-        Traffic::new("regular", Behaviour::Person, &[Page, Page, Page, Blame], 2.0 * scale).from_members(regulars, 1),
+        Traffic::new("regular", Behaviour::Person, &[Page, Page, Page, Blame], 2.0 * scale).with_members(regulars, 1),
         Traffic::new("new", Behaviour::Person, &[Page], scale),
         Traffic::new("deep", Behaviour::Person, &[Blame], 0.3 * scale),
-        Traffic::new("tool", Behaviour::Tool, &[Call], 0.5 * scale).from_members(2, 1),
+        Traffic::new("tool", Behaviour::Tool, &[Call], 0.5 * scale).with_members(2, 1),
     ];
     usual.into_iter().chain(more).collect()
 }
@@ -150,10 +150,10 @@ pub fn people(scale: f64, more: impl IntoIterator<Item = Traffic>) -> Vec<Traffi
 pub fn slow_by_nature() -> [Traffic; 5] {
     use Resource::{Clone, LongPoll, Report, Upload, WebSocket};
     [
-        Traffic::new("poll", Behaviour::Tool, &[LongPoll], 0.0).at(Pace::Connections(40)).from_members(40, 1000),
-        Traffic::new("socket", Behaviour::Tool, &[WebSocket], 0.3).from_members(5, 2000),
-        Traffic::new("clone", Behaviour::Tool, &[Clone], 0.2).from_members(4, 3000),
-        Traffic::new("upload", Behaviour::Tool, &[Upload], 0.2).from_members(4, 4000),
-        Traffic::new("report", Behaviour::Person, &[Report], 0.15).from_members(3, 5000),
+        Traffic::new("poll", Behaviour::Tool, &[LongPoll], 0.0).at(Pace::Connections(40)).with_members(40, 1000),
+        Traffic::new("socket", Behaviour::Tool, &[WebSocket], 0.3).with_members(5, 2000),
+        Traffic::new("clone", Behaviour::Tool, &[Clone], 0.2).with_members(4, 3000),
+        Traffic::new("upload", Behaviour::Tool, &[Upload], 0.2).with_members(4, 4000),
+        Traffic::new("report", Behaviour::Person, &[Report], 0.15).with_members(3, 5000),
     ]
 }

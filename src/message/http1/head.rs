@@ -97,6 +97,6 @@ pub(super) fn edited_lines<'a>(
     headers: Headers<'a>,
     edits: &'a HeaderEdits,
 ) -> impl Iterator<Item = (&'a str, &'a [u8])> {
-    let kept = headers.0.iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
+    let kept = headers.lines().iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
     kept.chain(edits.replaced.iter().map(|(name, value)| (&**name, &**value)))
 }

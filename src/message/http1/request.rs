@@ -34,7 +34,7 @@ impl<'a> PlainRequest<'a> {
         if request.parse_with_uninit_headers(bytes, &mut lines) != Ok(httparse::Status::Complete(bytes.len())) {
             return None;
         }
-        let (target, headers) = (request.path?.as_bytes(), Headers(request.headers));
+        let (target, headers) = (request.path?.as_bytes(), Headers::new(request.headers));
         if !is_plain_path(target) || !has_one_host(headers) || headers.names().any(|name| is_one_of(&NOT_PLAIN, name)) {
             return None;
         }
@@ -45,7 +45,7 @@ impl<'a> PlainRequest<'a> {
     }
 
     pub fn head(&self) -> RequestHead<'_> {
-        let (raw_target, headers) = (self.target, Headers(&self.lines));
+        let (raw_target, headers) = (self.target, Headers::new(&self.lines));
         RequestHead { method: &self.method, version: self.version, raw_target, authority: None, headers }
     }
 }

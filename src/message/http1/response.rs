@@ -51,7 +51,7 @@ impl<'a> ResponseHead<'a> {
             _ => return Err(MALFORMED),
         }
         let status = response.code.and_then(|code| StatusCode::from_u16(code).ok()).ok_or(MALFORMED)?;
-        let (headers, is_http_10) = (Headers(response.headers), response.version == Some(0));
+        let (headers, is_http_10) = (Headers::new(response.headers), response.version == Some(0));
         let stated_end = stated_end(headers)?;
         let body_end = match status {
             StatusCode::SWITCHING_PROTOCOLS => BodyEnd::Close,
@@ -71,7 +71,7 @@ impl<'a> ResponseHead<'a> {
     }
 
     pub fn headers(&self) -> Headers<'_> {
-        Headers(&self.lines)
+        Headers::new(&self.lines)
     }
 
     /// Another head follows this one.

@@ -16,7 +16,9 @@ use crate::message::http1::{BodyEnd, HeadFault, HeadSplitter, OutgoingResponse, 
 use crate::message::{HeaderLine, Headers, RequestHead};
 use crate::net::connection::{Connection, Deadlines};
 use crate::net::relay::{Client, Closed, Ending, answer, send_reply};
+use crate::net::timer::Timer;
 use crate::net::worker::YieldOnce;
+use crate::time::Monotonic;
 
 /// While a request is under way, no more than this of what follows it is read ahead.
 const MAX_READ_AHEAD_BYTES: usize = 64 << 10;
@@ -37,11 +39,14 @@ enum Next {
 pub async fn serve(connection: &Connection, stream: SharedStream) {
     let (app, deadlines) = (&connection.app, &connection.activity.deadlines);
     let reads_plain_requests = app.gate.current.load().config.short_path;
+    let mut timer = Timer::default();
     let last = loop {
         let Some(head) = read_head(&stream, deadlines).await else { return };
         let _active = connection.activity.start_request();
         let next = match head {
-            Ok(head) => boxed_in_place(|| serve_request(connection, &stream, head, reads_plain_requests)).await,
+            Ok(head) => {
+                boxed_in_place(|| serve_request(connection, &stream, &mut timer, head, reads_plain_requests)).await
+            }
             Err(HeadFault::NotHttp) => Box::pin(reject(&stream, app.reject_malformed())).await,
             Err(HeadFault::TooLarge) => Box::pin(reject(&stream, app.reject_large_header())).await,
         };
@@ -88,20 +93,26 @@ async fn read_head(stream: &SharedStream, deadlines: &Deadlines) -> Option<Resul
 }
 
 /// Who reads the request is decided here, once, before it is judged.
-async fn serve_request(connection: &Connection, stream: &SharedStream, head: BytesMut, may_be_plain: bool) -> Next {
+async fn serve_request(
+    connection: &Connection,
+    stream: &SharedStream,
+    timer: &mut Timer,
+    head: BytesMut,
+    may_be_plain: bool,
+) -> Next {
     let Some(request) = may_be_plain.then(|| PlainRequest::parse(&head)).flatten() else {
         // Boxed, so that a plain request does not hold room for it.
-        return Box::pin(serve_with_pingora(connection, stream, head)).await;
+        return Box::pin(serve_with_pingora(connection, stream, timer, head)).await;
     };
     if connection.role != Role::Admin {
         connection.app.counts.short_path_requests.fetch_add(1, Relaxed);
     }
-    let mut client = Http1Client::new(stream, Body::None, request.keeps_alive);
+    let mut client = Http1Client::new(stream, timer, Body::None, request.keeps_alive);
     let ending = answer(connection, request.head(), &mut client).await;
     client.next_after(ending)
 }
 
-async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, head: BytesMut) -> Next {
+async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, timer: &mut Timer, head: BytesMut) -> Next {
     let Some((header, mut session)) = Session::read_head(head, stream).await else {
         return reject(stream, connection.app.reject_malformed()).await;
     };
@@ -117,9 +128,9 @@ async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, head
         version: header.version,
         raw_target: header.raw_path(),
         authority: header.uri.authority().map(|authority| authority.as_str().as_bytes()),
-        headers: Headers(&lines),
+        headers: Headers::new(&lines),
     };
-    let mut client = Http1Client::new(stream, Body::Framed(&mut session), true);
+    let mut client = Http1Client::new(stream, timer, Body::Framed(&mut session), true);
     let ending = answer(connection, head, &mut client).await;
     match client.next_after(ending) {
         Next::Request if session.finish().await => Next::Request,
@@ -130,7 +141,7 @@ async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, head
 
 /// Answers what could not be read as a request.
 async fn reject(stream: &SharedStream, reply: Reply) -> Next {
-    send_reply(reply, &Method::GET, &mut Http1Client::new(stream, Body::None, false)).await;
+    send_reply(reply, &Method::GET, &mut Http1Client::new(stream, &mut Timer::default(), Body::None, false)).await;
     Next::LingerAndClose
 }
 
@@ -142,6 +153,7 @@ async fn linger(stream: &SharedStream) {
 
 struct Http1Client<'a> {
     stream: &'a SharedStream,
+    timer: &'a mut Timer,
     body: Body<'a>,
     keeps_alive: bool,
     response_end: BodyEnd,
@@ -160,9 +172,10 @@ enum Body<'a> {
 }
 
 impl<'a> Http1Client<'a> {
-    fn new(stream: &'a SharedStream, body: Body<'a>, keeps_alive: bool) -> Self {
+    fn new(stream: &'a SharedStream, timer: &'a mut Timer, body: Body<'a>, keeps_alive: bool) -> Self {
         Self {
             stream,
+            timer,
             body,
             keeps_alive,
             response_end: BodyEnd::NO_BODY,
@@ -214,6 +227,10 @@ impl Client for Http1Client<'_> {
         Poll::Pending
     }
 
+    fn poll_deadline(&mut self, context: &mut Context<'_>, deadline: Monotonic) -> Poll<()> {
+        self.timer.poll_until(context, deadline)
+    }
+
     fn close_after_response(&mut self) {
         self.keeps_alive = false;
     }
@@ -229,6 +246,9 @@ impl Client for Http1Client<'_> {
             if let Body::Framed(session) = &mut self.body {
                 self.keeps_alive &= session.keeps_alive();
             }
+        }
+        if let BodyEnd::Length(length) = response.body_end {
+            stream.outbox.reserve_for(length);
         }
         response.write(self.keeps_alive, stream.outbox.tail());
         Ok(())

@@ -30,6 +30,8 @@ use crate::message::http1::{BodyEnd, OutgoingResponse};
 use crate::message::{HeaderLine, Headers, RequestHead};
 use crate::net::connection::Connection;
 use crate::net::relay::{Client, Closed, Ending, answer, header_lines, send_reply};
+use crate::net::timer::Timer;
+use crate::time::Monotonic;
 
 /// After an early answer, the rest of an upload is read and dropped for this long.
 const LINGER: Duration = Duration::from_secs(5);
@@ -121,7 +123,7 @@ async fn serve_request(connection: &Connection, header: &RequestHeader, client: 
         version: header.version,
         raw_target: header.raw_path(),
         authority: header.uri.authority().map(|authority| authority.as_str().as_bytes()),
-        headers: Headers(&lines),
+        headers: Headers::new(&lines),
     };
     let ending = match is_well_formed(header) {
         true => answer(connection, head, client).await,
@@ -158,6 +160,7 @@ struct Http2Client {
     /// A client that withholds flow-control credit stalls a stream without stalling the socket.
     write_timeout: Duration,
     stall: Option<Pin<Box<Sleep>>>,
+    timer: Timer,
 }
 
 impl Http2Client {
@@ -179,6 +182,7 @@ impl Http2Client {
             is_last_part_queued: false,
             write_timeout,
             stall: None,
+            timer: Timer::default(),
         };
         (parts.into(), client)
     }
@@ -221,13 +225,17 @@ impl Client for Http2Client {
     }
 
     /// The connection has other requests, and stays open.
+    fn poll_deadline(&mut self, context: &mut Context<'_>, deadline: Monotonic) -> Poll<()> {
+        self.timer.poll_until(context, deadline)
+    }
+
     fn close_after_response(&mut self) {}
 
     fn queue_head(&mut self, response: &OutgoingResponse) -> Result<(), Failure> {
         let mut head = Response::new(());
         *head.status_mut() = response.status;
         let headers = head.headers_mut();
-        headers.reserve(response.headers.0.len());
+        headers.reserve(response.headers.lines().len());
         for (name, value) in response.lines() {
             let (Ok(name), Ok(value)) = (HeaderName::try_from(name), HeaderValue::from_bytes(value)) else {
                 return Err(Failure::BadResponse("its response has a header that HTTP/2 cannot carry"));

@@ -21,7 +21,8 @@ pub struct LoginOwner {
 
 /// Whether a request may log in the connection over which it is sent.
 pub fn logs_in_connection(headers: Headers) -> bool {
-    let credentials = headers.0.iter().filter(|line| is_one_of(&["authorization", "proxy-authorization"], line.name));
+    let credentials =
+        headers.lines().iter().filter(|line| is_one_of(&["authorization", "proxy-authorization"], line.name));
     credentials.flat_map(|line| items(line.value)).any(has_connection_scheme)
 }
 
@@ -47,7 +48,7 @@ mod tests {
     use crate::message::HeaderLine;
 
     fn holds(test: fn(Headers) -> bool, name: &str, value: &str) -> bool {
-        test(Headers(&[HeaderLine { name, value: b"Basic YQ==" }, HeaderLine { name, value: value.as_bytes() }]))
+        test(Headers::new(&[HeaderLine { name, value: b"Basic YQ==" }, HeaderLine { name, value: value.as_bytes() }]))
     }
 
     #[test]

@@ -82,7 +82,7 @@ fn queue_reply(reply: Reply, method: &Method, client: &mut dyn Client) -> Result
     client.queue_head(&OutgoingResponse {
         status: reply.status,
         reason: reply.status.canonical_reason().unwrap_or_default(),
-        headers: Headers(&lines),
+        headers: Headers::new(&lines),
         edits: HeaderEdits::default(),
         body_end: BodyEnd::Length(body.len() as u64),
     })?;

@@ -9,6 +9,7 @@ use http::{HeaderName, HeaderValue};
 use crate::handlers::Failure;
 use crate::message::HeaderLine;
 use crate::message::http1::OutgoingResponse;
+use crate::time::Monotonic;
 
 /// The client's side of one request. A wait may be given up at any time without losing a byte.
 pub trait Client: Send {
@@ -20,6 +21,9 @@ pub trait Client: Send {
 
     /// Loses nothing of a body that is still to be read.
     fn poll_closed(&mut self, context: &mut Context<'_>) -> Poll<Closed>;
+
+    /// Is ready at that time. Putting it off is cheap, so a connection with one request at a time keeps one timer for all.
+    fn poll_deadline(&mut self, context: &mut Context<'_>, deadline: Monotonic) -> Poll<()>;
 
     /// Call before the head is queued.
     fn close_after_response(&mut self);

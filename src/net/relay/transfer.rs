@@ -1,14 +1,13 @@
 //! The one loop that moves a request up and its response down, both at once. A WebSocket is two bodies without an end.
 
 use std::future::poll_fn;
-use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
 use http::{StatusCode, Version};
 use pingora_core::protocols::http::date::get_cached_date;
-use tokio::time::{Sleep, sleep, timeout};
+use tokio::time::timeout;
 
 use super::client::{Client, Closed};
 use super::upload::{Upload, UploadState};
@@ -19,6 +18,8 @@ use crate::message::names::ACCEPT;
 use crate::message::{RequestHead, is_event_stream};
 use crate::net::connection::{Connection, Streaming};
 use crate::net::origin::{OriginConnection, continues_login};
+use crate::runtime::coarse_now;
+use crate::time::Monotonic;
 
 /// A close and a half-close look the same. After either, the origin gets this long for each part of its answer.
 const HALF_CLOSED_GRACE: Duration = Duration::from_secs(10);
@@ -89,10 +90,10 @@ impl<'t, 'a> Transfer<'t, 'a> {
     /// Ends when the origin has done its part. The last of the response may still be queued for the client.
     pub async fn run(&mut self) -> Result<Reuse, Failure> {
         let (place, watch) = (&self.passing.exchange.place, PlaceWatch::default());
-        let outcome = tokio::select! {
-            biased;
-            outcome = self.move_both_ways(&watch) => outcome,
-            () = watch.run(place) => Err(Failure::SlowRobot),
+        let outcome = match place.needs_watching() {
+            // Boxed, to keep the future of every request small.
+            true => Box::pin(self.move_while_watched(&watch)).await,
+            false => self.move_both_ways(&watch).await,
         };
         if outcome.as_ref().is_err_and(Failure::is_caused_by_client) && self.status().is_none() && place.is_scarce() {
             let limit = self.passing.exchange.site.config.origin.timeout.0;
@@ -109,14 +110,22 @@ impl<'t, 'a> Transfer<'t, 'a> {
         }
     }
 
+    async fn move_while_watched(&mut self, watch: &PlaceWatch) -> Result<(), Failure> {
+        let place = &self.passing.exchange.place;
+        tokio::select! {
+            biased;
+            outcome = self.move_both_ways(watch) => outcome,
+            () = watch.run(place) => Err(Failure::SlowRobot),
+        }
+    }
+
     async fn move_both_ways(&mut self, watch: &PlaceWatch) -> Result<(), Failure> {
-        let mut timer = pin!(None);
         while !self.is_finished() {
-            timer.set(None);
+            let mut still_since = None;
             poll_fn(|context| match self.poll_step(context) {
                 Poll::Pending => {
                     watch.set_waits_for_client(self.is_sending || self.upload.state() == UploadState::WaitingForClient);
-                    self.poll_standstill(context, timer.as_mut()).map(Err)
+                    self.poll_standstill(context, &mut still_since).map(Err)
                 }
                 moved => moved,
             })
@@ -177,15 +186,13 @@ impl<'t, 'a> Transfer<'t, 'a> {
     }
 
     /// Is ready when nothing has moved for too long, and says whose fault that is.
-    fn poll_standstill(&self, context: &mut Context<'_>, mut timer: Pin<&mut Option<Sleep>>) -> Poll<Failure> {
+    fn poll_standstill(&mut self, context: &mut Context<'_>, since: &mut Option<Monotonic>) -> Poll<Failure> {
         if self.is_sending {
             return Poll::Pending;
         }
         let (patience, failure) = self.patience();
-        if timer.is_none() {
-            timer.set(Some(sleep(patience)));
-        }
-        timer.as_pin_mut().map_or(Poll::Pending, |timer| timer.poll(context)).map(|()| failure)
+        let deadline = *since.get_or_insert_with(coarse_now) + patience.into();
+        self.passing.client.poll_deadline(context, deadline).map(|()| failure)
     }
 
     fn patience(&self) -> (Duration, Failure) {

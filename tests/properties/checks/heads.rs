@@ -27,7 +27,7 @@ pub fn request_head(bytes: &[u8]) -> bool {
             method: ours.method.clone(),
             target: ours.raw_target.into(),
             version: ours.version,
-            headers: header_map(ours.headers.0.iter().map(|line| (line.name, line.value))),
+            headers: header_map(ours.headers.lines().iter().map(|line| (line.name, line.value))),
             body: Vec::new(),
             keeps_alive: plain.keeps_alive,
         };

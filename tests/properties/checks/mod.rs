@@ -93,7 +93,7 @@ pub fn signature(bytes: &[u8]) {
             let time = robotgate::time::Time::from(jiff::Timestamp::UNIX_EPOCH);
             let lines = robotgate::message::lines_of(&headers);
             let request = Request {
-                headers: Some(robotgate::message::Headers(&lines)),
+                headers: Some(robotgate::message::Headers::new(&lines)),
                 ..Request::new(time, b"", b"/a?b", None)
             };
             let signatures = request.signatures();

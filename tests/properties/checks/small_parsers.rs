@@ -84,7 +84,7 @@ fn request_headers(bytes: &[u8]) {
     let values = bytes.split(|byte| *byte == b'\n').filter(|value| HeaderValue::from_bytes(value).is_ok()).take(3);
     let lines: Vec<_> =
         values.flat_map(|value| HEADERS.map(|name| HeaderLine { name, value: value.trim_ascii() })).collect();
-    let headers = Headers(&lines);
+    let headers = Headers::new(&lines);
     assert!(cookies(headers).all(|(name, value)| !name.contains(&b'=') && !value.contains(&b';')));
     let names_html = bytes.to_ascii_lowercase().windows(9).any(|word| word == b"text/html");
     assert!(names_html || RefusalFormat::preferred_by(headers) != RefusalFormat::Html);
