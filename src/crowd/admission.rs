@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::applicant::Applicant;
 use super::guard::{Entry, Fate, Guard, GuardCopy, GuardEvent, GuardSummary, Settings};
@@ -92,7 +93,8 @@ impl Crowd {
         let settings = Settings { mode, allowance: Limit { burst: rate.burst.min(at_once), ..rate }, is_applied };
         let guard = before_reload.map(|earlier| Arc::clone(&earlier.guard)).unwrap_or_else(|| {
             let [is_on, is_calm, is_limiting] = <[AtomicBool; 3]>::default();
-            Arc::new(SharedGuard { state: Mutex::new(Guard::new(settings, now())), is_on, is_calm, is_limiting })
+            let state = Mutex::new(Guard::new(settings, now()));
+            Arc::new(SharedGuard { state, is_on, is_calm, is_limiting, crowd_found: Notify::new() })
         });
         let crowd = Self { robot_share, mode, is_applied, robot_queue, guard };
         crowd.change_guard(|guard| guard.configure(settings, now()));
@@ -122,7 +124,8 @@ impl Crowd {
         }
         let Some(applicant) = &claim.applicant else { return Some(Place::default()) };
         let key = Some(self.guard.state.lock().enter_if_off(applicant, coarse_now())?);
-        Some(Place::new(None, Some(GuardedPlace { guard: Arc::clone(&self.guard), key, payer: None })))
+        let guarded = GuardedPlace { guard: Arc::clone(&self.guard), key, payer: None };
+        Some(Place::on_a_calm_site(guarded, applicant.may_be_cut_off))
     }
 
     /// Gives the request its place, after any wait. A robot first needs one of the robots' places.
@@ -242,6 +245,9 @@ impl Crowd {
         self.guard.is_on.store(guard.is_on(), Relaxed);
         self.guard.is_calm.store(guard.is_calm(), Relaxed);
         self.guard.is_limiting.store(guard.is_on() && self.is_applied, Relaxed);
+        if guard.has_a_crowd() && self.is_applied {
+            self.guard.crowd_found.notify_waiters();
+        }
         result
     }
 }

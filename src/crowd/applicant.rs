@@ -44,12 +44,19 @@ pub struct Applicant {
     pub is_disallowed: bool,
     /// The time until its answer includes the client's sending, so it says nothing about the origin.
     pub has_body: bool,
+    /// If it is at the origin from before the guard when a crowd is found, it is not waited for.
+    pub may_be_cut_off: bool,
 }
 
 impl Applicant {
     /// Whether it counts as demand.
     pub fn is_visit(&self) -> bool {
         self.is_navigation || self.ranking.rank != Rank::Regular && !self.ranking.is_from_a_page
+    }
+
+    /// Whether the guard holds it to the allowance that all strangers share.
+    pub fn is_rationed(&self) -> bool {
+        self.is_disallowed && self.ranking.rank >= Rank::Stranger
     }
 
     /// What crowds mostly ask for: a disallowed path, with no visit to the site before.

@@ -154,11 +154,15 @@ impl Guard {
         !self.is_on() || self.settings.mode == GuardMode::On && self.pressure.has_passed()
     }
 
+    /// Whether it is on against a crowd, and not only for a trial or by its mode.
+    pub fn has_a_crowd(&self) -> bool {
+        !self.is_calm() && self.on.as_ref().is_some_and(|on| on.limit.time_on_trial().is_none())
+    }
+
     /// The first step, and the only one where the origin cannot be seen: whether the allowance covers the request.
     pub fn allows(&mut self, applicant: &Applicant, now: Monotonic) -> bool {
         self.demand.count(applicant);
-        let is_charged = applicant.is_disallowed && applicant.ranking.rank >= Rank::Stranger;
-        if !is_charged || self.on.as_ref().is_none_or(|on| on.limit.time_on_trial().is_some()) {
+        if !applicant.is_rationed() || self.on.as_ref().is_none_or(|on| on.limit.time_on_trial().is_some()) {
             return true;
         }
         let limit = self.settings.allowance;

@@ -23,7 +23,7 @@ pub use admission::{Claim, Crowd, NoPlace};
 pub use applicant::{Applicant, Rank};
 pub use guard::{GuardCopy, GuardEvent, GuardSummary};
 pub use observations::AnswerKind;
-pub use place::{Place, PlaceWatch};
+pub use place::{CutOff, Place, PlaceWatch};
 pub use robot_queue::{QueueClient, QueueLoad, RobotKind};
 pub use visitors::{Account, ClientKind, Credentials, RegularsCopy, Visitors};
 pub use waiting_room::{ClientLeft, WaitingRoom};

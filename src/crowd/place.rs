@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::guard::Guard;
 use super::observations::AnswerKind;
@@ -25,6 +26,8 @@ pub(super) struct SharedGuard {
     pub is_calm: AtomicBool,
     /// It is on, and the site is not in observe mode.
     pub is_limiting: AtomicBool,
+    /// Sounds once a second while it limits a crowd.
+    pub crowd_found: Notify,
 }
 
 /// It is given up when this is dropped. The default is that of a request that needs none.
@@ -33,6 +36,15 @@ pub struct Place {
     held: Mutex<Held>,
     /// From its start. On a calm site, the answer's head ends it, and nothing has to watch it.
     needs_watching: bool,
+    may_be_cut_off: bool,
+}
+
+/// Why a request at the origin is not waited for any longer.
+pub enum CutOff {
+    SlowRobot,
+    /// Many origins drop the work of a request whose client has left. Those that share their processors among all
+    /// requests would otherwise be slow for people until they have finished all that the crowd sent before the guard.
+    Crowd,
 }
 
 #[derive(Default)]
@@ -53,7 +65,12 @@ pub(super) struct GuardedPlace {
 impl Place {
     pub(super) fn new(slot: Option<Slot>, guarded: Option<GuardedPlace>) -> Self {
         let held = Held { slot, guarded };
-        Self { needs_watching: held.is_scarce(), held: Mutex::new(held) }
+        Self { needs_watching: held.is_scarce(), held: Mutex::new(held), may_be_cut_off: false }
+    }
+
+    pub(super) fn on_a_calm_site(guarded: GuardedPlace, may_be_cut_off: bool) -> Self {
+        let held = Mutex::new(Held { slot: None, guarded: Some(guarded) });
+        Self { held, needs_watching: may_be_cut_off, may_be_cut_off }
     }
 
     pub fn needs_watching(&self) -> bool {
@@ -106,8 +123,15 @@ impl PlaceWatch {
         self.waits_for_client.store(waits, Relaxed);
     }
 
-    /// Ends only if the request must be cut off, which happens to robots alone.
-    pub async fn run(&self, place: &Place) {
+    /// Ends only if the request must be cut off.
+    pub async fn run(&self, place: &Place) -> CutOff {
+        let guard_until_the_answer = || place.held.lock().guarded.as_ref().map(|guarded| Arc::clone(&guarded.guard));
+        if let Some(guard) = guard_until_the_answer().filter(|_| place.may_be_cut_off) {
+            guard.crowd_found.notified().await;
+            if guard_until_the_answer().is_some() {
+                return CutOff::Crowd;
+            }
+        }
         let (mut waited, mut has_stepped_aside) = (Duration::ZERO, false);
         while place.is_scarce() {
             tokio::time::sleep(SAMPLE_INTERVAL).await;
@@ -121,7 +145,7 @@ impl PlaceWatch {
             if waits && let Some(slot) = &mut held.slot {
                 waited += SAMPLE_INTERVAL;
                 if waited >= ROBOTS_ALLOWANCE && !slot.step_aside() {
-                    return;
+                    return CutOff::SlowRobot;
                 }
             }
         }

@@ -99,8 +99,10 @@ impl Gate {
             is_retry: may_retry && self.visitors.is_retry(hash_of_path(), request.time.monotonic),
             is_disallowed: false,
             has_body: !matches!(request.method, "GET" | "HEAD"),
+            may_be_cut_off: false,
         };
         applicant.is_disallowed = (is_guarding || applicant.is_visit()) && is_disallowed(decided, target);
+        applicant.may_be_cut_off = applicant.is_rationed() && !cannot_press(request, decided.decision.verdict);
         decided.claim.applicant = Some(applicant);
     }
 

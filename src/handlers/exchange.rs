@@ -130,6 +130,8 @@ pub enum Failure {
     BodyTimeout,
     /// It sends or reads so slowly that it keeps a place from other robots.
     SlowRobot,
+    /// The guard has started, and would not have let it through.
+    Crowd,
     TooManyStreams,
     /// The upstream's host name resolves to nothing.
     NoAddress,
@@ -155,6 +157,7 @@ impl Failure {
         Some(match (self, self.upstream_error()) {
             (Self::BadRequest, _) => Reply::malformed(),
             (Self::BodyTimeout | Self::SlowRobot, _) => Reply::text(408, "The request's body took too long.\n"),
+            (Self::Crowd, _) => Reply::cut_off_by_the_guard(),
             (Self::TooManyStreams, _) => Reply::text(503, "Too many requests are under way.\n"),
             (_, Some(UpstreamError::Timeout)) => Reply::text(504, "The site's server took too long to answer.\n"),
             (_, Some(_)) => Reply::text(502, "The site's server cannot be reached.\n"),
@@ -176,6 +179,7 @@ impl Failure {
             | Self::BadRequest
             | Self::BodyTimeout
             | Self::SlowRobot
+            | Self::Crowd
             | Self::TooManyStreams
             | Self::StreamEnded => None,
         }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER, SET_COOKIE};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, REFRESH, RETRY_AFTER, SET_COOKIE};
 use http::{HeaderName, HeaderValue, StatusCode};
 
 use crate::message::Request;
@@ -53,6 +53,13 @@ impl Reply {
             Some(seconds) => reply.with(RETRY_AFTER, seconds.into()),
             None => reply,
         }
+    }
+
+    /// A browser asks again by itself, and then gets the page or the button.
+    pub fn cut_off_by_the_guard() -> Self {
+        let refusal = Refusal { reason: Reason::Crowd, line: None, retry_after: Some(1) };
+        let text = "This site has more requests than it can serve just now. Try again in 1 s.\n";
+        Self::refusal(refusal, TEXT, text.into()).with(REFRESH, HeaderValue::from_static("1"))
     }
 
     /// 403, since `wget -p` would fetch the stylesheet of a 200, a cache would keep it, and a web server replaces a 503.

@@ -169,7 +169,14 @@ fn a_crowd_starts_the_guard_and_a_reload_keeps_it_on_until_it_is_switched_off() 
     setup.origin.serve("/robots.txt", 200, "", RULES);
     let gate = setup.start();
     gate.wait_for_status(GPTBOT, "/private", 403);
-    let _crowd = start_a_crowd(&gate);
+    let mut git = Client::connect(gate.proxy);
+    git.send(
+        "GET /hold?/info/refs?service=git-upload-pack HTTP/1.1\r\nHost: example.org\r\nUser-Agent: git/2.47\r\n\r\n",
+    );
+    let cut_off = start_a_crowd(&gate)[0].response();
+    assert_eq!((cut_off.status, cut_off.header("refresh")), (503, Some("1")), "the origin may drop its work");
+    setup.origin.release();
+    assert_eq!(git.response().status, 200, "git cannot ask again");
     gate.process.wait_for_log("site example: the guard against crowds is on");
     let crowd = &gate.report("")["sites"][0]["crowd"];
     assert!(crowd["guard"] == true && crowd["since"].is_string() && crowd["places"].as_u64() >= Some(2), "{crowd}");

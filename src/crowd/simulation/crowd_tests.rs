@@ -114,6 +114,15 @@ fn a_crowd_with_few_connections_on_very_costly_pages() {
 }
 
 #[test]
+fn what_the_crowd_sent_before_the_guard_does_not_hold_up_an_origin_that_can_drop_it() {
+    let origin = Origin { workers: 1, slowness: 2.0, shares_processors: true, cancels: true, ..Origin::default() };
+    let traffic = people(0.1, [Traffic::crowd(Browser).asking_for(&[Blame])]);
+    for outcome in (Scenario { origin, judged: ONSET..ONSET + 40.0, ..Scenario::new(traffic) }).runs() {
+        assert!(outcome.of["regular"].served() >= 0.97 && outcome.of["regular"].mean_wait() < 3.0);
+    }
+}
+
+#[test]
 fn a_crowd_ten_times_the_size() {
     let crowd = Traffic::crowd(Browser).at(Pace::PerSecond(200.0));
     let outcome = Scenario { judged: ONSET + 45.0..ONSET + 100.0, ..under(crowd) }.run(0);

@@ -1,4 +1,4 @@
-//! An origin that finishes every request, whether or not anybody still waits for it.
+//! An origin, and the work that it has.
 
 use std::ops::Range;
 
@@ -8,6 +8,8 @@ pub struct Origin {
     pub workers: usize,
     /// All requests share the processors, as in a Go program. Otherwise they queue for a worker, as in PHP-FPM.
     pub shares_processors: bool,
+    /// It stops working on a request that nobody waits for any longer.
+    pub cancels: bool,
     /// Multiplies all work.
     pub slowness: f64,
     /// While it lasts, a database adds this much to each request but an asset's, however few there are.
@@ -23,6 +25,7 @@ impl Default for Origin {
         Self {
             workers: 4,
             shares_processors: false,
+            cancels: false,
             slowness: 1.0,
             slow_database: (0.0..0.0, 0.0),
             busy_machine: (0.0..0.0, 1.0),
@@ -34,7 +37,8 @@ impl Default for Origin {
 /// The requests that an origin has, each with the work that is left of it.
 #[derive(Default)]
 pub struct Backlog {
-    jobs: Vec<(usize, f64)>,
+    /// Without a request where nobody waits for it.
+    jobs: Vec<(Option<usize>, f64)>,
     time: f64,
 }
 
@@ -53,7 +57,15 @@ impl Origin {
 impl Backlog {
     pub fn add(&mut self, origin: &Origin, request: usize, work: f64, now: f64) {
         self.advance(origin, now);
-        self.jobs.push((request, work));
+        self.jobs.push((Some(request), work));
+    }
+
+    /// Gives the requests that it has hung up on.
+    pub fn hang_up(&mut self, origin: &Origin, now: f64, on: impl Fn(usize) -> bool) -> Vec<usize> {
+        self.advance(origin, now);
+        let left = self.jobs.iter_mut().filter_map(|(request, _)| request.take_if(|request| on(*request))).collect();
+        self.jobs.retain(|(request, _)| request.is_some() || !origin.cancels);
+        left
     }
 
     /// When the next job is done.
@@ -63,7 +75,7 @@ impl Backlog {
     }
 
     /// Call at the time of `next_end`.
-    pub fn take_done(&mut self, origin: &Origin, now: f64) -> usize {
+    pub fn take_done(&mut self, origin: &Origin, now: f64) -> Option<usize> {
         self.advance(origin, now);
         let running = 0..self.running(origin).0;
         let done = running.min_by(|one, other| self.jobs[*one].1.total_cmp(&self.jobs[*other].1)).unwrap();

@@ -124,7 +124,7 @@ impl Run<'_> {
             let planned = planned.0 as f64 / 1e6;
             if let Some(done) = self.backlog.next_end(&self.scenario.origin).filter(|done| *done < planned) {
                 self.now = done.max(self.now);
-                let request = self.backlog.take_done(&self.scenario.origin, self.now);
+                let Some(request) = self.backlog.take_done(&self.scenario.origin, self.now) else { continue };
                 let resource = self.requests[request].resource;
                 let answered = self.scenario.origin.answer_time(resource != Resource::Asset, self.now);
                 self.plan(answered - self.now + resource.idle_time(), Event::Answer(request));
@@ -142,6 +142,9 @@ impl Run<'_> {
         match event {
             Event::EndSecond => {
                 self.outcome.events.extend(self.guard.end_second(self.time()).map(|event| (self.now as u32, event)));
+                if self.guard.has_a_crowd() && self.scenario.is_applied {
+                    self.cut_off();
+                }
                 if (self.now as u32).is_multiple_of(3600) {
                     self.visitors.forget_the_absent(now);
                 }
@@ -214,7 +217,9 @@ impl Run<'_> {
             && ranking.rank > Rank::Part
             && self.guard.is_on()
             && self.visitors.is_retry(!visitor, now);
-        let applicant = Applicant { ranking, visitor, is_retry, is_navigation, is_disallowed, has_body };
+        let mut applicant =
+            Applicant { ranking, visitor, is_retry, is_navigation, is_disallowed, has_body, may_be_cut_off: false };
+        applicant.may_be_cut_off = applicant.is_rationed() && !self.guard.is_on();
         let request = self.requests.insert(Request { visit, resource, applicant, key: None });
         if !self.guard.allows(&applicant, now) && self.scenario.is_applied {
             self.outcome.noticed += 1;
@@ -233,6 +238,14 @@ impl Run<'_> {
             }
         }
         self.outcome.noticed += 1;
+    }
+
+    fn cut_off(&mut self) {
+        let may_be_cut_off = |request: usize| self.requests[request].applicant.may_be_cut_off;
+        for request in self.backlog.hang_up(&self.scenario.origin, self.now, may_be_cut_off) {
+            self.guard.release(self.requests[request].key.unwrap(), self.time().monotonic);
+            self.turn_away(request);
+        }
     }
 
     fn start_granted(&mut self) {

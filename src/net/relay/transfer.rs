@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use super::client::{Client, Closed};
 use super::upload::{Upload, UploadState};
-use crate::crowd::PlaceWatch;
+use crate::crowd::{CutOff, PlaceWatch};
 use crate::handlers::{Exchange, Failure};
 use crate::message::http1::ResponseHead;
 use crate::message::names::ACCEPT;
@@ -115,7 +115,10 @@ impl<'t, 'a> Transfer<'t, 'a> {
         tokio::select! {
             biased;
             outcome = self.move_both_ways(watch) => outcome,
-            () = watch.run(place) => Err(Failure::SlowRobot),
+            cause = watch.run(place) => Err(match cause {
+                CutOff::SlowRobot => Failure::SlowRobot,
+                CutOff::Crowd => Failure::Crowd,
+            }),
         }
     }
 
