@@ -19,6 +19,7 @@ pub mod config;
 mod crowd;
 mod daemon;
 mod diagnostic;
+mod draft;
 #[doc(hidden)]
 pub mod gate;
 mod handlers;

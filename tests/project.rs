@@ -16,7 +16,7 @@ const ROWS: [&[&str]; 15] = [
     &["config"],
     &["state", "logging", "runtime", "tls"],
     &["store", "verify", "upstream", "access_log", "stats"],
-    &["browser_check", "crowd"],
+    &["browser_check", "crowd", "draft"],
     &["site", "history"],
     &["reload", "gate", "report", "acme"],
     &["handlers"],

@@ -124,7 +124,8 @@ impl Forge<'_> {
         let path = match number % 4 {
             0 => format!("/commit/{}", self.commits[number]),
             1 => String::new(),
-            2 => format!("/blame/branch/main/{}", FILES[number % FILES.len()]),
+            // A browser takes most of the deadline to draw a blame of the whole history, even on a calm site.
+            2 => format!("/blame/commit/{}/{}", self.commits[self.commits.len() - 200], FILES[number % FILES.len()]),
             _ => "/issues".into(),
         };
         let (start, mut presses) = (Instant::now(), 0);

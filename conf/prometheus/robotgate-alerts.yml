@@ -112,6 +112,20 @@ groups:
         annotations:
           summary: "The origin of {{ $labels.site }} fails to answer more than one request in twenty."
 
+      # A site that always has long polls is compared with its own last day.
+      - alert: RobotgateOriginSlow
+        expr: >-
+          (1 - sum by (site) (rate(robotgate_upstream_response_seconds_bucket{le="2.5"}[5m]))
+            / sum by (site) (rate(robotgate_upstream_response_seconds_count[5m])) > 0.25)
+          > 3 * (1 - sum by (site) (rate(robotgate_upstream_response_seconds_bucket{le="2.5"}[1d] offset 30m))
+            / sum by (site) (rate(robotgate_upstream_response_seconds_count[1d] offset 30m)))
+          and sum by (site) (increase(robotgate_upstream_response_seconds_count[5m])) >= 20
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "Over a quarter of the responses of {{ $labels.site }} take more than 2.5 s. Its status page says who is loading it."
+
       - alert: RobotgateOriginFailing
         expr: max by (site) (robotgate_origin_failing) == 1
         for: 5m

@@ -31,6 +31,7 @@ pub enum Meaning {
     Query,
     Status,
     Bytes,
+    Referer,
     UserAgent,
     /// With `+` or `%20` for a space.
     EncodedUserAgent,
@@ -93,7 +94,14 @@ const NAMES: &[(Meaning, Unit, &str)] = {
         (Path, ByForm, "cs-uri-stem ClientRequestPath requestUri request_url request_path req.url http.url"),
         (Path, ByForm, "url.path uri_path uri path url"),
         (Query, ByForm, "cs-uri-query args query_string request_query url.query uri_query query qs"),
-        (Status, ByForm, "status"),
+        (Status, ByForm, "response_status DownstreamStatus EdgeResponseStatus sc-status httpRequest.status"),
+        (Status, ByForm, "http.response.status_code http.status_code res.statusCode response_code status_code status"),
+        (
+            Referer,
+            ByForm,
+            "request.headers.Referer request_Referer ClientRequestReferer cs(Referer) httpRequest.referer",
+        ),
+        (Referer, ByForm, "http.request.referrer req.headers.Referer http_referer http_referrer referer referrer"),
         (Bytes, ByForm, "DownstreamContentSize EdgeResponseBodyBytes EdgeResponseBytes sc-bytes"),
         (Bytes, ByForm, "httpRequest.responseSize http.response.body.bytes http.response.body.size"),
         (Bytes, ByForm, "body_bytes_sent response_body_size bytes_sent sent_bytes response_bytes bytes_out"),

@@ -19,5 +19,5 @@ pub use file::{LogFile, Reopening};
 pub use format::LogFormat;
 pub use line::LineParser;
 pub use record::{LineKind, LogRecord};
-pub use shortcomings::Unreadable;
+pub use shortcomings::{Shortcomings, Unreadable};
 pub use stream::read_all;

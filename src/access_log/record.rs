@@ -28,6 +28,8 @@ pub struct LogRecord<Text = Vec<u8>> {
     pub method: Text,
     pub target: Text,
     pub user_agent: Text,
+    pub referer: Text,
+    pub status: Option<u16>,
     pub bytes: u64,
     /// The origin's time, or else the whole request's.
     pub origin_time: Option<Duration>,
@@ -67,6 +69,8 @@ impl<Text> LogRecord<Text> {
             method: change(&self.method),
             target: change(&self.target),
             user_agent: change(&self.user_agent),
+            referer: change(&self.referer),
+            status: self.status,
             bytes: self.bytes,
             origin_time: self.origin_time,
             is_logged_refusal: self.is_logged_refusal,
@@ -92,6 +96,9 @@ impl LogRecord {
         self.fill_addresses(fields, &found, &mut memory.addresses);
         self.fill_host(fields, &found);
         self.bytes = fields.get(Meaning::Bytes).and_then(number).unwrap_or(0);
+        self.status = fields.get(Meaning::Status).and_then(|status| number(status)?.try_into().ok());
+        self.referer.clear();
+        self.referer.extend_from_slice(fields.get(Meaning::Referer).or(found.referer).unwrap_or_default());
         // A blank origin time means that the origin was not asked.
         self.origin_time = match fields.has(Meaning::OriginTime) || found.origin_time.is_some() {
             true => fields.with_unit(Meaning::OriginTime).or(found.origin_time).and_then(parse_length),

@@ -91,6 +91,20 @@ fn every_format_in_every_wrapper_gives_the_same_request() {
 }
 
 #[test]
+fn the_status_and_the_referer_are_read() {
+    for line in [
+        r#"192.0.2.1 - - [05/Jan/2026:03:00:00 +0100] "GET / HTTP/1.1" 404 1 "https://a.org/" "A""#,
+        r#"{"ts":1767578400.75,"request":{"uri":"/","headers":{"Referer":["https://a.org/"],"User-Agent":["A"]}},"status":404}"#,
+        r#"{"StartUTC":"2026-01-05T02:00:00Z","RequestPath":"/","DownstreamStatus":404,"request_Referer":"https://a.org/"}"#,
+        r#"{"time":"2026-01-05T02:00:00Z","status":null,"response_status":404,"path":"/","referer":"https://a.org/"}"#,
+        r#"192.0.2.1:5 [05/Jan/2026:03:00:00.250] f b/s 0/0/0/5/5 404 1 - - ---- 1/1/0/0/0 0/0 {https://a.org/|A/1 b} "GET / HTTP/1.1""#,
+    ] {
+        let (_, record) = parse(line);
+        assert_eq!((record.status, &record.referer[..]), (Some(404), &b"https://a.org/"[..]), "{line}");
+    }
+}
+
+#[test]
 fn the_start_and_the_end_of_a_combined_line_give_the_addresses() {
     for (who, more, host, address, forwarded_for) in [
         ("192.0.2.1 - two words", " 0.003", "", "192.0.2.1", ""),

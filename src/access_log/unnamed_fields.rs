@@ -25,6 +25,7 @@ pub struct Found<'a> {
     pub address: Option<IpAddr>,
     pub forwarded_for: Option<&'a [u8]>,
     pub user_agent: Option<&'a [u8]>,
+    pub referer: Option<&'a [u8]>,
     pub duration: Option<(&'a [u8], Unit)>,
     /// It is there but blank if the origin was not asked.
     pub origin_time: Option<(&'a [u8], Unit)>,
@@ -99,7 +100,9 @@ impl<'a> Found<'a> {
                 self.forwarded_for = Some(capture);
             } else if is_host && self.host.is_none() {
                 self.host = Some(capture);
-            } else if !is_referer && capture.len() > self.user_agent.map_or(0, <[u8]>::len) {
+            } else if is_referer {
+                self.referer = Some(capture);
+            } else if capture.len() > self.user_agent.map_or(0, <[u8]>::len) {
                 self.user_agent = Some(capture);
             }
         }

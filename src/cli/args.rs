@@ -57,6 +57,13 @@ pub enum Command {
     /// plain or gzipped, and also from syslog or Docker. Files may be named in any order.
     #[command(after_help = "Example:\n  robotgate replay --robots robots.txt /var/log/nginx/access.log*")]
     Replay(Replay),
+    /// Write a robots.txt that keeps robots out of the endless and costly URLs in access logs
+    ///
+    /// Reads the same logs as replay. The file goes to standard output, and what it would have spared to standard error.
+    #[command(
+        after_help = "Examples:\n  robotgate draft /var/log/nginx/access.log* > robots.txt\n  robotgate draft --robots robots.txt /var/log/nginx/access.log* > new-robots.txt"
+    )]
+    Draft(DraftArgs),
     /// List or search the clients that are known by name
     #[command(after_help = "Examples:\n  robotgate clients openai\n  robotgate clients ai-training --json")]
     Clients(ClientsArgs),
@@ -224,12 +231,40 @@ pub struct Explain {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("proxies").args(["config", "trusted_proxy"]))]
 pub struct Replay {
     #[command(flatten)]
     pub scope: Scope,
     /// Also report what this proposed robots.txt would change
     #[arg(long, value_name = "OTHER.txt")]
     pub against: Option<PathBuf>,
+    #[command(flatten)]
+    pub logs: LogArgs,
+    /// Print the whole report as JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Write the report as one self-contained page
+    #[arg(long, value_name = "FILE", conflicts_with = "json")]
+    pub html: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct DraftArgs {
+    /// The site's present robots.txt, which is kept and added to
+    #[arg(long, value_name = "FILE|URL")]
+    pub robots: Option<Location>,
+    /// Leave out the requests for other hosts; may be repeated
+    #[arg(long, value_name = "NAME")]
+    pub host: Vec<HostPattern>,
+    #[command(flatten)]
+    pub logs: LogArgs,
+    /// Print the file, its rules and their evidence as JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct LogArgs {
     /// Leave out earlier requests: a time in UTC such as 2026-01-05 or 2026-01-05T02:00, or an age such as 7d
     #[arg(long, value_name = "TIME", value_parser = time_or_age)]
     pub since: Option<Timestamp>,
@@ -239,15 +274,9 @@ pub struct Replay {
     /// The log's own format, as nginx's log_format gives it, such as '$remote_addr $msec "$request" "$http_user_agent"'
     #[arg(long, value_name = "FORMAT")]
     pub log_format: Option<LogFormat>,
-    /// With --robots, a proxy whose X-Forwarded-For in the log is believed; may be repeated
-    #[arg(long, value_name = "CIDR", conflicts_with = "config")]
+    /// A proxy whose X-Forwarded-For in the log is believed; may be repeated
+    #[arg(long, value_name = "CIDR")]
     pub trusted_proxy: Vec<AddressSource>,
-    /// Print the whole report as JSON
-    #[arg(long)]
-    pub json: bool,
-    /// Write the report as one self-contained page
-    #[arg(long, value_name = "FILE", conflicts_with = "json")]
-    pub html: Option<PathBuf>,
     /// Access logs; none, or -, reads standard input
     #[arg(value_name = "LOG")]
     pub logs: Vec<PathBuf>,

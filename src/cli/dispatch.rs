@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::args::{Cli, Command, generate};
 use super::output::has_reader_left;
-use super::{bans, check, clients, explain, health, replay, run};
+use super::{bans, check, clients, draft, explain, health, replay, run};
 use crate::config::Problem;
 use crate::logging::{FlushOnExit, Stderr, buffer_stderr};
 use crate::text::printable;
@@ -30,6 +30,7 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check(args) => check::check(&args),
         Command::Explain(args) => explain::explain(&args),
         Command::Replay(args) => replay::replay(&args),
+        Command::Draft(args) => draft::draft(&args),
         Command::Clients(args) => clients::clients(&args),
         Command::Bans(args) => bans::bans(args),
         Command::Health(args) => health::health(args),

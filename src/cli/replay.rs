@@ -1,22 +1,18 @@
-//! `robotgate replay`: from its flags to the logs that it opens and the report that it writes.
+//! `robotgate replay`: from its flags to the report that it writes.
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{ErrorKind, IsTerminal, Read};
-use std::path::{Path, PathBuf};
+use std::io::{ErrorKind, Read};
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use indicatif::{ProgressBar, ProgressStyle};
-use jiff::Timestamp;
-use rustix::process::{Resource, getrlimit};
 
 use super::args::Replay;
 use super::offline::Offline;
 use super::output::{say, say_json};
 use super::replay_run::Run;
-use crate::access_log::{LogFile, LogFormat, Reopening, read_all};
 use crate::client::Registry;
 use crate::config::{Config, Location, Problem, SiteConfig};
 use crate::diagnostic::{Code, Severity};
@@ -24,7 +20,7 @@ use crate::policy::lint;
 use crate::reload::{Purpose, Setup};
 use crate::report::{Report, replay_page, replay_summary, replay_text};
 use crate::site::Site;
-use crate::text::{grouped, printable};
+use crate::text::grouped;
 
 const MAX_FAULTS_NAMED: usize = 10;
 
@@ -48,31 +44,14 @@ pub fn replay(args: &Replay) -> Result<ExitCode> {
 }
 
 fn read(args: &Replay) -> Result<Report> {
-    let period = args.since.unwrap_or(Timestamp::MIN)..args.until.unwrap_or(Timestamp::MAX);
-    ensure!(!period.is_empty(), "--since must be earlier than --until");
     let mut setup = args.scope.rules.setup(args.scope.wildcard.as_ref());
     if let Setup::Flags(flags) = &mut setup {
-        flags.0.trusted_proxies.clone_from(&args.trusted_proxy);
+        flags.0.trusted_proxies.clone_from(&args.logs.trusted_proxy);
     }
     let today = Offline::ready(setup, Purpose::Replay)?.for_site(args.scope.site.as_deref())?;
     let proposal = args.against.as_deref().map(|path| propose(&today, path)).transpose()?;
-    let progress =
-        ProgressBar::new(0).with_style(ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?);
-    let files = open_logs(&args.logs, args.log_format.as_ref(), &progress)?;
-
     let mut run = Run::new(&today, proposal.as_ref().map(|(site, offline)| (*site, offline)));
-    let (mut first, mut last, mut has_any) = (Timestamp::MAX, Timestamp::MIN, false);
-    let shortcomings = read_all(files, |record| {
-        if !period.contains(&record.time) {
-            (first, last) = (first.min(record.time), last.max(record.time));
-            return Ok(());
-        }
-        has_any = true;
-        run.judge(record)
-    });
-    progress.finish_and_clear();
-    let shortcomings = shortcomings?;
-    ensure!(has_any, "no request is within --since and --until; the log runs from {first:.0} to {last:.0}");
+    let shortcomings = args.logs.read(|record| run.judge(record))?;
     run.totals.skipped += shortcomings.skipped;
     (run.totals.skipped_samples, run.totals.warnings) = (shortcomings.samples, shortcomings.warnings);
     let judges = proposal.iter().map(|(_, offline)| offline).chain([&today]);
@@ -132,32 +111,6 @@ fn propose<'a>(today: &'a Offline, path: &Path) -> Result<(&'a Arc<Site>, Offlin
         ..SiteConfig::clone(&site.config)
     };
     Ok((site, Offline::ready(Setup::Flags(Box::new((config, proposed))), Purpose::Replay)?))
-}
-
-fn open_logs(paths: &[PathBuf], format: Option<&LogFormat>, progress: &ProgressBar) -> Result<Vec<LogFile>> {
-    let standard_input = || {
-        ensure!(!std::io::stdin().is_terminal(), "name a log, or pipe one in");
-        progress.set_style(ProgressStyle::with_template("{spinner} {bytes} read")?);
-        LogFile::new("standard input", progress.wrap_read(std::io::stdin()), format)
-    };
-    if paths.is_empty() {
-        return Ok(vec![standard_input()?]);
-    }
-    let most_open = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX) / 2;
-    let log = |(path, place): (&PathBuf, u64)| {
-        if path == Path::new("-") {
-            return standard_input();
-        }
-        let name = printable(path.as_os_str().as_encoded_bytes(), 1024);
-        let file = File::open(path).with_context(|| format!("cannot read {name}"))?;
-        let metadata = file.metadata()?;
-        progress.inc_length(metadata.len());
-        if place >= most_open && metadata.is_file() {
-            return LogFile::new(&name, progress.wrap_read(Reopening::new(path, &metadata)), format);
-        }
-        LogFile::new(&name, progress.wrap_read(file), format)
-    };
-    paths.iter().zip(0..).map(log).collect()
 }
 
 /// In `--html access.log*`, the shell makes the first log the report's name.

@@ -74,12 +74,12 @@ impl<'a> Run<'a> {
         let snapshot = today.snapshot_for(host);
         let action = today.gate.decide(&snapshot, Via::RulesOnly, &request);
         let Some(decided) = action.decided() else { return Ok(()) };
-        count(decided, &request, record);
+        count(decided, &request, record, &snapshot);
         self.timelines.entry(&site.name).or_default().count(record.time, &decided.decision);
         if let Some((_, proposal)) = self.proposal.filter(|(proposed_for, _)| proposed_for.name == site.name)
             && let Some(proposed) = proposal.gate.decide(&proposal.snapshot, Via::RulesOnly, &request).decided()
         {
-            count(proposed, &request, record);
+            count(proposed, &request, record, &snapshot);
             self.changes.compare(&request, &decided.decision, &proposed.decision);
         }
         Ok(())
@@ -134,13 +134,17 @@ fn sites_without_rules(snapshot: &Snapshot, timelines: &HashMap<&str, Timeline>)
     warnings
 }
 
-fn count(decided: &SiteDecision, request: &Request, record: &LogRecord<&[u8]>) {
+fn count(decided: &SiteDecision, request: &Request, record: &LogRecord<&[u8]>, snapshot: &Snapshot) {
     let cost = Cost {
         bytes: record.bytes,
         origin_time: Some(record.origin_time.unwrap_or_default()),
         is_avoidable: decided.decision.verdict.refusal().is_some(),
     };
-    decided.site.stats.count_cost(&decided.count(request), cost);
+    let stats = &decided.site.stats;
+    stats.count_cost(&decided.count(request, snapshot.networks.as_deref()), cost);
+    if let Some((status, time)) = record.status.zip(record.origin_time) {
+        stats.count_upstream_response(status, time);
+    }
 }
 
 fn report_of(offline: &Offline, (from, to): (Timestamp, Timestamp), timelines: &HashMap<&str, Timeline>) -> Report {
@@ -155,8 +159,11 @@ fn report_of(offline: &Offline, (from, to): (Timestamp, Timestamp), timelines: &
         (activity, Some(chart.unwrap_or_default()))
     });
     // Every request in the log was really made, so nothing was saved and each refusal could have been avoided.
-    let costs = report.sites.iter_mut().map(|site| &mut site.cost).chain([&mut report.cost]);
-    costs.for_each(|cost| cost.avoidable.requests += std::mem::take(&mut cost.saved).requests);
+    let costs = report.sites.iter_mut().map(|site| (&mut site.cost, site.refused));
+    for (cost, refused) in costs.chain([(&mut report.cost, report.refused)]) {
+        cost.avoidable.requests += std::mem::take(&mut cost.saved).requests;
+        cost.put_off = refused.too_fast + refused.closed;
+    }
     report
 }
 

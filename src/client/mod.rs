@@ -7,6 +7,7 @@ mod classify;
 mod hint;
 mod identity;
 mod names;
+mod networks;
 mod registry;
 mod scan;
 #[cfg(test)]
@@ -17,4 +18,5 @@ pub use address::{AddressSet, Forwarded, client_address, is_public, network_of, 
 pub use class::{Class, Proof, Purpose, SignatureCheck, SignatureResult, Verification};
 pub use identity::{Basis, Entry, Identity};
 pub use names::{NameIndex, Unenforceable, unenforceable};
+pub use networks::{AutonomousSystem, Networks};
 pub use registry::{Registry, RegistryFile, Verifier};

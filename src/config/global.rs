@@ -30,6 +30,7 @@ pub struct Config {
     pub trusts_by_default: bool,
     pub client_address_header: AddressHeader,
     pub clients: Option<PathBuf>,
+    pub networks_file: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
     pub threads: Option<NonZeroUsize>,
     pub short_path: bool,
@@ -199,6 +200,7 @@ impl Config {
         document.resolve(
             [
                 &mut config.clients,
+                &mut config.networks_file,
                 &mut config.state_dir,
                 &mut config.admin.socket,
                 &mut config.log.file,
@@ -233,6 +235,7 @@ impl Config {
         self.trusts_by_default = new.trusts_by_default;
         self.client_address_header = new.client_address_header;
         self.clients = new.clients;
+        self.networks_file = new.networks_file;
         self.short_path = new.short_path;
         self.listen = new.listen;
         self.admin.address = new.admin.address;
@@ -271,6 +274,7 @@ impl Default for Config {
             trusts_by_default: false,
             client_address_header: AddressHeader(HeaderName::from_static("x-forwarded-for")),
             clients: None,
+            networks_file: None,
             state_dir: None,
             threads: None,
             short_path: true,

@@ -1,9 +1,11 @@
 //! Who needs a place at a site's origin, and how one is asked for.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -215,6 +217,11 @@ impl Crowd {
     /// Call once a second.
     pub fn end_second(&self, now: Time) -> Option<GuardEvent> {
         self.change_guard(|guard| guard.end_second(now))
+    }
+
+    /// From when the present crowd was found to when it was last seen.
+    pub fn present(&self) -> Option<Range<Timestamp>> {
+        self.guard.state.lock().crowd.clone()
     }
 
     pub fn summary(&self) -> GuardSummary {

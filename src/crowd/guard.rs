@@ -1,5 +1,6 @@
 //! One site's guard against crowds: when it starts, whom it lets through, and when it ends.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use enum_map::{Enum, EnumMap};
@@ -49,6 +50,8 @@ pub(super) struct Guard {
     /// `None` while the guard is off.
     on: Option<OnDuty>,
     last_start: Option<Timestamp>,
+    /// From when the present crowd was found to when it was last seen.
+    pub crowd: Option<Range<Timestamp>>,
     last_sampled: LastSampled,
     counts: Counts,
 }
@@ -107,6 +110,7 @@ pub struct GuardCopy {
     demand: Demand,
     strain: Strain,
     on_since: Option<Timestamp>,
+    crowd_since: Option<Timestamp>,
     places: usize,
     own_time: Option<Micros>,
 }
@@ -123,6 +127,7 @@ impl Guard {
             allowance: RateState::default(),
             on: None,
             last_start: None,
+            crowd: None,
             last_sampled: LastSampled::default(),
             counts: Counts::default(),
         };
@@ -262,6 +267,9 @@ impl Guard {
             self.strain.learn(page.time);
         }
         self.apply_limit(now.monotonic);
+        let known = self.crowd.take().unwrap_or(now.wall..now.wall);
+        let last_seen = if self.pressure.is_high() { now.wall } else { known.end };
+        self.crowd = self.has_a_crowd().then_some(known.start..last_seen);
         event
     }
 
@@ -345,6 +353,7 @@ impl Guard {
             demand: self.demand.clone(),
             strain: self.strain.clone(),
             on_since: against_a_crowd.map(|on| on.since),
+            crowd_since: self.crowd.as_ref().map(|crowd| crowd.start),
             places: against_a_crowd.map_or(0, |on| on.limit.places),
             own_time: against_a_crowd.and_then(|on| on.limit.own_time),
         }
@@ -356,6 +365,7 @@ impl Guard {
             let mut limit = PlaceLimit::new(copy.places, false, now);
             limit.own_time = copy.own_time;
             (self.on, self.last_start) = (Some(OnDuty { limit, since }), Some(since));
+            self.crowd = copy.crowd_since.map(|since| since..since);
             self.pressure.note_start(now);
             self.apply_limit(now);
         }

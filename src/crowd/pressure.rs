@@ -51,10 +51,14 @@ impl Pressure {
         let harmless = 1.0 + 1.5 * usual_unwanted_rate + 0.02 * f64::from(self.passed);
         self.excess = (self.excess + kept_out - harmless).clamp(0.0, 1.5 * CLEAR_EXCESS);
         (self.passed, self.turned_away, self.presses) = (0, 0, 0);
-        self.seconds_left = match self.excess > CLEAR_EXCESS {
+        self.seconds_left = match self.is_high() {
             true => self.seconds_needed.max(QUIET_SECONDS),
             false => self.seconds_left.saturating_sub(1),
         };
+    }
+
+    pub fn is_high(&self) -> bool {
+        self.excess > CLEAR_EXCESS
     }
 
     pub fn has_passed(&self) -> bool {

@@ -10,6 +10,7 @@ use crate::handlers::App;
 use crate::policy::Mode;
 use crate::runtime::now;
 use crate::site::Site;
+use crate::stats::TopTraffic;
 
 /// The least and the most time between two saves of the history. A crash loses what came since the last.
 const SAVE_INTERVAL: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
@@ -48,11 +49,13 @@ fn keep_tables(app: &App, saved_state: &SavedState) {
 fn keep_guards(app: &App) {
     loop {
         thread::sleep(Duration::from_secs(1));
-        for site in app.gate.current.load_full().loaded() {
-            if let Some(event) = site.crowd.end_second(now()) {
-                log_guard(site, event);
-            }
+        let (snapshot, now) = (app.gate.current.load_full(), now());
+        for site in snapshot.loaded() {
+            let event = site.crowd.end_second(now);
+            site.stats.top.end_second(now.wall, site.crowd.present(), site.policy.mode == Mode::Enforce);
+            event.inspect(|event| log_guard(site, *event));
         }
+        TopTraffic::keep_within_cap(snapshot.loaded().map(|site| &site.stats.top), now.wall);
     }
 }
 

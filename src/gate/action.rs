@@ -5,11 +5,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use crate::browser_check::{Arrival, CheckAnswer, CheckLinks};
+use crate::client::Networks;
 use crate::crowd::{Claim, Place};
 use crate::message::Request;
 use crate::policy::{Ban, Charge, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
-use crate::stats::Counted;
+use crate::stats::{Counted, Person};
 
 /// Observe mode has been applied already: a refusal that is only observed is a `Forward`.
 pub enum Action<'a> {
@@ -42,6 +43,8 @@ pub struct SiteDecision<'a> {
     /// What it still needs before it may go to the origin.
     pub claim: Claim,
     pub place: Place,
+    /// Present during a crowd, if it is likely to be a person's request for a page.
+    pub page_of: Option<Person>,
     /// Present if it has just come through the check's page.
     pub arrival: Option<Box<Arrival>>,
     /// A value of `Set-Cookie`, to go with the origin's answer.
@@ -76,6 +79,7 @@ impl<'a> SiteDecision<'a> {
             deferred_charge: None,
             claim: Claim::default(),
             place: Place::default(),
+            page_of: None,
             arrival: None,
             pass_to_give: None,
         }
@@ -101,12 +105,12 @@ impl<'a> SiteDecision<'a> {
     }
 
     /// Adds it to the site's counts.
-    pub fn count(&self, request: &Request) -> Counted {
+    pub fn count(&self, request: &Request, networks: Option<&Networks>) -> Counted {
         if let Some(ban) = &self.new_ban {
             self.site.stats.count_ban(ban.cause);
         }
         self.site.line_hits.count(self.decision.verdict);
-        let counted = self.site.stats.record(request, &self.decision);
+        let counted = self.site.stats.record(request, &self.decision, networks);
         if let Some(client) = counted.client.as_ref().filter(|_| self.decision.verdict.is_unbound()) {
             client.count_unbound(self.site.policy.would_disallow(&self.decision.identity, request.target));
         }

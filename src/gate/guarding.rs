@@ -17,6 +17,7 @@ use crate::message::{Headers, Request, Scheme, cookies};
 use crate::policy::{BoundAs, Mode, PassReason, Reason, Verdict};
 use crate::robots::{Target, split_query};
 use crate::site::Site;
+use crate::stats::Person;
 use crate::time::{Micros, Monotonic, Time};
 
 /// Long enough for the queue to have changed, and short enough for a person.
@@ -103,6 +104,12 @@ impl Gate {
         };
         applicant.is_disallowed = (is_guarding || applicant.is_visit()) && is_disallowed(decided, target);
         applicant.may_be_cut_off = applicant.is_rationed() && !cannot_press(request, decided.decision.verdict);
+        decided.page_of = match ranking.rank {
+            // A front end does not say what came of a request.
+            _ if !is_guarding || !applicant.is_navigation || via != Via::Proxy => None,
+            Rank::Regular => Some(Person::Regular),
+            _ => (!applicant.is_disallowed).then_some(Person::Newcomer),
+        };
         decided.claim.applicant = Some(applicant);
     }
 

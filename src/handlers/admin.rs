@@ -28,10 +28,13 @@ const PRIVATE_SUFFIXES: [&str; 5] = [".localhost", ".local", ".internal", ".lan"
 const FOREIGN_HOST: &str = "The status page is not shown under this host name. \
     Ask by IP address, or add the name to admin.hosts in robotgate.toml.\n";
 
+const STORE_IS_DOWN: &str =
+    "the shared store cannot be reached, so this node keeps budgets and bans by itself; the journal has the cause";
+
 /// With more sites than this, the first page lists them and each has a page of its own.
 const SITES_ON_ONE_PAGE: usize = 3;
 
-const MAX_PARAMETER_BYTES: usize = 400;
+const MAX_PARAMETER_BYTES: usize = 4096;
 
 /// A site with an upstream may be the proxy's, and only quiet, so it gets this long for its first request.
 const TIME_FOR_A_FIRST_REQUEST: SignedDuration = SignedDuration::from_mins(1);
@@ -147,6 +150,7 @@ fn status(app: &App, query: &str, format: Format) -> Reply {
     let snapshot = app.gate.current.load_full();
     let parameter = |name: &str| {
         let value = url::form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == name)?.1;
+        let value = value.replace(['\r', '\n'], " ");
         Some(printable(value.trim().as_bytes(), MAX_PARAMETER_BYTES).into_owned()).filter(|value| !value.is_empty())
     };
     let view = View {
@@ -154,6 +158,7 @@ fn status(app: &App, query: &str, format: Format) -> Reply {
         period: parameter("period"),
         query: parameter("q"),
         started: app.started,
+        is_in_a_fleet: app.gate.redis.is_some(),
         keep_addresses: snapshot.config.history.keep_addresses.0,
     };
     let is_unknown = |name: &&String| !snapshot.sites.iter().any(|site| *site.name == **name);
@@ -202,10 +207,12 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
     let input = ReportInput { snapshot, bans: &bans, from: window.from, to: now, site, search: search.as_ref() };
     let mut report = Report::new(&input, traffic);
     report.problems.extend(history.problems().into_iter().chain(app.listener_problem.lock().clone()));
+    let lacks_store = app.gate.redis.as_ref().is_some_and(|store| !store.is_up());
+    report.problems.extend(lacks_store.then(|| STORE_IS_DOWN.into()));
     report.sites.iter_mut().for_each(|site| site.problems.extend(app.gate.acme.failure(&site.name)));
     let uptime = now.duration_since(app.started);
     report.sites.iter_mut().for_each(|site| site.problems.extend(unasked_problem(snapshot, &site.name, uptime)));
-    report.found = found.map(|found| found.count);
+    (report.found, report.found_elsewhere) = found.map(|found| (found.count, found.elsewhere)).unzip();
     failure.map_or(Ok(report), Err)
 }
 

@@ -11,13 +11,15 @@ use crate::logging::{Line, OpenLine, ResponseFacts};
 use crate::message::Request;
 use crate::policy::{Ban, Reason};
 use crate::site::{Site, Snapshot};
-use crate::stats::{Cost, Counted, OriginRequest};
+use crate::stats::{Cost, Counted, OriginRequest, Person, SERVED_WITHIN};
 
 /// A request whose decision is recorded, and whose response is not yet.
 pub struct Record {
     pub(super) counted: Counted,
     pub(super) origin_request: OriginRequest,
     is_avoidable: bool,
+    /// With its wait for a place.
+    page_of: Option<(Person, Duration)>,
     line: Option<Box<OpenLine>>,
 }
 
@@ -45,10 +47,11 @@ impl Record {
         };
         let line = || app.decision_log.open_line(&Line::judged(&decided.site.name, request, &decided.decision));
         Self {
-            counted: decided.count(request),
+            counted: decided.count(request, snapshot.networks.as_deref()),
             origin_request: OriginRequest::new(request, decided.decision.identity.class),
             // A browser that is checked mostly gets its page after all.
             is_avoidable: refusal.is_some_and(|refusal| refusal.reason != Reason::BrowserCheck),
+            page_of: decided.page_of.map(|person| (person, decided.decision.queued.unwrap_or_default().into())),
             line: is_logged.then(line),
         }
     }
@@ -57,6 +60,11 @@ impl Record {
         if let Some(bytes) = sent.bytes {
             let cost = Cost { bytes, origin_time: sent.origin_time, is_avoidable: self.is_avoidable };
             site.stats.count_cost(&self.counted, cost);
+        }
+        if let Some((person, queued)) = self.page_of {
+            let is_answered = sent.status.is_some_and(|status| !status.is_server_error());
+            let is_in_time = sent.origin_time.is_some_and(|time| queued + time <= SERVED_WITHIN);
+            site.stats.top.count_page(person, is_answered && is_in_time);
         }
         if let Some(mut line) = self.line {
             line.response = sent.into();

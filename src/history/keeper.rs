@@ -14,10 +14,11 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
-use super::refusals::{self, FoundRefusals, Search};
+use super::refusals::{self, FoundRefusals};
+use super::search::Search;
 use super::storage::{Capacity, Storage, used_bytes};
 use super::tiers::{self, DAY, HOUR, MINUTE, Window};
-use super::{counts, secrets};
+use super::{counts, crowds, secrets};
 use crate::state::StateDir;
 use crate::stats::{Activity, Chart, Measure, NameKind, SiteStats};
 
@@ -140,16 +141,18 @@ impl History {
         self.read(|database| Window::find(database, now, period))
     }
 
-    /// Without `is_detailed`, it has no clients and no refusals.
+    /// Without `is_detailed`, it has no refusals, and has its clients only if they may show harm.
     pub fn activity(&self, window: &Window, site: &str, is_detailed: bool) -> Result<(Activity, Chart)> {
         self.read(|database| {
             let (mut totals, chart) = counts::read_totals(database, window, site)?;
-            if !is_detailed {
-                return Ok((Activity { totals, ..Activity::default() }, chart));
+            let crowds = crowds::since(database, site, window.from.as_second())?;
+            if !is_detailed && !totals.may_show_harm() {
+                return Ok((Activity { totals, crowds, ..Activity::default() }, chart));
             }
             let (clients, is_cut) = counts::read_clients(database, window, site)?;
             totals.names_are_cut |= is_cut;
-            Ok((Activity { totals, clients, refusals: refusals::latest(database, site)? }, chart))
+            let refusals = if is_detailed { refusals::latest(database, site)? } else { Vec::new() };
+            Ok((Activity { totals, clients, refusals, crowds }, chart))
         })
     }
 
@@ -263,10 +266,12 @@ impl State {
             let is_new_minute = tiers::note_running(database, now)?;
             if is_new_minute {
                 tiers::expire(database, now)?;
+                crowds::expire(database)?;
             }
             for (site, activity) in activities {
                 counts::add(database, now, site, activity)?;
                 refusals::add(database, site, &activity.refusals)?;
+                crowds::add(database, site, &activity.crowds)?;
             }
             self.has_new_refusals |= activities.iter().any(|(_, activity)| !activity.refusals.is_empty());
             // This sorts them all, so it is done once for a save.

@@ -4,8 +4,10 @@
 //! crash loses a few seconds at most.
 
 mod counts;
+mod crowds;
 mod keeper;
 mod refusals;
+mod search;
 mod secrets;
 mod storage;
 #[cfg(test)]
@@ -13,4 +15,4 @@ mod tests;
 mod tiers;
 
 pub use keeper::History;
-pub use refusals::Search;
+pub use search::Search;

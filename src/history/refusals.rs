@@ -1,21 +1,21 @@
-//! Single refusals, and the search for them. When there are too many, the client that has most loses its oldest.
+//! Single refusals. When there are too many, the client that has most loses its oldest.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use ipnet::IpNet;
 use rusqlite::Connection;
 
-use crate::client::{network_of, parse_forwarded_entry};
-use crate::message::{split_url, without_secrets};
-use crate::policy::Ban;
-use crate::stats::{REFUSALS_PER_ADDRESS, RefusalRecord};
+use super::search::Search;
+use crate::client::network_of;
+use crate::stats::{GROUP_OF_CHECKS, REFUSALS_PER_ADDRESS, RefusalRecord};
 
 const MAX_FOUND: usize = 50;
 
 #[derive(Default)]
 pub struct FoundRefusals {
     pub count: u64,
+    /// On the sites that were not asked for.
+    pub elsewhere: u64,
     /// With each one's site, the latest first.
     latest: Vec<(String, RefusalRecord)>,
 }
@@ -82,26 +82,29 @@ pub fn expire(database: &Connection, kept_from: i64) -> Result<bool> {
     Ok(database.prepare_cached("DELETE FROM refusals WHERE time < ?1")?.execute([kept_from])? > 0)
 }
 
-/// The site's latest, and the latest of each group. The oldest is first.
+/// The site's latest, and the latest of each group, without the checks. The oldest is first.
 pub fn latest(database: &Connection, site: &str) -> Result<Vec<RefusalRecord>> {
     let mut select = database.prepare_cached(
         "SELECT data FROM refusals WHERE id IN (
-             SELECT id FROM (SELECT id FROM refusals WHERE site = ?1 ORDER BY id DESC LIMIT ?2)
-             UNION SELECT max(id) FROM refusals WHERE site = ?1 GROUP BY client_group
+             SELECT id FROM (SELECT id FROM refusals WHERE site = ?1 AND client_group != ?3 ORDER BY id DESC LIMIT ?2)
+             UNION SELECT max(id) FROM refusals WHERE site = ?1 AND client_group != ?3 GROUP BY client_group
          ) ORDER BY id",
     )?;
-    let rows = select.query_map((site, REFUSALS_PER_ADDRESS as i64), |row| row.get::<_, String>(0))?;
+    let rows = select.query_map((site, REFUSALS_PER_ADDRESS as i64, GROUP_OF_CHECKS), |row| row.get::<_, String>(0))?;
     let rows = rows.collect::<Result<Vec<_>, _>>()?;
     Ok(rows.iter().filter_map(|data| parse(data)).collect())
 }
 
-pub fn find(database: &Connection, site: Option<&str>, search: &Search) -> Result<FoundRefusals> {
-    let mut select =
-        database.prepare_cached("SELECT site, data FROM refusals WHERE ?1 IS NULL OR site = ?1 ORDER BY id DESC")?;
+pub fn find(database: &Connection, wanted_site: Option<&str>, search: &Search) -> Result<FoundRefusals> {
+    let mut select = database.prepare_cached("SELECT site, data FROM refusals ORDER BY id DESC")?;
     let mut found = FoundRefusals::default();
-    for row in select.query_map([site], |row| Ok((row.get(0)?, row.get::<_, String>(1)?)))? {
+    for row in select.query_map([], |row| <(String, String)>::try_from(row))? {
         let (site, data) = row?;
         let Some(refusal) = parse(&data).filter(|refusal| search.finds(refusal)) else { continue };
+        if wanted_site.is_some_and(|wanted| wanted != site) {
+            found.elsewhere += 1;
+            continue;
+        }
         found.count += 1;
         if found.latest.len() < MAX_FOUND {
             found.latest.push((site, refusal));
@@ -115,49 +118,4 @@ fn parse(data: &str) -> Option<RefusalRecord> {
     // During an upgrade, the old process may still be adding some.
     refusal.remove_secrets();
     Some(refusal)
-}
-
-/// What an operator types to find a refusal.
-pub enum Search {
-    Network(IpNet),
-    /// In lower case.
-    Text(String),
-}
-
-impl Search {
-    /// `None` for a blank text.
-    pub fn new(text: &str) -> Option<Self> {
-        let text = text.trim();
-        // A refusal's own sentence ends in a full stop. A device changes its IPv6 address within its /64.
-        let address = parse_forwarded_entry(text.strip_suffix('.').unwrap_or(text).as_bytes()).map(network_of);
-        if let Some(network) = address.or_else(|| text.parse().ok()) {
-            return Some(Self::Network(network));
-        }
-        let target = split_url(text.as_bytes()).map(|(_, target)| target);
-        let wanted = target.as_deref().unwrap_or(text.as_bytes());
-        // A URL is pasted with its secrets, and recorded without them.
-        let wanted = if wanted.starts_with(b"/") { without_secrets(wanted) } else { wanted.into() };
-        (!text.is_empty()).then(|| Self::Text(String::from_utf8_lossy(&wanted).to_lowercase()))
-    }
-
-    pub fn finds_ban(&self, ban: &Ban) -> bool {
-        match self {
-            Self::Network(network) => network.contains(&ban.network) || ban.network.contains(network),
-            Self::Text(text) => {
-                format!("{} {}", ban.network, ban.evidence().unwrap_or_default()).to_lowercase().contains(text)
-            }
-        }
-    }
-
-    pub fn finds(&self, refusal: &RefusalRecord) -> bool {
-        let text = match self {
-            Self::Network(network) => return refusal.address.is_some_and(|address| network.contains(&address)),
-            Self::Text(text) => text,
-        };
-        let address = refusal.address.map(|address| address.to_string()).unwrap_or_default();
-        // A browser shows `é` where it sends `%C3%A9`.
-        let shown_path = percent_encoding::percent_decode_str(&refusal.path).decode_utf8_lossy();
-        let fields = [&*address, &refusal.client, &refusal.user_agent, &refusal.path, &shown_path];
-        fields.iter().any(|field| field.to_lowercase().contains(text))
-    }
 }

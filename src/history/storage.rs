@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::{counts, refusals, tiers};
+use super::{counts, crowds, refusals, tiers};
 use crate::state::{prepare_database_files, set_database_aside};
 
 const FORMAT: u32 = 1;
@@ -148,7 +148,7 @@ impl Storage {
         let Some(path) = &self.path else { return Ok(()) };
         let mut in_file = open_file(path)?;
         if !tiers::recorded_steps(&self.database)?.is_empty() {
-            let parts = [tiers::copy, counts::copy, refusals::copy];
+            let parts = [tiers::copy, counts::copy, refusals::copy, crowds::copy];
             in_transaction(&mut in_file, |to| parts.iter().try_for_each(|copy| copy(&self.database, to)))?;
         }
         self.file = Some(OpenFile { identity: identity_of(path), is_read_only: false });
@@ -216,6 +216,7 @@ fn prepare(database: Connection) -> Result<Connection> {
     if format < FORMAT {
         database.execute_batch(&format!("BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
     }
+    database.execute_batch(crowds::TABLE)?;
     Ok(database)
 }
 

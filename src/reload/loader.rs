@@ -15,7 +15,7 @@ use super::learned_hosts::{LearnedHosts, LoadedSites};
 use super::lists::SharedLists;
 use super::rules_versions::RulesCache;
 use super::site_loader::SiteLoader;
-use crate::client::Registry;
+use crate::client::{Networks, Registry};
 use crate::config::{Config, Document, HostPattern, MAX_CONFIG_BYTES, Problem, SiteConfig};
 use crate::diagnostic::{Code, Mistake};
 use crate::runtime::now;
@@ -25,6 +25,8 @@ use crate::verify::{Dns, Verifiers, VerifyMethod};
 
 /// The name of the one site that flags describe.
 const FLAG_SITE: &str = "default";
+
+const MAX_NETWORKS_BYTES: u64 = 128 << 20;
 
 pub enum Setup {
     File(PathBuf),
@@ -40,6 +42,7 @@ pub struct Loader {
     own_registry: LastGood<Registry>,
     built_in: Option<Arc<Registry>>,
     registry: Option<Arc<Registry>>,
+    networks: LastGood<Networks>,
     dns: Option<Arc<Dns>>,
     lists: SharedLists,
     sites: BTreeMap<String, SiteLoader>,
@@ -90,6 +93,7 @@ impl Loader {
             own_registry: LastGood::default(),
             built_in: None,
             registry: None,
+            networks: LastGood::default(),
             dns: None,
             lists: SharedLists::default(),
             sites,
@@ -127,6 +131,7 @@ impl Loader {
         if registry_changed {
             self.inputs.rules_cache = RulesCache::default();
         }
+        self.refresh_networks(&mut problems);
         self.find_sites(&mut problems);
         self.settle_hosts();
         let mut routes = Routes::default();
@@ -149,6 +154,7 @@ impl Loader {
         Snapshot {
             config: Arc::clone(&self.config),
             registry,
+            networks: self.networks.value.clone(),
             trusted,
             proxy_lists_loaded,
             verifiers,
@@ -219,6 +225,17 @@ impl Loader {
         let registry = self.own_registry.value.clone().unwrap_or_else(built_in);
         let changed = self.registry.replace(Arc::clone(&registry)).is_some_and(|old| !Arc::ptr_eq(&old, &registry));
         (registry, changed)
+    }
+
+    fn refresh_networks(&mut self, problems: &mut Vec<Problem>) {
+        let Some(path) = &self.config.networks_file else { return self.networks = LastGood::default() };
+        let content = self.inputs.files.read(path, MAX_NETWORKS_BYTES);
+        let problem = |mistake| Problem::error(Code::Unreadable, path.display(), mistake);
+        if self.networks.refresh([content.as_ref()], |[bytes]| Networks::parse(bytes).map_err(problem)) {
+            tracing::info!("the networks of {} are in force", path.display());
+            self.changed = true;
+        }
+        problems.extend(self.networks.problem.clone());
     }
 
     fn find_sites(&mut self, problems: &mut Vec<Problem>) {

@@ -1,4 +1,4 @@
-//! What robots have cost, and what refusing them has saved: in figures, in sentences and as a table.
+//! What robots have cost, and what refusing them would spare: in figures, in sentences and as a table.
 
 use indicatif::HumanBytes;
 use maud::{Markup, html};
@@ -17,51 +17,64 @@ const COSTLIEST: usize = 5;
 pub struct CostReport {
     pub all: Amount,
     pub robots: Amount,
-    /// An estimate, since a refused request never reaches the origin.
-    pub saved: Amount,
+    pub saved: Saved,
     /// What the requests that were only observed, or replayed, have really cost.
     pub avoidable: Amount,
     /// False behind a front end, where robotgate sees no response.
     pub has_responses: bool,
+    /// The refusals of `avoidable` that only say to come back later.
+    #[serde(skip)]
+    pub put_off: u64,
+    /// Requests under a browser's name that the guard has turned away, or would have.
+    #[serde(skip)]
+    browsers_turned_away: u64,
+    /// The origin's time then includes its own queue.
+    #[serde(skip)]
+    had_a_crowd: bool,
+}
+
+/// The requests that were refused. What they would have cost cannot be known: their pages are not those that others
+/// ask for, and a robot that is refused at once asks far more often than one that waits for its pages.
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct Saved {
+    pub requests: u64,
+    bytes: Option<u64>,
+    origin_seconds: Option<f64>,
 }
 
 impl CostReport {
-    pub fn new(totals: &Totals) -> Self {
-        let (all, robots) = (totals.all(), totals.robots());
-        // Each refused request is taken to cost what a forwarded one of its class did. Failing that, of any robot or anyone.
-        let saved = totals.by_class.values().map(|counts| {
-            let refused = counts.refused().saturating_sub(counts.observed());
-            let model = [counts, &robots, &all].into_iter().find(|model| model[Measure::OriginRequests] > 0);
-            let estimate = |measure| {
-                model
-                    .map_or(0.0, |model| refused as f64 * model[measure] as f64 / model[Measure::OriginRequests] as f64)
-            };
-            Amount::new(refused, estimate(Measure::OriginBytes) as u64, estimate(Measure::OriginMicros) as u64)
-        });
+    pub fn new(totals: &Totals, had_a_crowd: bool) -> Self {
+        let all = totals.all();
         Self {
             all: Amount::of(&all),
-            robots: Amount::of(&robots),
-            saved: saved.fold(Amount::default(), Amount::plus),
+            robots: Amount::of(&totals.robots()),
+            saved: Saved { requests: all.refused().saturating_sub(all.observed()), ..Saved::default() },
             avoidable: Amount::new(all.observed(), all[Measure::AvoidableBytes], all[Measure::AvoidableMicros]),
             has_responses: all[Measure::OriginRequests] > 0,
+            put_off: all[Measure::ObservedTooFast] + all[Measure::ObservedClosed],
+            browsers_turned_away: totals.by_class[Class::Browser][Measure::Shed],
+            had_a_crowd,
         }
     }
 
     pub fn robots_sentence(&self) -> String {
         let (robots, all) = (self.robots, self.all);
         let requests = format!("{} ({})", counted(robots.requests, "request"), percent(robots.requests, all.requests));
-        if !self.has_responses {
-            return format!("Robots made {requests}.");
-        }
         let bytes = format!("{} ({})", HumanBytes(robots.bytes), percent(robots.bytes, all.bytes));
-        if all.origin_seconds == 0.0 {
-            return format!("Robots made {requests}, and took {bytes}.");
-        }
         let share = percent((robots.origin_seconds * 1e6) as u64, (all.origin_seconds * 1e6) as u64);
-        format!(
-            "Robots made {requests}, and took {bytes} and {} of the origin's time ({share}).",
-            duration(robots.origin_seconds)
-        )
+        let time = duration(robots.origin_seconds);
+        let named = match robots.requests {
+            0 => "No request came under a robot's name.".into(),
+            _ if !self.has_responses => format!("Robots made {requests}."),
+            _ if all.origin_seconds == 0.0 => format!("Robots made {requests}, and took {bytes}."),
+            _ => format!("Robots made {requests}, and took {bytes} and {time} of the origin's time ({share})."),
+        };
+        match self.browsers_turned_away {
+            0 => named,
+            count => {
+                format!("{named} The guard had no place for {} under a browser's name.", counted(count, "request"))
+            }
+        }
     }
 
     /// For the running service.
@@ -74,32 +87,41 @@ impl CostReport {
             return sentences;
         }
         if self.saved.requests > 0 {
-            let refused = counted(self.saved.requests, "request");
-            sentences.push(format!("Refusing {refused} saved an estimated {}.", self.saved.bytes_and_time()));
+            sentences.push(format!("robotgate kept {} from the origin.", counted(self.saved.requests, "request")));
         }
         if self.avoidable.requests > 0 {
+            let origin_seconds = if self.had_a_crowd { 0.0 } else { self.avoidable.origin_seconds };
+            let cost = Amount { origin_seconds, ..self.avoidable }.bytes_and_time();
             let observed = counted(self.avoidable.requests, "request");
-            sentences.push(format!(
-                "Enforce mode would have refused {observed} that took {}.",
-                self.avoidable.bytes_and_time()
-            ));
+            sentences
+                .push(format!("Enforce mode would have refused {observed} that took {cost}.{}", self.reservation()));
         }
         sentences
     }
 
     /// For a replay.
     pub fn spared_sentence(&self) -> String {
-        let (spared, all) = (self.avoidable, self.all);
-        let time = format!(", {} of {} of its time", duration(spared.origin_seconds), duration(all.origin_seconds));
-        format!(
-            "The origin would have been spared {} of {}{}, and {} of {}.",
-            counted(spared.requests, "request"),
-            grouped(all.requests),
-            if all.origin_seconds > 0.0 { &time } else { "" },
-            HumanBytes(spared.bytes),
-            HumanBytes(all.bytes),
-        )
+        spared_sentence(self.avoidable, self.all) + &self.reservation()
     }
+
+    fn reservation(&self) -> String {
+        match self.put_off {
+            0 => String::new(),
+            count => format!(" The saving may be less, since a crawler can come back for {} of them.", grouped(count)),
+        }
+    }
+}
+
+pub fn spared_sentence(spared: Amount, all: Amount) -> String {
+    let time = format!(", {} of {} of its time", duration(spared.origin_seconds), duration(all.origin_seconds));
+    format!(
+        "The origin would have been spared {} of {}{}, and {} of {}.",
+        counted(spared.requests, "request"),
+        grouped(all.requests),
+        if all.origin_seconds > 0.0 { &time } else { "" },
+        HumanBytes(spared.bytes),
+        HumanBytes(all.bytes),
+    )
 }
 
 impl std::iter::Sum for CostReport {
@@ -107,9 +129,12 @@ impl std::iter::Sum for CostReport {
         all.fold(Self::default(), |a, b| Self {
             all: a.all.plus(b.all),
             robots: a.robots.plus(b.robots),
-            saved: a.saved.plus(b.saved),
+            saved: Saved { requests: a.saved.requests + b.saved.requests, ..Saved::default() },
             avoidable: a.avoidable.plus(b.avoidable),
             has_responses: a.has_responses || b.has_responses,
+            put_off: a.put_off + b.put_off,
+            browsers_turned_away: a.browsers_turned_away + b.browsers_turned_away,
+            had_a_crowd: a.had_a_crowd || b.had_a_crowd,
         })
     }
 }

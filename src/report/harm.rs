@@ -33,10 +33,13 @@ impl Harmed {
     pub fn among(crawlers: &[CrawlerReport]) -> Vec<Self> {
         let wanted = crawlers.iter().filter(|crawler| !matches!(crawler.class, Class::Ai | Class::Crawler));
         let mut harmed: Vec<Self> = wanted.map(Self::new).filter(|harmed| harmed.requests > 0).collect();
-        harmed.sort_by_key(|harmed| {
-            (harmed.class != Class::Browser, harmed.class != Class::Search, Reverse(harmed.requests))
-        });
+        harmed.sort_by_key(Self::urgency);
         harmed
+    }
+
+    /// The most urgent is the least.
+    pub fn urgency(&self) -> impl Ord + use<> {
+        (self.class != Class::Browser, self.class != Class::Search, Reverse(self.requests))
     }
 
     fn new(crawler: &CrawlerReport) -> Self {

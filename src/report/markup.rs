@@ -49,6 +49,10 @@ pub fn minute(time: Timestamp) -> String {
     time.strftime("%Y-%m-%d %H:%M").to_string()
 }
 
+pub fn second(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
 /// What the operator has asked the status page for, and the links that change it.
 #[derive(Clone)]
 pub struct View {
@@ -57,6 +61,7 @@ pub struct View {
     pub period: Option<String>,
     pub query: Option<String>,
     pub started: Timestamp,
+    pub is_in_a_fleet: bool,
     pub keep_addresses: Duration,
 }
 
@@ -75,8 +80,9 @@ impl View {
         Self { period: Some(period.into()), query: None, ..self.clone() }
     }
 
+    /// On all sites, since a customer seldom says which one it was.
     pub(super) fn searching(&self, query: &str) -> Self {
-        Self { query: Some(query.into()), ..self.clone() }
+        Self { query: Some(query.into()), site: None, ..self.clone() }
     }
 
     /// It is relative, so that it works below a front end's path.

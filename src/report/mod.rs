@@ -1,13 +1,16 @@
 //! Renders the counts: as metrics, as JSON, as a page, and for a terminal.
 
+mod chart;
 mod cost;
 mod crawlers;
+mod crowd;
 mod families;
 mod figures;
 mod harm;
 mod markup;
 mod metrics;
 mod model;
+mod origin;
 mod pages;
 mod refusals;
 mod replayed;
@@ -16,9 +19,12 @@ mod rules;
 mod site_detail;
 mod site_section;
 mod terminal;
+mod top_lists;
 mod verification_offer;
 
+pub use cost::spared_sentence;
 pub use families::Family;
+pub use figures::Amount;
 pub use markup::View;
 pub use metrics::MetricsInput;
 pub use model::{Report, ReportInput};

@@ -2,17 +2,20 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use super::cost::CostReport;
+use super::crawlers::CrawlerReport;
+use super::crowd::CrowdReport;
 use super::figures::Refused;
-use super::harm::awaited;
+use super::harm::{Harmed, awaited};
+use super::origin::OriginReport;
 use super::replayed::Replayed;
+use super::rule_place::RuleFinder;
 use super::rules::lost_files;
 use super::site_detail::SiteDetail;
 use super::verification_offer::VerificationOffer;
-use crate::crowd::GuardSummary;
 use crate::history::Search;
 use crate::message::without_secrets_in_urls;
 use crate::policy::{Ban, Mode};
@@ -40,6 +43,8 @@ pub struct Report {
     pub verification_offer: Option<VerificationOffer>,
     /// How many refusals a search has found. The latest of them are the sites' `latest_refusals`.
     pub found: Option<u64>,
+    /// And how many it has left out, because they are on other sites than the one that was asked for.
+    pub found_elsewhere: Option<u64>,
     pub sites: Vec<SiteReport>,
 }
 
@@ -54,7 +59,11 @@ pub struct SiteReport {
     pub observed: Refused,
     pub cost: CostReport,
     /// `None` for a site that failed to load.
-    pub crowd: Option<GuardSummary>,
+    pub crowd: Option<CrowdReport>,
+    pub origin: OriginReport,
+    /// For a site that is only a row of the overview. Otherwise it is in `detail`.
+    #[serde(skip)]
+    pub harmed_in_brief: Vec<Harmed>,
     #[serde(flatten)]
     pub detail: Option<SiteDetail>,
 }
@@ -81,8 +90,18 @@ impl Report {
         let sites = wanted.map(|health| {
             let mut report = SiteReport::without_traffic(health, input.to);
             if let Some(site) = &health.site {
-                let (activity, chart) = traffic(site);
-                report.add_totals(&activity);
+                let (mut activity, mut chart) = traffic(site);
+                let (snapshot, saved) = (input.snapshot, std::mem::take(&mut activity.crowds));
+                let crowd = CrowdReport::new(site, &snapshot.registry, saved, chart.is_some());
+                match &mut chart {
+                    Some(chart) => mark_crowds(chart, &crowd),
+                    None => {
+                        let finder = RuleFinder { snapshot, site };
+                        report.harmed_in_brief =
+                            Harmed::among(&CrawlerReport::all(&activity, None, &finder, &snapshot.registry));
+                    }
+                }
+                report.add_totals(&activity, crowd);
                 let bans = Vec::from_iter(bans.of(&site.name));
                 report.detail = chart.map(|chart| SiteDetail {
                     awaited: awaited(&site.stats, &activity, health.policy_changed.unwrap_or_default(), input.to),
@@ -109,12 +128,24 @@ impl Report {
             verification_offer: VerificationOffer::new(input.snapshot),
             replayed: None,
             found: None,
+            found_elsewhere: None,
             sites,
         }
     }
 }
 
+fn mark_crowds(chart: &mut Chart, crowd: &CrowdReport) {
+    let width = SignedDuration::from_secs(chart.step_seconds);
+    for bar in &mut chart.bars {
+        bar.crowd = crowd.was_there(bar.start, bar.start.checked_add(width).unwrap_or(Timestamp::MAX));
+    }
+}
+
 impl SiteReport {
+    pub fn harmed(&self) -> &[Harmed] {
+        self.detail.as_ref().map_or(&self.harmed_in_brief, |detail| &detail.harmed)
+    }
+
     fn without_traffic(health: &SiteHealth, now: Timestamp) -> Self {
         let mut problems: Vec<String> = health.problems().map(ToString::to_string).collect();
         if let Some(site) = &health.site {
@@ -144,15 +175,18 @@ impl SiteReport {
             refused: Refused::default(),
             observed: Refused::default(),
             cost: CostReport::default(),
-            crowd: health.site.as_ref().map(|site| site.crowd.summary()),
+            crowd: None,
+            origin: OriginReport::default(),
+            harmed_in_brief: Vec::new(),
             detail: None,
         }
     }
 
-    fn add_totals(&mut self, activity: &Activity) {
+    fn add_totals(&mut self, activity: &Activity, crowd: CrowdReport) {
         let all = activity.totals.all();
         self.requests = all[Measure::Requests];
         (self.refused, self.observed) = (Refused::of(&all), Refused::observed(&all));
-        self.cost = CostReport::new(&activity.totals);
+        self.cost = CostReport::new(&activity.totals, crowd.was_there(Timestamp::MIN, Timestamp::MAX));
+        (self.origin, self.crowd) = (OriginReport::new(&activity.totals.origin), Some(crowd));
     }
 }

@@ -3,6 +3,7 @@
 
 use maud::{Markup, html};
 
+use super::crowd::present_crowd;
 use super::harm::{Harmed, all_clear, harm_box};
 use super::markup::{View, blank_if_zero, document, minute, with_code};
 use super::model::{Report, SiteReport};
@@ -10,8 +11,11 @@ use super::refusals::{bans, found_refusal, search_form};
 use super::replayed::Replayed;
 use super::site_section::{mode_badge, site_section};
 use super::verification_offer::verification_offer;
+use crate::client::Class;
 use crate::policy::Mode;
 use crate::text::{counted, grouped, percent, span};
+
+const SITES_WITH_HARM_NAMED: usize = 10;
 
 const PERIODS: [(&str, &str); 4] = [("1h", "1 hour"), ("24h", "24 hours"), ("7d", "7 days"), ("30d", "30 days")];
 
@@ -22,6 +26,9 @@ pub fn status_page(report: &Report, view: &View) -> String {
         a href={ "status.json" (view.link()) } { "JSON" } " · " a href="metrics" { "metrics" }
     };
     let content = html! {
+        @for (site, crowd) in report.sites.iter().filter_map(|site| Some((site, site.crowd.as_ref()?))) {
+            @if view.query.is_none() { (present_crowd(&site.name, crowd, site.mode == Some(Mode::Enforce), view, report.to)) }
+        }
         .controls { @if view.query.is_none() { (periods(view)) } (search_form(view)) }
         @for problem in &report.problems { p.alert { (with_code(problem)) } }
         @if view.query.is_some() { (search_results(report, view)) } @else {
@@ -52,14 +59,46 @@ fn periods(view: &View) -> Markup {
 fn overview(report: &Report, view: &View) -> Markup {
     html! {
         section {
+            (sites_with_harm(report, view))
             p.lead { (report.cost.robots_sentence()) }
             @for sentence in report.cost.savings_sentences() { p { (with_code(&sentence)) } }
             table {
-                tr { th { "Site" } th.n { "Requests" } th.n.wide { "From robots" } th.n { "Refused" } th.n.wide { "Only observed" } }
+                tr { th { "Site" } th.n { "Requests" } th.n.wide { "From robots" } th.n { "Refused" } th.n.wide { "Only observed" } th.n.wide { "Origin errors" } }
                 @for site in &report.sites { (overview_row(site, view)) }
             }
         }
     }
+}
+
+/// For the sites that have no section of their own on this page.
+fn sites_with_harm(report: &Report, view: &View) -> Markup {
+    let mut sites: Vec<_> = report.sites.iter().filter(|site| !site.harmed_in_brief.is_empty()).collect();
+    sites.sort_by_key(|site| site.harmed_in_brief[0].urgency());
+    html! {
+        @if !sites.is_empty() {
+            .caution {
+                b { "Search engines, people or their tools that met a refusal" }
+                @for site in sites.iter().take(SITES_WITH_HARM_NAMED) {
+                    @let (first, others) = (&site.harmed_in_brief[0], site.harmed_in_brief.len() as u64 - 1);
+                    p {
+                        "On " a href=(view.of_site(Some(&site.name)).link()) { (site.name) } ": " (first.summary())
+                        @if first.observed == first.requests { ", only observed" }
+                        @if others > 0 { ", and " (counted(others, "other client")) }
+                    }
+                }
+                @if sites.len() > SITES_WITH_HARM_NAMED { p { "The table marks the other sites." } }
+            }
+        }
+    }
+}
+
+fn harm_badges(site: &SiteReport) -> impl Iterator<Item = String> {
+    let kinds = [(Class::Browser, "people"), (Class::Search, "search engines")];
+    kinds.into_iter().filter_map(|(class, who)| {
+        let of_class = site.harmed().iter().filter(|client| client.class == class);
+        let is_refused = of_class.map(|client| client.observed < client.requests).max()?;
+        Some(format!("{} {who}", if is_refused { "refuses" } else { "would refuse" }))
+    })
 }
 
 fn overview_row(site: &SiteReport, view: &View) -> Markup {
@@ -68,11 +107,17 @@ fn overview_row(site: &SiteReport, view: &View) -> Markup {
             td {
                 a href=(view.of_site(Some(&site.name)).link()) { (site.name) } " " (mode_badge(site))
                 @if !site.problems.is_empty() { " " span.badge.bad { (counted(site.problems.len() as u64, "problem")) } }
+                @for badge in harm_badges(site) { " " span.badge.bad { (badge) } }
+                @if let Some(crowd) = &site.crowd {
+                    @if crowd.present.is_some() { " " span.badge.bad { "a crowd now" } }
+                    @if !crowd.earlier.is_empty() { " " span.badge { (counted(crowd.earlier.len() as u64, "crowd")) } }
+                }
             }
             td.n { (grouped(site.requests)) }
             td.n.wide { (percent(site.cost.robots.requests, site.requests)) }
             td.n.no { (blank_if_zero(site.refused.without(site.observed).total())) }
             td.n.wide { (blank_if_zero(site.observed.total())) }
+            td.n.no.wide { (blank_if_zero(site.origin.errors())) }
         }
     }
 }
@@ -98,11 +143,15 @@ fn search_results(report: &Report, view: &View) -> Markup {
     html! {
         section {
             h2 { (counted(found, "refusal")) " found" @if let Some(site) = &view.site { " on " (site) } }
+            @if let Some((count, query)) = report.found_elsewhere.filter(|count| *count > 0).zip(view.query.as_ref()) {
+                p.caution { a href=(view.searching(query).link()) { (counted(count, "refusal")) " found on other sites" } }
+            }
             @if found > refusals.len() as u64 { p.dim { "These are the latest " (refusals.len()) "." } }
             @for refusal in refusals { (found_refusal(refusal, view)) }
             @for detail in details() { (bans(&detail.bans, detail.ban_count)) }
             p.dim {
                 "Refusals are kept for " (span(view.keep_addresses.as_secs())) ", and only the latest of each address. "
+                @if view.is_in_a_fleet { "In a fleet, each node knows only its own refusals, so ask the others too. " }
                 @if found == 0 { "An error may also have come from the origin, or from a proxy in front of robotgate." }
             }
         }

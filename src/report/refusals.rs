@@ -17,6 +17,8 @@ use crate::text::{counted, grouped};
 
 const LATEST_IN_VIEW: usize = 6;
 
+const LIFTED: &str = "The site's settings have changed since, so there is nothing to do.";
+
 #[derive(Serialize)]
 pub struct RefusalReport {
     pub time: Timestamp,
@@ -52,6 +54,7 @@ impl RefusalReport {
         let covers = |ban: &&&Ban| record.address.is_some_and(|address| ban.network.contains(&address));
         let ban = bans.iter().find(covers).map(|ban| ban.on_site(site));
         let (cause, remedy) = explain(&record, &place, ban.as_ref());
+        let remedy = if finder.has_lifted(&record) { LIFTED.into() } else { remedy };
         Self {
             time: record.time,
             site: Arc::clone(site),
@@ -75,6 +78,10 @@ impl RefusalReport {
 /// No text of the client's goes into these sentences.
 fn explain(record: &RefusalRecord, place: &RulePlace, ban: Option<&Ban>) -> (String, String) {
     let (cause, remedy) = match (record.reason, ban) {
+        (Reason::BrowserCheck, _) => (
+            "It had no pass, so it got the page of the browser check. A browser goes on from there, by itself or by the button.",
+            "If it is a program, add the path to `browser_check.unchecked_paths`, or its address to `exempt.addresses`.",
+        ),
         _ if record.line.is_some() => return explain_line(record, place),
         (Reason::Banned, _) if record.denied => {
             ("The address is on the site's deny list.", "Take it out of `[deny]`, or add it to `exempt.addresses`.")
@@ -92,6 +99,10 @@ fn explain(record: &RefusalRecord, place: &RulePlace, ban: Option<&Ban>) -> (Str
         (Reason::Busy, _) => (
             "Robots had their whole share of the origin.",
             "Raise `origin.robot_concurrency` or `origin.robot_wait`, or add the address to `exempt.addresses`.",
+        ),
+        (Reason::Crowd, _) if record.status == 403 => (
+            "The guard against crowds was on, and showed the Continue button in place of the page.",
+            "One press is enough. If it must always pass, add its address to `exempt.addresses`.",
         ),
         (Reason::Crowd, _) => (
             "The guard against crowds was on, and had no place for it.",
@@ -129,8 +140,7 @@ fn explain_line(record: &RefusalRecord, place: &RulePlace) -> (String, String) {
 pub fn search_form(view: &View) -> Markup {
     html! {
         form role="search" {
-            @if let Some(site) = &view.site { input type="hidden" name="site" value=(site); }
-            input type="search" name="q" value=[&view.query] aria-label="Find a refusal" placeholder="Address, name, User-Agent or path";
+            input type="search" name="q" value=[&view.query] aria-label="Find a refusal" placeholder="Address, URL, User-Agent or the refusal's text";
             button { "Find refusals" }
         }
     }

@@ -117,19 +117,22 @@ fn is_unwanted(class: Class) -> bool {
 }
 
 fn has_own_name(crawler: &CrawlerReport) -> bool {
-    let name = crawler.name.to_ascii_lowercase();
-    // Other parsers end a name at any other character, and `Example Crawler` would be `Example` to them.
-    let is_one_token = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
     match crawler.name_kind {
         NameKind::Listed => true,
         NameKind::Unnamed => false,
-        NameKind::Unlisted => {
-            let own_part = GENERAL_PARTS.iter().fold(name.clone(), |rest, part| rest.replace(part, ""));
-            is_one_token
-                && ROBOT_WORDS.iter().any(|word| name.contains(word))
-                && own_part.bytes().filter(u8::is_ascii_alphanumeric).count() > 1
-        }
+        NameKind::Unlisted => is_own_name(&crawler.name),
     }
+}
+
+/// Whether a name that only its client vouches for is fit for a `User-agent` line.
+pub fn is_own_name(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    // Other parsers end a name at any other character, and `Example Crawler` would be `Example` to them.
+    let is_one_token = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    let own_part = GENERAL_PARTS.iter().fold(name.clone(), |rest, part| rest.replace(part, ""));
+    is_one_token
+        && ROBOT_WORDS.iter().any(|word| name.contains(word))
+        && own_part.bytes().filter(u8::is_ascii_alphanumeric).count() > 1
 }
 
 pub fn lines_to_paste(names: &[String], more: usize) -> Option<String> {

@@ -2,16 +2,18 @@
 
 use maud::{Markup, html};
 
+use super::chart::chart;
 use super::cost::cost_table;
 use super::crawlers::crawler_table;
-use super::markup::{View, height, minute, tile, with_code};
+use super::crowd::{calm_lists, earlier_crowds, guard_sentence};
+use super::markup::{View, minute, tile, with_code};
 use super::model::{Report, SiteReport};
+use super::origin::origin_tiles;
 use super::refusals::{bans, latest_refusals};
 use super::rules::{advice, rule_table};
 use super::site_detail::SiteDetail;
 use crate::policy::Mode;
-use crate::stats::{Bar, Chart};
-use crate::text::{grouped, span};
+use crate::text::grouped;
 
 /// A replay has no `view`.
 pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, harm: Markup) -> Markup {
@@ -29,6 +31,8 @@ pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, har
                 (harm)
                 (totals(site, detail, is_live))
                 (chart(&detail.chart, is_live))
+                @if let Some(crowd) = &site.crowd { (earlier_crowds(&crowd.earlier)) (calm_lists(crowd, is_live)) }
+                (origin_tiles(&site.origin, is_live))
                 .pair { div { (cost_table(&site.cost, &detail.classes, &detail.crawlers, is_live)) } div { (latest_refusals(&detail.latest_refusals, view)) } }
                 (crawler_table(&detail.crawlers, detail.crawlers_are_cut, is_live.then_some(report.to)))
                 .pair {
@@ -44,22 +48,12 @@ pub fn site_section(site: &SiteReport, report: &Report, view: Option<&View>, har
     }
 }
 
+/// During a crowd, the top of the page has it.
 fn guard_notice(site: &SiteReport) -> Markup {
-    let Some(crowd) = &site.crowd else { return html! {} };
-    let observes = site.mode == Some(Mode::Observe);
-    html! {
-        @if let Some((since, places)) = crowd.since.zip(crowd.places) {
-            p.caution {
-                @if observes { "The guard against crowds would have started at " (minute(since)) ", and would still be on." }
-                @else { "The guard against crowds has been on since " (minute(since)) ", with " (places) " places at the origin." }
-            }
-        } @else if let Some(start) = crowd.last_start {
-            p.dim {
-                "The guard against crowds " @if observes { "would last have started" } @else { "last started" }
-                " at " (minute(start)) "."
-            }
-        }
-    }
+    let Some(crowd) = site.crowd.as_ref().filter(|crowd| crowd.guard.guard && crowd.present.is_none()) else {
+        return html! {};
+    };
+    html! { p.caution { (guard_sentence(&crowd.guard, site.mode == Some(Mode::Enforce))) } }
 }
 
 pub fn mode_badge(site: &SiteReport) -> Markup {
@@ -137,72 +131,4 @@ fn rules(detail: &SiteDetail, view: Option<&View>) -> Markup {
 
 fn since(view: Option<&View>) -> Markup {
     html! { @if let Some(view) = view { " " small.dim { "counted since the start at " (minute(view.started)) } } }
-}
-
-/// Its class in the stylesheet, its name, and its value.
-type Series = (&'static str, &'static str, fn(&Bar) -> u64);
-
-/// Requests over time, as bars and as a table.
-fn chart(chart: &Chart, is_live: bool) -> Markup {
-    let all: [Series; 5] = [
-        ("others", "people and tools", |bar| bar.others_passed),
-        ("robots", "crawlers let in", |bar| bar.robots_passed),
-        ("checked", "browser checks", |bar| bar.checked),
-        ("observed", "only observed", |bar| bar.observed),
-        ("refused", if is_live { "refused" } else { "would be refused" }, |bar| {
-            bar.refused - bar.observed - bar.checked
-        }),
-    ];
-    let series: Vec<Series> =
-        all.into_iter().filter(|(.., value)| chart.bars.iter().any(|bar| value(bar) > 0)).collect();
-    let top = axis_top(chart.bars.iter().map(Bar::total).max().unwrap_or(0));
-    let title = format!("Requests per {}", span(chart.step_seconds as u64));
-    let missing: u64 = chart.bars.iter().map(|bar| bar.missing_minutes).sum();
-    html! {
-        figure {
-            figcaption {
-                span.dim { (title) }
-                span.legend {
-                    @for (class, name, _) in &series { span { i class=(class) {} (name) } }
-                    @if missing > 0 || chart.bars.iter().any(|bar| bar.gap) { span { i.gap {} "not recorded" } }
-                }
-            }
-            .plot {
-                .values.dim { @for value in [top, top / 2, 0] { span { (grouped(value)) } } }
-                .bars role="img" aria-label={ (title) ". The table below has the values." } {
-                    @for bar in &chart.bars {
-                        div.gap[bar.gap].partial[!bar.gap && bar.missing_minutes > 0] {
-                            @for (class, _, value) in series.iter().rev().filter(|(.., value)| value(bar) > 0) {
-                                i class=(class) style=(height(value(bar), top)) {}
-                            }
-                        }
-                    }
-                }
-                .times.dim { @for bar in chart.bars.first().into_iter().chain(chart.bars.last()) { span { (minute(bar.start)) } } }
-            }
-            @if missing > 0 { p.dim { "robotgate was not running for " (span(missing * 60)) " of this period." } }
-            details { summary.dim { "The chart's values" } (chart_values(chart, &series)) }
-        }
-    }
-}
-
-fn chart_values(chart: &Chart, series: &[Series]) -> Markup {
-    html! {
-        .scroll tabindex="0" { table.numbers {
-            tr { th { "From" } @for (_, name, _) in series { th.n { (name) } } }
-            @for bar in chart.bars.iter().skip_while(|bar| bar.gap) {
-                tr {
-                    td { (bar.start.strftime("%m-%d %H:%M")) @if !bar.gap && bar.missing_minutes > 0 { span.dim { ", in part" } } }
-                    @if bar.gap { td.dim colspan=(series.len().max(1)) { "not recorded" } }
-                    @else { @for (.., value) in series { td.n { (grouped(value(bar))) } } }
-                }
-            }
-        } }
-    }
-}
-
-/// A round number that has a round half.
-fn axis_top(peak: u64) -> u64 {
-    let unit = 10_u64.pow(peak.max(1).ilog10());
-    [2, 4, 6, 8, 10].map(|times| times * unit).into_iter().find(|top| *top >= peak).unwrap_or(peak)
 }

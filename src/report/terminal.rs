@@ -12,7 +12,9 @@ use super::model::Report;
 use super::replayed::Replayed;
 use super::rules::lines_to_paste;
 use super::site_detail::SiteDetail;
-use crate::text::{counted, grouped};
+use super::top_lists::ListsReport;
+use crate::stats::TopItem;
+use crate::text::{counted, grouped, percent};
 
 const CRAWLERS_SHOWN: usize = 25;
 const LINES_SHOWN: usize = 3;
@@ -25,6 +27,7 @@ pub fn replay_text(report: &Report, replayed: &Replayed) -> String {
             _ = writeln!(text, "\n== {}: {} ==", site.name, counted(site.requests, "request"));
         }
         text += &crawlers(detail);
+        text.extend(site.crowd.iter().map(|crowd| top_lists(&crowd.lists)));
         text += &site_remarks(detail);
     }
     text + &changes(replayed).unwrap_or_default()
@@ -135,6 +138,18 @@ fn conduct(crawler: &CrawlerReport) -> String {
         text += "  and by more, less often\n";
     }
     text
+}
+
+fn top_lists(lists: &ListsReport) -> String {
+    let row = |item: &TopItem| {
+        let time = if lists.all.origin_seconds > 0.0 { duration(item.origin_seconds) } else { "-".into() };
+        vec![grouped(item.requests), percent(item.requests, lists.all.requests), time, item.name.clone()]
+    };
+    let shown = lists.shown.iter().filter(|list| !list.items.is_empty());
+    let tables = shown.map(|list| {
+        table(&["Requests", "Share", "Origin", list.title], 0..3, list.items.iter().map(|(item, _)| row(item)))
+    });
+    format!("\nWho loads the site, among all requests:\n{}", tables.collect::<String>())
 }
 
 fn site_remarks(detail: &SiteDetail) -> String {

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::health::{ListHealth, SiteHealth, Unloaded};
 use super::host_requests::{HostRequests, can_be_fetched};
 use super::loaded_site::Site;
-use crate::client::{AddressSet, Registry};
+use crate::client::{AddressSet, Networks, Registry};
 use crate::config::{Config, HostPattern, Problem};
 use crate::runtime::now;
 use crate::time::{Micros, Monotonic};
@@ -19,6 +19,7 @@ const OVERDUE: Micros = Micros::from_seconds(300);
 pub struct Snapshot {
     pub config: Arc<Config>,
     pub registry: Arc<Registry>,
+    pub networks: Option<Arc<Networks>>,
     pub trusted: AddressSet,
     /// False while a list of proxies is missing, when an edge may be taken for the client.
     pub proxy_lists_loaded: bool,

@@ -9,7 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::counts::{Counts, Measure};
 use super::heaviest::Heaviest;
+use super::origin_counts::OriginCounts;
 use super::refusals::{REFUSALS_PER_ADDRESS, RefusalRecord};
+use super::top_traffic::CrowdRecord;
 use crate::client::{Class, Verification};
 use crate::message::{Request, recorded_url, remove_secrets, without_secrets_in_urls};
 use crate::policy::{Decision, Reason};
@@ -24,6 +26,7 @@ pub struct Activity {
     pub clients: Vec<ClientActivity>,
     /// The oldest first.
     pub refusals: Vec<RefusalRecord>,
+    pub crowds: Vec<CrowdRecord>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -33,6 +36,8 @@ pub struct Totals {
     pub by_class: EnumMap<Class, Counts>,
     /// There were more names than are kept.
     pub names_are_cut: bool,
+    #[serde(skip_serializing_if = "OriginCounts::is_zero")]
+    pub origin: OriginCounts,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, strum::IntoStaticStr)]
@@ -68,7 +73,8 @@ pub struct ClientActivity {
 
 impl Activity {
     pub fn is_empty(&self) -> bool {
-        self.totals.all().is_zero() && self.clients.is_empty() && self.refusals.is_empty()
+        let has_no_counts = self.totals.all().is_zero() && self.totals.origin.is_zero();
+        has_no_counts && self.clients.is_empty() && self.refusals.is_empty() && self.crowds.is_empty()
     }
 
     /// Keeps the latest few, and the latest of each group.
@@ -86,6 +92,12 @@ impl Totals {
     pub fn merge(&mut self, later: &Self) {
         self.by_class.iter_mut().for_each(|(class, counts)| *counts += later.by_class[class]);
         self.names_are_cut |= later.names_are_cut;
+        self.origin = self.origin.joined(later.origin, u64::saturating_add);
+    }
+
+    /// Whether any search engine, person or tool has met a refusal.
+    pub fn may_show_harm(&self) -> bool {
+        self.by_class.iter().any(|(class, counts)| !matches!(class, Class::Ai | Class::Crawler) && counts.refused() > 0)
     }
 
     pub fn all(&self) -> Counts {

@@ -39,6 +39,7 @@ pub struct Bar {
     pub gap: bool,
     /// For how long robotgate was not running.
     pub missing_minutes: u64,
+    pub crowd: bool,
 }
 
 impl Chart {

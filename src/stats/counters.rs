@@ -7,11 +7,9 @@ use std::time::Duration;
 use enum_map::EnumMap;
 
 use super::counts::{Counts, Measure};
+use super::origin_counts::LATENCY_BOUNDS;
 use crate::policy::{Decision, Reason};
 use crate::time::Micros;
-
-/// In seconds.
-const LATENCY_BOUNDS: [f64; 11] = [0.005, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, f64::INFINITY];
 
 /// Requests, counted by what became of them.
 #[derive(Default)]
@@ -182,6 +180,10 @@ impl Latencies {
     pub(super) fn count(&self, latency: Duration) {
         self.buckets[LATENCY_BOUNDS.partition_point(|bound| *bound < latency.as_secs_f64())].fetch_add(1, Relaxed);
         self.microseconds.fetch_add(Micros::from(latency).0.unsigned_abs(), Relaxed);
+    }
+
+    pub(super) fn by_time(&self) -> [u64; LATENCY_BOUNDS.len()] {
+        self.buckets.each_ref().map(|count| count.load(Relaxed))
     }
 
     /// Each bound, and how many responses took no longer.

@@ -20,7 +20,18 @@ pub const REFUSALS_PER_ADDRESS: usize = 25;
 /// In all groups together.
 const MAX_ADDRESSES: usize = 512;
 
-const MAX_TEXT_BYTES: usize = 300;
+const MAX_PATH_BYTES: usize = 300;
+
+/// The headers of apps' own browsers are long, and end in what tells them apart.
+const MAX_USER_AGENT_BYTES: usize = 600;
+
+/// A check is no refusal of a person, and a flood of them must not hide one. So they are a group of their own.
+pub const GROUP_OF_CHECKS: &str = "(checks)";
+
+/// The guard's answer to a browser counts as one.
+pub(super) fn is_a_check(reason: Reason, class: Class) -> bool {
+    reason == Reason::BrowserCheck || reason == Reason::Crowd && class == Class::Browser
+}
 
 /// Saved in the history, so fields may be added but never changed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -77,12 +88,14 @@ pub(super) struct RecentRefusals {
 impl RecentRefusals {
     /// Apart from `note`, so that no lock is held meanwhile.
     pub(super) fn path_of<'a>(request: &Request<'a>) -> Cow<'a, str> {
-        recorded_url(request.target, MAX_TEXT_BYTES)
+        recorded_url(request.target, MAX_PATH_BYTES)
     }
 
     pub(super) fn note(&mut self, request: &Request, path: &str, decision: &Decision, refusal: Refusal, rule: &str) {
         let (crawler, class) = (decision.crawler(), decision.identity.class);
-        let group = crawler.filter(|crawler| crawler.listed).map_or(class.unnamed(), |crawler| crawler.name);
+        let is_a_check = is_a_check(refusal.reason, class);
+        let own_group = crawler.filter(|crawler| crawler.listed).map_or(class.unnamed(), |crawler| crawler.name);
+        let group = if is_a_check { GROUP_OF_CHECKS } else { own_group };
         let addresses = match self.groups.get_mut(group) {
             Some(addresses) => addresses,
             None => self.groups.entry(group.into()).or_insert(LruCache::unbounded_with_hasher(Default::default())),
@@ -106,7 +119,7 @@ impl RecentRefusals {
                 user_agent: String::new(),
                 host: copied(request.host, host_buffer),
                 path: copied(path, path_buffer),
-                status: refusal.reason.status(),
+                status: if is_a_check && request.is_for_the_screen() { 403 } else { refusal.reason.status() },
                 reason: refusal.reason,
                 line: refusal.line,
                 rule: copied(rule, rule_buffer),
@@ -146,7 +159,7 @@ impl RecentRefusals {
 
 impl Noted {
     fn into_record(self, group: &str) -> RefusalRecord {
-        let user_agent = recorded_user_agent(&self.user_agent, MAX_TEXT_BYTES).into();
+        let user_agent = recorded_user_agent(&self.user_agent, MAX_USER_AGENT_BYTES).into();
         RefusalRecord { user_agent, group: group.into(), ..self.record }
     }
 }
@@ -158,5 +171,5 @@ fn copied<T: ToOwned + ?Sized>(text: &T, mut buffer: T::Owned) -> T::Owned {
 
 /// More than is shown, since a URL is judged as a whole.
 fn shortened(text: &[u8]) -> &[u8] {
-    &text[..text.len().min(2 * MAX_TEXT_BYTES)]
+    &text[..text.len().min(MAX_USER_AGENT_BYTES + MAX_PATH_BYTES)]
 }

@@ -14,13 +14,15 @@ use super::activity::{Activity, Totals};
 use super::browser_evidence::BrowserEvidence;
 use super::clients::{ClientStats, Clients, LastJudged};
 use super::counters::{Cost, Latencies, Outcomes, Usage, Waits};
-use super::counts::Counts;
+use super::origin_counts::OriginCounts;
 use super::origin_health::OriginHealth;
 use super::proxy_warnings::ProxyWarnings;
-use super::refusals::RecentRefusals;
-use crate::client::{Class, SignatureResult, Verification};
+use super::refusals::{RecentRefusals, is_a_check};
+use super::top_traffic::{TopKeys, TopTraffic};
+use crate::client::{Class, Networks, SignatureResult, Verification};
 use crate::message::Request;
 use crate::policy::{Cause, Decision, Reason};
+use crate::time::Micros;
 
 #[derive(Clone, Copy, Enum, IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -56,6 +58,7 @@ pub enum CheckResult {
 pub struct Counted {
     pub class: Class,
     pub client: Option<Arc<ClientStats>>,
+    top_keys: TopKeys,
 }
 
 pub struct SiteStats {
@@ -81,9 +84,10 @@ pub struct SiteStats {
     /// The origin's errors that a browser got.
     pub browser_server_errors: AtomicU64,
     pub origin_health: OriginHealth,
+    pub top: TopTraffic,
     refusals: Mutex<RecentRefusals>,
     /// The counts that `take_activity` has given already. Most of a large host's sites never need the room.
-    taken: Mutex<Option<Box<EnumMap<Class, Counts>>>>,
+    taken: Mutex<Option<Box<Totals>>>,
 }
 
 impl SiteStats {
@@ -108,12 +112,13 @@ impl SiteStats {
             upstream_errors: Default::default(),
             browser_server_errors: Default::default(),
             origin_health: OriginHealth::default(),
+            top: TopTraffic::default(),
             refusals: Mutex::default(),
             taken: Mutex::default(),
         }
     }
 
-    pub fn record(&self, request: &Request, decision: &Decision) -> Counted {
+    pub fn record(&self, request: &Request, decision: &Decision, networks: Option<&Networks>) -> Counted {
         let class = decision.identity.class;
         self.by_class[class].count(decision);
         self.last_judged[class].set(request.time.wall);
@@ -132,31 +137,34 @@ impl SiteStats {
         if class == Class::Browser {
             self.browser_evidence.watch(request);
         }
-        // A check is no refusal of a person, and a flood of them must not hide one. Nor must a crowd of browsers.
-        let is_a_check = |reason| reason == Reason::BrowserCheck || reason == Reason::Crowd && class == Class::Browser;
-        let refusal = decision.verdict.refusal().filter(|refusal| !is_a_check(refusal.reason));
-        let crawler = decision.crawler();
-        let rule = decision.verdict.refusal().and_then(|_| decision.rule()).unwrap_or_default();
+        let refusal = decision.verdict.refusal();
+        let top_keys =
+            self.top.count(request, networks, refusal.is_some_and(|refusal| refusal.reason == Reason::Crowd));
+        let rule = refusal.and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {
             let path = RecentRefusals::path_of(request);
             self.refusals.lock().note(request, &path, decision, refusal, &rule);
         }
+        let (crawler, refusal) = (decision.crawler(), refusal.filter(|refusal| !is_a_check(refusal.reason, class)));
         let client = match crawler {
             Some(crawler) if crawler.listed => self.clients.listed(crawler.name, &decision.identity),
             Some(crawler) => Some(self.clients.unlisted(crawler.name, decision, self.limits.unlisted)),
             None if class.is_robot() || refusal.is_some() => Some(self.clients.unnamed(&decision.identity)),
-            None => return Counted { class, client: None },
+            None => return Counted { class, client: None, top_keys },
         };
         if client.is_none() || !crawler.is_some_and(|crawler| crawler.listed) {
             self.unlisted_requests[class].count(decision);
         }
-        Counted { class, client: client.inspect(|client| client.record(request, decision, &rule)) }
+        Counted { class, client: client.inspect(|client| client.record(request, decision, &rule)), top_keys }
     }
 
     pub fn count_cost(&self, counted: &Counted, cost: Cost) {
         self.usage[counted.class].add(cost);
         if let Some(client) = &counted.client {
             client.usage.add(cost);
+        }
+        if let Some(time) = cost.origin_time.filter(|time| !time.is_zero()) {
+            self.top.count_time(counted.top_keys, Micros::from(time).0.unsigned_abs());
         }
     }
 
@@ -171,9 +179,20 @@ impl SiteStats {
         let refusals = std::mem::take(&mut *self.refusals.lock());
         let by_class = EnumMap::from_fn(|class| {
             let all = self.by_class[class].counts() + self.usage[class].counts();
-            all - std::mem::replace(&mut taken[class], all)
+            all - std::mem::replace(&mut taken.by_class[class], all)
         });
-        Activity { totals: Totals { by_class, names_are_cut }, clients, refusals: refusals.into_records() }
+        let so_far = self.origin_counts();
+        let origin = so_far.joined(std::mem::replace(&mut taken.origin, so_far), u64::saturating_sub);
+        let totals = Totals { by_class, names_are_cut, origin };
+        Activity { totals, clients, refusals: refusals.into_records(), crowds: self.top.take_crowds() }
+    }
+
+    fn origin_counts(&self) -> OriginCounts {
+        OriginCounts {
+            by_time: self.upstream_latency.by_time(),
+            server_errors: self.upstream_statuses[StatusClass::ServerError].load(Relaxed),
+            failures: self.upstream_errors.values().map(|count| count.load(Relaxed)).sum(),
+        }
     }
 
     pub fn count_check(&self, result: CheckResult) {

@@ -42,7 +42,7 @@ fn counts_and_refusals_outlast_a_stop_and_a_kill() {
     let in_chart: u64 =
         site["chart"]["bars"].as_array().unwrap().iter().map(|bar| bar["refused"].as_u64().unwrap()).sum();
     assert_eq!(json!([site["requests"], site["crawlers"][0]["broken"][0]["count"], in_chart]), json!([3, 2, 2]));
-    assert_eq!(json!([site["cost"]["saved"]["requests"], site["cost"]["saved"]["bytes"]]), json!([2, 10_000]));
+    assert_eq!(json!([site["cost"]["saved"]["requests"], site["cost"]["saved"]["bytes"]]), json!([2, null]));
     assert_eq!([found(&gate, "192.0.2.1").len(), found(&gate, "192.0.2.2").len()], [1, 1]);
     for file in ["history.sqlite", "history.sqlite-wal"] {
         assert_eq!(std::fs::metadata(setup.path("state").join(file)).unwrap().permissions().mode() & 0o777, 0o600);

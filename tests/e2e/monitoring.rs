@@ -217,7 +217,7 @@ fn the_status_page_and_its_json_tell_the_same() {
         gate.get(GOOGLEBOT, path);
     }
     let (overview, page) = (gate.admin("/").text(), gate.admin("/?site=example").text());
-    assert!(overview.contains("href=\"?site=example\"") && !overview.contains("Googlebot (search)"));
+    assert!(overview.contains("href=\"?site=example\"") && !overview.contains("Who comes"));
     assert!(page.contains("Googlebot (search): 1 request, most by <code>line 2: Disallow: /no</code>"), "{page}");
     let report: Value = serde_json::from_slice(&gate.admin("/status.json?site=example").body).unwrap();
     let site = &report["sites"][0];

@@ -8,7 +8,7 @@ use crate::support::*;
 const RULES: &str = "User-agent: *\nDisallow: /no\n";
 
 #[track_caller]
-fn assert_says(page: &str, wanted: &[&str]) {
+pub fn assert_says(page: &str, wanted: &[&str]) {
     wanted.iter().for_each(|words| {
         assert!(page.contains(words), "{words:?} is not in {}", &page[page.find("<body").unwrap()..])
     });
@@ -68,7 +68,7 @@ fn what_was_only_observed_stays_so_after_a_switch_to_enforce() {
             "<b>1</b>403 not allowed",
             "<b>3</b>only observed",
             "that enforce mode would have refused",
-            "Refusing 1 request saved an estimated 10 B",
+            "robotgate kept 1 request from the origin",
             "would have refused 3 requests that took 30 B",
         ],
     );
@@ -142,7 +142,82 @@ fn impostors_are_not_harmed_search_engines() {
     let site = &gate.report("")["sites"][0];
     assert_eq!(json!([site["crawlers"][0]["impostors"], site["harmed"]]), json!([1, []]));
     gate.from("192.0.2.1", GOOGLEBOT, "/no");
-    assert_says(&gate.admin("/").text(), &["Googlebot (search): 1 request,"]);
+    assert_says(&gate.admin("/").text(), &["Googlebot (search): 1 request,", "badge bad\">50% impostors"]);
+}
+
+#[test]
+fn only_a_verified_crawler_has_that_badge() {
+    let setup = with_lists(Setup::new(RULES), "'google.json'", "ranges = true");
+    setup.write("google.json", LIST);
+    let gate = setup.start();
+    gate.from("192.0.2.1", "UnknownBot/1", "/");
+    assert!(!gate.admin("/").text().contains(">verified<"));
+    gate.from("192.0.2.1", GOOGLEBOT, "/");
+    assert_says(&gate.admin("/").text(), &["search, Google</span> <span class=\"badge good\">verified<"]);
+}
+
+#[test]
+fn a_certificate_that_cannot_be_used_is_a_problem() {
+    let (setup, _authority) = crate::tls::secure(RULES, "");
+    let gate = setup.start();
+    assert!(!gate.admin("/").text().contains("class=\"alert\""));
+    let site = setup.read("sites.d/example.toml");
+    let certificate = site.split(['\'', '"']).find(|text| text.ends_with(".pem") || text.ends_with(".crt")).unwrap();
+    setup.write(&format!("sites.d/{certificate}"), "not a certificate");
+    eventually("the page says so", || {
+        let page = gate.admin("/").text();
+        page.split("class=\"alert\">")
+            .nth(1)
+            .is_some_and(|alert| alert.split("</p>").next().unwrap().contains("certificate"))
+    });
+}
+
+#[test]
+fn an_overview_of_many_sites_says_where_people_and_search_engines_are_refused() {
+    let setup = Setup::new(RULES);
+    for (name, keys) in [("a", ""), ("b", "mode = 'observe'"), ("c", "wildcard = 'all'")] {
+        setup.write_site(name, keys);
+    }
+    let gate = setup.start();
+    gate.on("a.org", GPTBOT, "/no");
+    assert!(!gate.admin("/").text().contains("class=\"caution\""));
+    gate.on("b.org", GOOGLEBOT, "/no");
+    gate.on("c.org", FIREFOX, "/no");
+    let wanted = [">c</a>: (browsers): 1 request</p><p>On ", ">b</a>: Googlebot (search): 1 request, only observed"];
+    assert_says(&gate.admin("/").text(), &[wanted[0], wanted[1], ">refuses people<", ">would refuse search engines<"]);
+}
+
+#[test]
+fn what_enforcing_would_spare_is_what_it_then_spares_and_nothing_is_guessed() {
+    let cost_in = |mode: &str| {
+        let setup = Setup::new("User-agent: *\nDisallow: /bytes/50").site(&format!("mode = '{mode}'"));
+        let gate = setup.start();
+        (0..20).for_each(|_| _ = ["/bytes/50000", "/bytes/10"].map(|path| gate.status(GPTBOT, path)));
+        let sent = setup
+            .origin
+            .seen()
+            .iter()
+            .filter_map(|seen| seen.path()["/bytes/".len()..].parse::<u64>().ok())
+            .sum::<u64>();
+        eventually("all is counted", || gate.report("")["sites"][0]["cost"]["all"]["bytes"].as_u64() >= Some(sent));
+        (gate.report("")["cost"].take(), sent, gate.admin("/").text())
+    };
+    let ((observed, sent_before, _), (enforced, sent_after, page)) = (cost_in("observe"), cost_in("enforce"));
+    assert_eq!(observed["avoidable"]["bytes"], sent_before - sent_after);
+    assert_eq!(enforced["saved"], json!({"requests": 20, "bytes": null, "origin_seconds": null}));
+    assert!(!page.contains("saved"));
+}
+
+#[test]
+fn the_origins_errors_and_times_outlast_a_restart() {
+    let setup = Setup::new("");
+    setup.origin.serve("/broken", 500, "", "");
+    let mut gate = setup.start();
+    assert_eq!(["/", "/", "/broken", "/drop"].map(|path| gate.status(FIREFOX, path)), [200, 200, 500, 502]);
+    gate.process.stop();
+    let gate = setup.start();
+    assert_says(&gate.admin("/").text(), &["<b>3</b>responses", "<b>1</b>5xx errors", "<b>1</b>without a response"]);
+    assert!(gate.report("")["sites"][0]["origin"]["median_seconds"].is_number());
 }
 
 #[test]

@@ -158,6 +158,21 @@ tests:
         expr: 'count by (site) (ALERTS{alertname="RobotgateOriginErrors",alertstate="firing"})'
         exp_samples: [{labels: '{site="bad"}', value: 1}]
 
+  - name: RobotgateOriginSlow fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_upstream_response_seconds_count{site="bad"}', values: '0+100x90'}
+      - {series: 'robotgate_upstream_response_seconds_bucket{site="bad",le="2.5"}', values: '0+99x60 5940+50x30'}
+      - {series: 'robotgate_upstream_response_seconds_count{site="long-polls"}', values: '0+100x90'}
+      - {series: 'robotgate_upstream_response_seconds_bucket{site="long-polls",le="2.5"}', values: '0+50x90'}
+      - {series: 'robotgate_upstream_response_seconds_count{site="quiet"}', values: '0+1x90'}
+      - {series: 'robotgate_upstream_response_seconds_bucket{site="quiet",le="2.5"}', values: '0+1x60 60x30'}
+    promql_expr_test:
+      - {eval_time: 68m, expr: 'count by (site) (ALERTS{alertname="RobotgateOriginSlow",alertstate="firing"})'}
+      - eval_time: 80m
+        expr: 'count by (site) (ALERTS{alertname="RobotgateOriginSlow",alertstate="firing"})'
+        exp_samples: [{labels: '{site="bad"}', value: 1}]
+
   - name: RobotgateCertificateExpiring fires for "bad" only, and not too soon
     interval: 1m
     input_series:

@@ -147,6 +147,7 @@ fn a_certificate_outlasts_a_restart_and_a_ca_that_is_down() {
     for site in ["example", "other"] {
         gate.process.wait_for_log(&format!("site {site}: cannot get a certificate: the CA cannot be reached"));
         eventually("the page says so", || site_problems(&gate, site).contains("check the network"));
+        assert!(gate.admin(&format!("/?site={site}")).text().contains("check the network"));
     }
     assert_eq!(
         (gate.metric("acme_ok", &[]), &*over_https(&setup, gate.listeners[2], "example.org", FIREFOX)),

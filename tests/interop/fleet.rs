@@ -370,3 +370,21 @@ fn an_upgrade_that_would_lose_the_store_is_declined() {
     assert!(gate.process.log().contains("check the files under [store]"));
     assert_eq!(gate.metric("store_up", &[]), 1.0);
 }
+
+#[test]
+fn each_nodes_page_has_the_fleets_bans_and_says_when_the_store_is_lost() {
+    let (folder, port) = (Setup::new(""), free_port());
+    let mut store = redis(&folder, port, &[]);
+    let [(first_setup, first), (_second_setup, second)] = fleet("", port, PATIENT);
+    first_setup.command(&["bans", "add", "192.0.2.1"]).success();
+    eventually("the other node refuses it", || second.from("192.0.2.1", FIREFOX, "/").status == 403);
+    let page = second.admin("/?q=192.0.2.1").text();
+    assert!(page.contains("1 refusal found") && page.contains("robotgate bans remove 192.0.2.1"), "{page}");
+    let page = first.admin("/?q=192.0.2.1").text();
+    assert!(page.contains("0 refusals found") && page.contains("1 ban") && page.contains("each node"), "{page}");
+
+    let says_it_is_lost = || first.admin("/").text().contains("the shared store cannot be reached");
+    assert!(!says_it_is_lost());
+    store.process.stop();
+    eventually("the page says so", says_it_is_lost);
+}

@@ -96,11 +96,9 @@ fn on_a_phone_it_says_what_robots_cost_and_why_a_customer_was_refused() {
     assert_is_readable(&browser);
     browser.click("a[href='?site=example']");
     browser.click("nav a[href$='7d']");
-    for words in [
-        "Robots made 3,750 requests (74%)",
-        "of the origin's time",
-        "Refusing 2,501 requests saved an estimated 7.15 MiB",
-    ] {
+    for words in
+        ["Robots made 3,750 requests (74%)", "of the origin's time", "robotgate kept 2,501 requests from the origin"]
+    {
         browser.wait_for_text(words);
     }
     assert_is_readable(&browser);
@@ -110,15 +108,53 @@ fn on_a_phone_it_says_what_robots_cost_and_why_a_customer_was_refused() {
          return [all('.values span').map(label => label.textContent), all('.bars div:not(.gap)').length < 12, all('.bars .gap').length > 30]",
     );
     assert_eq!(chart, json!([["2,000", "1,000", "0"], true, true]));
+    let labels = run_script(
+        &browser,
+        "return [...document.querySelectorAll('.times span')].map(label => label.getBoundingClientRect())",
+    );
+    let edges = Vec::from_iter(
+        labels.as_array().unwrap().iter().flat_map(|label| [label["left"].as_f64(), label["right"].as_f64()]),
+    );
+    assert!(edges.len() >= 10 && edges.is_sorted(), "five labels or more, and none over another: {edges:?}");
     browser.click("nav a[href$='1h']");
-    browser.wait_for_text("Robots made 0 requests");
+    browser.wait_for_text("No request came under a robot's name");
 
     browser.type_into("input[name=q]", CUSTOMER);
     browser.click("form button");
-    for words in
-        ["1 refusal found on example", "/checkout/x", "is banned until", "robotgate bans remove 2001:db8:85a3:8d3::/64"]
-    {
+    for words in ["1 refusal found", "/checkout/x", "is banned until", "robotgate bans remove 2001:db8:85a3:8d3::/64"] {
         browser.wait_for_text(words);
     }
     assert_is_readable(&browser);
+}
+
+#[test]
+fn a_crowd_is_at_the_top_of_the_page_and_is_still_told_of_a_day_and_a_restart_later() {
+    let setup = Setup::new("User-agent: *\nDisallow: /hold\nDisallow: /*/*/blame/");
+    let Some(browser) = Browser::start(&setup, Engine::Chromium, Settings::Default) else { return };
+    let mut gate = start_days_ago(&setup, 1);
+    drop(start_a_crowd(&gate));
+    eventually("the crowd is known", || gate.report("")["sites"][0]["crowd"]["present"].is_object());
+    for number in 0..70 {
+        let path = if number < 60 { format!("/ada/notes/blame/{number}") } else { "/".into() };
+        get(gate.proxy, FIREFOX, &path, &format!("X-Forwarded-For: 203.0.113.{number}\r\n{NAVIGATION}"));
+    }
+    browser.open(&format!("http://localhost:{}/", gate.admin.port()));
+    assert_is_readable(&browser);
+    let on_the_first_screen = "return [...document.querySelectorAll('h2, p')]
+        .filter(part => part.getBoundingClientRect().bottom < 400).map(part => part.textContent).join()";
+    let top = run_script(&browser, on_the_first_screen).to_string();
+    for words in ["A crowd is loading example", "Most requests are for /*/*/blame/ (85%)", "People are being served"] {
+        assert!(top.contains(words), "{top}");
+    }
+    let began = gate.report("")["sites"][0]["crowd"]["present"]["began"].as_str().unwrap()[..19].replace('T', " ");
+    gate.process.stop();
+
+    let gate = setup.start();
+    browser.open(&format!("http://localhost:{}/", gate.admin.port()));
+    browser.wait_for_text(&format!("A crowd began at {began} and ended at {}", &began[..10]));
+    assert_is_readable(&browser);
+    ["Most requests were for /*/*/blame/", "203.0.113.0/24"].iter().for_each(|words| browser.wait_for_text(words));
+    let marks =
+        run_script(&browser, "return ['.bars .crowded', 'section.crowd'].map(part => !!document.querySelector(part))");
+    assert_eq!(marks, json!([true, false]));
 }

@@ -9,6 +9,7 @@ mod corpus;
 mod crowd;
 mod dns;
 mod metrics;
+pub mod mmdb;
 mod nginx;
 mod origin;
 mod process;

@@ -1,0 +1,158 @@
+//! The drafted robots.txt, and what it would have spared.
+
+use std::fmt::Write;
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::choice::{Choice, Rule, choose};
+use super::findings::Findings;
+use super::sample::{Cost, Sample};
+use super::urls::Urls;
+use super::{paths, queries};
+use crate::client::{Class, Registry};
+use crate::policy::Rules;
+use crate::robots::{Case, Robots};
+use crate::text::{counted, grouped, percent, span};
+
+const LEAST_REQUESTS: u64 = 100;
+const MAX_FAMILIES_NAMED: usize = 3;
+
+#[derive(Serialize)]
+pub struct Draft {
+    pub robots_txt: String,
+    pub rules: Vec<Rule>,
+    /// All requests of the log.
+    pub all: Cost,
+    /// Those that the whole file would have refused with 403, under a site's default settings.
+    pub spared: Cost,
+    /// The log was longer than the sample, so all figures but `all` are estimates.
+    pub is_estimate: bool,
+    /// Sentences.
+    pub remarks: Vec<String>,
+}
+
+impl Draft {
+    /// `own` is the site's file, and `wildcard` has the classes that `*` binds.
+    pub fn new(sample: &Sample, own: Option<&Robots>, registry: &Registry, wildcard: &[Class]) -> Result<Self> {
+        let requests = sample.all.requests as u64;
+        ensure!(
+            requests >= LEAST_REQUESTS,
+            "the log is too short to judge: it has {}, and a draft needs {LEAST_REQUESTS}; name the rotated logs too",
+            counted(requests, "request")
+        );
+        let urls = Urls::new(sample);
+        let mut findings = Findings::new(urls.all.len());
+        let year = jiff::tz::TimeZone::UTC.to_datetime(sample.last_time).year();
+        paths::find(&urls, year.unsigned_abs().into(), &mut findings);
+        queries::find(&urls, &mut findings);
+        let choice = choose(&urls, &findings, own.and_then(Robots::wildcard));
+
+        let lines: String = choice.rules.iter().map(|rule| lines_of(rule, urls.robots, sample.is_whole())).collect();
+        let robots_txt = joined(own, &lines);
+        let rules = Rules::new(robots_txt.clone().into(), Case::Sensitive, registry);
+        let mut spared = Cost::default();
+        for request in sample.others.requests.iter().filter(|request| !request.target.starts_with(b"/robots.txt")) {
+            let binding = rules.bind(&registry.identify(&request.user_agent), wildcard);
+            if binding.is_some_and(|binding| binding.group.disallows(&request.target)) {
+                spared += Cost::of(request.bytes, request.origin_time, sample.others.weight());
+            }
+        }
+        let remarks = remarks(&choice, own, spared, &urls);
+        Ok(Self { robots_txt, rules: choice.rules, all: sample.all, spared, is_estimate: !sample.is_whole(), remarks })
+    }
+}
+
+fn lines_of(rule: &Rule, robots: Cost, is_exact: bool) -> String {
+    let (requests, seconds) = (rule.cost.requests.round() as u64, rule.cost.origin_seconds.round() as u64);
+    let (about, at_least) = if is_exact { ("", "") } else { ("about ", "at least ") };
+    let mut lines = format!(
+        "# {}: robots made {about}{} ({} of theirs) for {at_least}{}",
+        rule.kind.description(),
+        counted(requests, "request"),
+        percent(requests, robots.requests as u64),
+        counted(rule.urls as u64, "URL")
+    );
+    lines += &if seconds > 0 { format!(", which took {}.\n", span(seconds)) } else { ".\n".into() };
+    // Some parsers take the first line that matches.
+    for path in &rule.allow {
+        _ = writeln!(lines, "# People arrive on this one from search engines.\nAllow: {path}");
+    }
+    lines + "Disallow: " + &rule.disallow + "\n"
+}
+
+/// The new lines go into the site's own group for `*`, since some crawlers read only the first such group.
+fn joined(own: Option<&Robots>, lines: &str) -> String {
+    let text = own.map(|own| String::from_utf8_lossy(own.text())).unwrap_or_default();
+    let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    let mut own_lines: Vec<&str> =
+        crate::text::split_lines(text.as_bytes()).filter_map(|line| str::from_utf8(line).ok()).collect();
+    own_lines.pop_if(|last| last.is_empty());
+    match (own.and_then(end_of_wildcards_names), lines) {
+        (_, "") if !own_lines.is_empty() => return text.into_owned(),
+        (_, "") => own_lines.extend(["User-agent: *", "Disallow:"]),
+        (Some(place), _) => {
+            // It says that nothing is disallowed.
+            let is_empty_rule = |line: &&str| line.trim().eq_ignore_ascii_case("disallow:");
+            let replaced = usize::from(own_lines.get(place).is_some_and(is_empty_rule));
+            own_lines.splice(place..place + replaced, lines.lines());
+        }
+        (None, _) => {
+            own_lines.extend(own_lines.last().filter(|last| !last.is_empty()).map(|_| ""));
+            own_lines.extend(["User-agent: *"].into_iter().chain(lines.lines()));
+        }
+    }
+    own_lines.join(line_break) + line_break
+}
+
+/// The number of the last `User-agent` line of the first group that has `*`.
+fn end_of_wildcards_names(own: &Robots) -> Option<usize> {
+    let names: Vec<_> = own.user_agent_values().collect();
+    let first = names.iter().position(|(_, name)| name == "*")?;
+    let is_directive = |line| !own.quote(line).split('#').next().unwrap_or_default().trim().is_empty();
+    let mut last = names[first].0;
+    for (line, _) in &names[first + 1..] {
+        if (last + 1..*line).any(is_directive) {
+            break;
+        }
+        last = *line;
+    }
+    Some(last as usize)
+}
+
+fn remarks(choice: &Choice, own: Option<&Robots>, spared: Cost, urls: &Urls) -> Vec<String> {
+    let left = choice.left_for_arrivals.iter().take(MAX_FAMILIES_NAMED).map(|(pattern, count)| {
+        format!(
+            "There is no rule for {pattern}, since people arrive on {} there from search engines.",
+            counted(*count as u64, "page")
+        )
+    });
+    let mut remarks: Vec<String> = left.collect();
+    if choice.rules.is_empty() {
+        let which = if own.is_some() { "that the file allows" } else { "in this log" };
+        let apart = if remarks.is_empty() { "" } else { "other " };
+        remarks.push(format!(
+            "There is nothing to mend: robots ask for no {apart}endless or costly URLs {which}, so no rule is added."
+        ));
+        return remarks;
+    }
+    let covered: f64 = choice.rules.iter().map(|rule| rule.cost.requests).sum();
+    if covered > 1.1 * spared.requests {
+        remarks.push(format!(
+            "The new rules cover {} by robots. That includes scripts, and scrapers under a browser's name, which robotgate \
+             holds to `User-agent: *` only during a crowd or with the browser check.",
+            counted(covered.round() as u64, "request")
+        ));
+    }
+    let has_other_rules = |own: &Robots| own.groups().filter(|group| group.name != "*" && !group.shuts_out()).count();
+    if let Some(count) = own.map(has_other_rules).filter(|count| *count > 0) {
+        remarks.push(format!(
+            "The new rules do not apply to crawlers with a group of their own, and the file has {}.",
+            grouped(count as u64)
+        ));
+    }
+    if !urls.all.iter().any(|url| url.arrival.is_some()) {
+        remarks.push("The log shows nobody arriving from a search engine, so check that no rule hides a page that should be found.".into());
+    }
+    remarks
+}

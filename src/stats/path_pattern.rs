@@ -1,0 +1,221 @@
+//! The kind of page that a request asks for, as a pattern of robots.txt: `/ada/notes/blame/main/x.c` is `/*/*/blame/`.
+//!
+//! A pattern keeps only words that many URLs share, and no value of a query. So it is never one person's URL.
+
+use std::hash::BuildHasher;
+use std::sync::LazyLock;
+
+use foldhash::HashSet;
+use foldhash::fast::FixedState;
+use smallvec::SmallVec;
+
+use crate::robots::split_query;
+
+/// Words that name a kind of page on many sites. Any other word has to be learnt first.
+const COMMON_WORDS: &str = "about account activity admin annotate api archive archives articles assets atom attachments \
+    author avatars blame blob blog branches calendar cart categories category changeset checkout comments commit \
+    commits compare diff docs download downloads events explore favicon.ico feed files find forum graph graphql history \
+    images info issues log login media merge_requests news page patch plain posts product products pulls raw releases \
+    repos revisions robots.txt rss search shop sitemap.xml snapshot src static tag tags topic tree uploads user users \
+    wiki wp-admin wp-content wp-includes wp-json";
+
+const PROGRAM_EXTENSIONS: [&[u8]; 6] = [b".php", b".cgi", b".pl", b".asp", b".aspx", b".jsp"];
+
+const DEEPEST_WORD: usize = 4;
+const LONGEST_WORD: usize = 24;
+
+const WORDS_LEARNT: usize = 256;
+
+/// A word is learnt once its surroundings have changed so often.
+const SHARED: u8 = 2;
+const MOST_CHANGES: u8 = 32;
+
+pub(super) type Pattern = SmallVec<[u8; 96]>;
+
+/// What one site's URLs have shown.
+pub(super) struct PathPatterns([Word; WORDS_LEARNT]);
+
+#[derive(Clone, Copy, Default)]
+struct Word {
+    hash: u16,
+    /// A hash of what stood beside it when it last came.
+    surroundings: u16,
+    changes: u8,
+}
+
+impl Default for PathPatterns {
+    fn default() -> Self {
+        Self([Word::default(); WORDS_LEARNT])
+    }
+}
+
+impl PathPatterns {
+    /// `network` is a hash of the client's. The pattern is printable, and a client cannot put a wildcard into it.
+    pub fn pattern_of(&mut self, target: &[u8], network: u64) -> Pattern {
+        let (path, query) = split_query(target);
+        let segments: SmallVec<[&[u8]; DEEPEST_WORD + 1]> =
+            path.split(|byte| *byte == b'/').skip(1).take(DEEPEST_WORD + 1).collect();
+        let mut pattern = Pattern::from_slice(b"/");
+        match self.telling_word(&segments, path, network) {
+            Some((depth, word)) => {
+                for (place, segment) in segments[..depth].iter().enumerate() {
+                    pattern.extend_from_slice(
+                        known_word(segment).filter(|word| place == 0 && word == segment).unwrap_or(b"*"),
+                    );
+                    pattern.push(b'/');
+                }
+                pattern.extend_from_slice(word);
+                let before: usize = segments[..depth].iter().map(|segment| segment.len() + 1).sum();
+                let rest = &path[before + 1 + word.len()..];
+                pattern.extend(rest.first().copied().filter(|byte| *byte == b'/'));
+                with_query(pattern, if matches!(rest, b"" | b"/") { query } else { b"" })
+            }
+            None if path == b"/" => with_query(pattern, query),
+            None => {
+                pattern.push(b'*');
+                let extension = extension_of(path);
+                pattern.extend_from_slice(extension);
+                with_query(pattern, if extension.is_empty() { query } else { b"" })
+            }
+        }
+    }
+
+    /// With its place among the segments. A deeper word says more than the first.
+    fn telling_word<'a>(&mut self, segments: &[&'a [u8]], path: &[u8], network: u64) -> Option<(usize, &'a [u8])> {
+        let deeper = || segments.iter().copied().enumerate().take(DEEPEST_WORD).skip(1);
+        if let Some(known) = deeper().find_map(|(depth, segment)| Some((depth, known_word(segment)?))) {
+            return Some(known);
+        }
+        // The second segment is mostly the name of a user, a repository or an article.
+        let learnt =
+            deeper().skip(1).find(|(depth, segment)| self.is_shared((*depth, segment), hash(&segments[..*depth])));
+        let first = *segments.first()?;
+        learnt
+            .or_else(|| Some((0, known_word(first)?)))
+            .or_else(|| self.is_shared((0, first), hash((path, network))).then_some((0, first)))
+    }
+
+    /// Notes the word. Words that compete for a slot wear each other down, so the most frequent keeps it.
+    fn is_shared(&mut self, (depth, text): (usize, &[u8]), surroundings: u64) -> bool {
+        if !is_word(text) {
+            return false;
+        }
+        let (full_hash, surroundings) = (hash((depth, text)), surroundings as u16);
+        let (word, hash) = (&mut self.0[full_hash as usize % WORDS_LEARNT], (full_hash >> 48) as u16);
+        if word.hash == hash {
+            let has_changed = std::mem::replace(&mut word.surroundings, surroundings) != surroundings;
+            word.changes = (word.changes + u8::from(has_changed)).min(MOST_CHANGES);
+            return word.changes >= SHARED;
+        }
+        match word.changes {
+            0 => *word = Word { hash, surroundings, changes: 0 },
+            _ => word.changes -= 1,
+        }
+        false
+    }
+}
+
+fn hash(value: impl std::hash::Hash) -> u64 {
+    FixedState::default().hash_one(value)
+}
+
+/// A common word, a program such as `index.php`, or the namespace of `Special:Search`.
+fn known_word(segment: &[u8]) -> Option<&[u8]> {
+    static COMMON: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| COMMON_WORDS.split(' ').map(str::as_bytes).collect());
+    let letters = segment.iter().take(LONGEST_WORD).take_while(|byte| is_in_a_word(**byte)).count();
+    match segment.get(letters) {
+        Some(b':') if letters > 0 => Some(&segment[..=letters]),
+        Some(_) => None,
+        None => {
+            let is_a_program = || PROGRAM_EXTENSIONS.iter().any(|extension| segment.ends_with(extension));
+            (COMMON.contains(segment) || is_a_program()).then_some(segment)
+        }
+    }
+}
+
+/// Numbers, hashes and tokens have digits.
+fn is_word(text: &[u8]) -> bool {
+    (2..=LONGEST_WORD).contains(&text.len()) && text[0] != b'.' && text.iter().all(|byte| is_in_a_word(*byte))
+}
+
+fn is_in_a_word(byte: u8) -> bool {
+    byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_' | b'.')
+}
+
+/// With its dot, or empty.
+fn extension_of(path: &[u8]) -> &[u8] {
+    let length = path.iter().rev().take(6).take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    match &path[path.len().saturating_sub(length + 1)..] {
+        extension @ [b'.', b'a'..=b'z', ..] if length <= 4 || extension == b".woff2" => extension,
+        _ => b"",
+    }
+}
+
+/// Adds the name of the last parameter, since a link adds its own to those that the page has.
+fn with_query(mut pattern: Pattern, query: &[u8]) -> Pattern {
+    if query.len() > 1 {
+        pattern.push(b'?');
+        let last = query[1..].rsplit(|byte| *byte == b'&').next().unwrap_or_default();
+        let letters = last.iter().take(LONGEST_WORD).take_while(|byte| is_in_a_word(**byte)).count();
+        if letters > 0 && last.get(letters) == Some(&b'=') {
+            pattern.push(b'*');
+            pattern.extend_from_slice(&last[..=letters]);
+        }
+    }
+    pattern
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::robots::{Case, Robots};
+
+    fn pattern(patterns: &mut PathPatterns, target: &str) -> String {
+        String::from_utf8(patterns.pattern_of(target.as_bytes(), 0).to_vec()).unwrap()
+    }
+
+    #[test]
+    fn a_first_request_shows_only_common_words() {
+        for (target, expected) in [
+            ("/ada/notes/blame/commit/0a1b/x.c?lang=de", "/*/*/blame/"),
+            ("/ada/notes/-/commits/main", "/*/*/*/commits/"),
+            ("/ada/notes/issues?q=ada&sort=old", "/*/*/issues?*sort="),
+            ("/notes/diff/?id=0a1b", "/*/diff/?*id="),
+            ("/wiki/Ada", "/wiki/"),
+            ("/wiki/User:Ada/notes", "/wiki/User:"),
+            ("/w/index.php?title=Ada&action=history", "/*/index.php?*action="),
+            ("/users/ada/orders", "/users/"),
+            ("/reset/sEcReTtOkEn?ada", "/*?"),
+            ("/theme/site.css?v=2", "/*.css"),
+            ("/?s=ada", "/?*s="),
+            ("/", "/"),
+            ("*", "/*"),
+        ] {
+            assert_eq!(pattern(&mut PathPatterns::default(), target), expected);
+        }
+    }
+
+    #[test]
+    fn a_word_is_learnt_from_different_urls_and_not_from_one_that_is_repeated() {
+        let mut patterns = PathPatterns::default();
+        let mut last_of = |targets: [&str; 3]| targets.map(|target| pattern(&mut patterns, target))[2].clone();
+        assert_eq!(last_of(["/ada/secret/plans"; 3]), "/*");
+        assert_eq!(last_of(["/a/b/verlauf/1", "/c/d/verlauf/2", "/e/f/verlauf/3"]), "/*/*/verlauf/");
+        assert_eq!(last_of(["/artikel/1", "/artikel/2", "/artikel/3"]), "/artikel/");
+        assert_eq!(last_of(["/1/ada/1", "/2/ada/2", "/3/ada/3"]), "/*");
+    }
+
+    #[test]
+    fn any_target_gets_a_plain_pattern_that_matches_it() {
+        let pieces =
+            ["/", "/", "/", "blame", "ab", "a.php", "?", "&", "=", ":", "*", "$", "#", "\x1b", "\n", ".css", "7"];
+        let (mut patterns, mut random) = (PathPatterns::default(), fastrand::Rng::with_seed(1));
+        for _ in 0..5000 {
+            let rest: String = (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect();
+            let (target, pattern) = (format!("/{rest}"), pattern(&mut patterns, &format!("/{rest}")));
+            assert!(pattern.bytes().all(|byte| is_in_a_word(byte) || b"/*?=:7".contains(&byte)), "{pattern:?}");
+            let robots = Robots::parse(format!("User-agent: *\nDisallow: {pattern}").as_bytes(), Case::Sensitive);
+            assert!(robots.wildcard().unwrap().disallows(target.as_bytes()), "{pattern} {target:?}");
+        }
+    }
+}
