@@ -5,10 +5,11 @@ BUILD := $(if $(PROFILE_GUIDED),profile-guided,build)
 BINARY := $(CURDIR)/target/$(if $(PROFILE_GUIDED),profile-guided,release)/robotgate
 PROXY_TESTS := bans:: browser_check:: crowd:: enforcing:: identity:: lifecycle:: limits:: monitoring:: parity:: proxying:: refusals:: \
 	relaying:: robot_queue:: tls:: upgrades:: upstreams::
+IMAGE_FILE = target/dist/robotgate-$(shell sed -n 's/^version = "\(.*\)"$$/\1/p' Cargo.toml)-$(MACHINE)-image.tar
 PYTHON_CLIENTS := requests httpx curl_cffi http-message-signatures
 
-.PHONY: run build test test-interop profile-guided test-systemd deb bench bench-engine bench-forge bench-overload soak fuzz tools bench-tools
-.PHONY: interop-tools image test-image clippy check-fuzz fuzz-crate check-lua check-rust-version
+.PHONY: check-packaging dist dist-image test-dist run build test test-interop profile-guided test-systemd deb bench bench-engine bench-forge bench-overload soak fuzz tools bench-tools
+.PHONY: cargo-deb interop-tools image test-image clippy check-fuzz fuzz-crate check-lua check-rust-version
 
 # Starts the demo, from a build that is quick to make and is not optimised.
 run: tools
@@ -66,16 +67,43 @@ fuzz-crate:
 check-lua:
 	scripts/check-lua
 
+check-packaging:
+	@scripts/need rpmlint=rpmlint
+	@command -v actionlint >/dev/null || micromamba create -q -y -p $(CURDIR)/target/tools/actionlint -c conda-forge actionlint >/dev/null
+	PATH="$$PATH:$(CURDIR)/target/tools/actionlint/bin" actionlint .github/workflows/release.yml
+	rpmlint packaging/robotgate.spec
+
 check-rust-version: tools
 	scripts/check-rust-version
 
 # Leaves the package in target/debian.
-deb: $(BUILD)
+deb: $(BUILD) cargo-deb
 	@scripts/need dpkg-shlibdeps=dpkg-dev
-	@command -v cargo-deb >/dev/null || cargo install --locked --root target/tools cargo-deb
 	$(if $(PROFILE_GUIDED),install $(BINARY) target/release)
 	target/release/robotgate generate target/generated
 	cargo deb --no-build
+
+# Leaves a static binary's tarball, .deb, .rpm and checksums in target/dist. TARGET=aarch64-unknown-linux-gnu builds for ARM64.
+TARGET ?= $(shell uname -m)-unknown-linux-gnu
+dist: tools cargo-deb
+	scripts/dist $(TARGET)
+
+# Runs that binary in an empty root, and compares the packages. Needs root.
+test-dist: dist
+	scripts/test-dist $(TARGET)
+
+# Adds an image of that binary to target/dist, for `podman load` or `docker load`.
+MACHINE = $(firstword $(subst -, ,$(TARGET)))
+dist-image: dist
+	@scripts/need buildah=buildah
+	scripts/image-files target/$(TARGET)/release/robotgate
+	buildah bud --format docker --pull-never --platform linux/$(subst aarch64,arm64,$(subst x86_64,amd64,$(MACHINE))) \
+		--target local --tag localhost/robotgate .
+	rm -f $(IMAGE_FILE)
+	buildah push localhost/robotgate docker-archive:$(IMAGE_FILE):localhost/robotgate:latest
+
+cargo-deb:
+	@command -v cargo-deb >/dev/null || cargo install --locked --debug --root target/tools cargo-deb
 
 # Installs the package under a real systemd, in a container. Needs root. OLD_PACKAGE names one to upgrade from.
 test-systemd: deb

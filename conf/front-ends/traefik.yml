@@ -53,7 +53,8 @@ http:
     robotgate:
       loadBalancer:
         servers:
-          - url: http://127.0.0.1:8081
+          # Traefik fills this in. In a container, give it ROBOTGATE_URL.
+          - url: '{{ env "ROBOTGATE_URL" | default "http://127.0.0.1:8081" }}'
         healthCheck:
           path: /healthz
           interval: 500ms

@@ -206,6 +206,14 @@ groups:
         annotations:
           summary: "nginx asks about {{ $labels.site }} through auth_request, which can switch off the site's own password. See the status page."
 
+      - alert: RobotgateQuestionsUnreadable
+        expr: increase(robotgate_rejected_total{reason="unreadable-question"}[10m]) >= 5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A front end asks {{ $labels.instance }} in a way that it cannot read, so requests pass unjudged. See the status page."
+
       - alert: RobotgateHistoryNotSaved
         expr: robotgate_history_ok == 0
         for: 30m

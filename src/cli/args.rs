@@ -5,6 +5,7 @@ use std::num::NonZeroU8;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use jiff::Timestamp;
@@ -13,8 +14,8 @@ use jiff::tz::TimeZone;
 
 use crate::access_log::LogFormat;
 use crate::config::{
-    AdditionSource, Address, AddressSource, Classes, DirectoryUrl, Email, HostPattern, Location, Span, StoreUrl,
-    Upstream, parse_duration,
+    AdditionSource, Address, AddressSource, Classes, DirectoryUrl, Email, FrontEnd, HostPattern, Location, Span,
+    StoreUrl, Upstream, parse_duration,
 };
 use crate::policy::BanTarget;
 
@@ -39,7 +40,7 @@ pub enum Command {
     ///
     /// Each flag can also be set in the environment: ROBOTGATE_STATE_DIR is --state-dir.
     #[command(
-        after_help = "Examples:\n  robotgate run --upstream http://127.0.0.1:3000\n  robotgate run --upstream http://127.0.0.1:3000 --host example.org --acme ops@example.org\n  robotgate run --config /etc/robotgate/robotgate.toml"
+        after_help = "Examples:\n  robotgate run --upstream http://127.0.0.1:3000\n  robotgate run --upstream http://127.0.0.1:3000 --host example.org --acme ops@example.org\n  robotgate run --forward-auth --robots /var/www/html/robots.txt\n  robotgate run --config /etc/robotgate/robotgate.toml"
     )]
     Run(Box<Run>),
     /// Run the proxy in front of a built-in site, and print commands to try
@@ -77,7 +78,7 @@ pub enum Command {
 }
 
 #[derive(Args)]
-#[command(group = clap::ArgGroup::new("what").args(["config", "upstream"]).required(true))]
+#[command(group = clap::ArgGroup::new("what").args(["config", "upstream", "forward_auth"]).required(true).multiple(true))]
 pub struct Run {
     /// The main configuration file
     #[arg(long, value_name = "FILE", conflicts_with = "RunFlags")]
@@ -88,11 +89,16 @@ pub struct Run {
 
 #[derive(Args)]
 #[command(next_help_heading = "One site, with no configuration file")]
+#[command(group = clap::ArgGroup::new("rules").args(["robots", "robots_add", "upstream"]).multiple(true))]
 pub struct RunFlags {
     /// The site's own server: http://HOST:PORT, https://HOST or unix:PATH
     #[arg(long, value_name = "URL")]
     pub upstream: Option<Upstream>,
-    /// Where to take requests [default: 127.0.0.1:8080, or with --acme port 80 of every address]
+    /// Only answer a front end's questions, by the rules of --robots or of the upstream [default: as nginx, Caddy and Traefik ask]
+    #[arg(long, value_name = "FRONT_END", num_args = 0..=1, default_missing_value = "nginx",
+        value_parser = asking_front_end(), conflicts_with = "acme", requires = "rules")]
+    pub forward_auth: Option<FrontEnd>,
+    /// Where to take requests [default: 127.0.0.1:8080, with --forward-auth 127.0.0.1:8081, or with --acme port 80 of every address]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<Address>,
     /// A name of the site; may be repeated [default: every name]
@@ -322,6 +328,13 @@ pub enum BanAction {
     },
     /// Lift the ban of an address or a network
     Remove { address: BanTarget },
+}
+
+/// `true` is for the environment, where a variable must have a value.
+fn asking_front_end() -> impl TypedValueParser<Value = FrontEnd> {
+    let names = ["nginx", "caddy", "traefik", "envoy", "ingress-nginx"].map(PossibleValue::new);
+    let names = PossibleValuesParser::new(names.into_iter().chain([PossibleValue::new("true").hide(true)]));
+    names.map(|name| name.parse().unwrap_or(FrontEnd::Nginx))
 }
 
 fn header_line(text: &str) -> Result<(String, String), &'static str> {

@@ -7,8 +7,10 @@ use http::header::{ACCEPT, ACCEPT_ENCODING, CONNECTION, HOST, USER_AGENT};
 use jiff::Timestamp;
 
 use crate::client::Class;
+use crate::config::FrontEnd;
 use crate::config::{Classes, GuardMode, ListenMode, Problem};
 use crate::diagnostic::{Code, Mistake, Severity};
+use crate::gate::has_checkpoint;
 use crate::gate::{Gate, MAX_FORWARD_AUTH_HOLD, Via};
 use crate::message::Request;
 use crate::site::{Site, Snapshot};
@@ -43,7 +45,13 @@ pub fn check_limits(gate: &Gate, snapshot: &Snapshot, site: &Site, file: &Path) 
                 Mistake::new(cause, "use a proxy listener, or set guard = \"on\" under [crowd] during a crowd");
             problems.push(Problem { severity: Severity::Note, ..warning(Code::NeedsProxy, mistake) });
         }
-        let mistakes = needs_the_proxy(site).into_iter();
+        let has_auth_url = snapshot.config.listen.iter().any(|listen| listen.front_end == Some(FrontEnd::IngressNginx));
+        let cannot_show_pages = (has_auth_url && has_checkpoint(site, Via::FrontEnd)).then(|| {
+            let cause =
+                "the auth-url of ingress-nginx can show no page, so the browser check and the guard do nothing there";
+            Mistake::new(cause, "send the site's traffic through a proxy listener")
+        });
+        let mistakes = needs_the_proxy(site).into_iter().chain(cannot_show_pages);
         problems.extend(mistakes.map(|mistake| Problem { severity, ..warning(Code::NeedsProxy, mistake) }));
     }
     problems

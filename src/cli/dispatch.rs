@@ -68,7 +68,7 @@ fn arguments() -> Vec<OsString> {
     // A configuration file says all, so an image's own defaults must not clash with it.
     let takes = |flag: &str| match variable("config") {
         _ if is_given("config") || is_given(flag) => false,
-        Some(_) => (flag == "config") != (is_given("upstream") || is_given("admin")),
+        Some(_) => (flag == "config") != (["upstream", "forward-auth", "admin"].into_iter().any(is_given)),
         None => true,
     };
     let more: Vec<_> =
@@ -81,6 +81,7 @@ fn flags_for(arg: &Arg) -> Vec<String> {
     let Some((flag, value)) = arg.get_long().and_then(|flag| Some((flag, variable(flag)?))) else { return Vec::new() };
     match (arg.get_action(), &*value.to_lowercase()) {
         (ArgAction::SetTrue, "false" | "no" | "0") => Vec::new(),
+        (_, "false") if flag == "forward-auth" => Vec::new(),
         (ArgAction::SetTrue, "true" | "yes" | "1") => vec![format!("--{flag}")],
         (ArgAction::Append, _) => value
             .split(',')

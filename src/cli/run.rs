@@ -9,7 +9,9 @@ use anyhow::{Context, Result, bail};
 
 use super::args::{Demo, Run, RunFlags};
 use super::output::say;
-use crate::config::{AcmeConfig, Address, Config, HostPattern, Listen, Location, SiteConfig, StoreConfig, Tls};
+use crate::config::{
+    AcmeConfig, Address, Config, HostPattern, Listen, ListenMode, Location, SiteConfig, StoreConfig, Tls,
+};
 use crate::daemon::Server;
 use crate::net::demo_origin;
 use crate::policy::Mode;
@@ -35,6 +37,10 @@ fn from_flags(flags: RunFlags) -> Result<Setup> {
         let secure = Listen { tls: true, ..Listen::plain(flags.listen_tls.unwrap_or_else(|| every_address(443))) };
         config.listen = vec![Listen::plain(flags.listen.unwrap_or_else(|| every_address(80))), secure];
         config.state_dir = Some(config.state_dir.map_or_else(usual_state_dir, Ok)?);
+    } else if flags.forward_auth.is_some() {
+        let address = flags.listen.unwrap_or(Address::Tcp((Ipv4Addr::LOCALHOST, 8081).into()));
+        config.listen =
+            vec![Listen { mode: ListenMode::ForwardAuth, front_end: flags.forward_auth, ..Listen::plain(address) }];
     } else if let Some(address) = flags.listen {
         config.listen = vec![Listen::plain(address)];
     }

@@ -1,6 +1,7 @@
 //! Sets of addresses, and the client's own address behind trusted proxies.
 
-use std::net::{IpAddr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::sync::Arc;
 
 use ipnet::{IpNet, Ipv6Net};
 use serde::{Deserialize, Deserializer, de};
@@ -10,11 +11,11 @@ const MAX_HOPS: usize = 32;
 
 /// Sorted, disjoint ranges. IPv4 is held in its mapped form, so both spellings are found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct AddressSet(Vec<(u128, u128)>);
+pub struct AddressSet(Arc<[(u128, u128)]>);
 
 impl AddressSet {
     pub fn union<'a>(sets: impl Iterator<Item = &'a Self>) -> Self {
-        Self::of_ranges(sets.flat_map(|set| &set.0).copied().collect())
+        Self::of_ranges(sets.flat_map(|set| set.0.iter()).copied().collect())
     }
 
     pub fn contains(&self, address: IpAddr) -> bool {
@@ -27,6 +28,16 @@ impl AddressSet {
         self.0.is_empty()
     }
 
+    /// Whether it has a sixteenth of all addresses of IPv4 or of IPv6. No provider has nearly so many.
+    pub fn is_nearly_everyone(&self) -> bool {
+        let size_within = |(start, end): (u128, u128)| {
+            let overlaps = self.0.iter().filter_map(|(first, last)| end.min(*last).checked_sub(start.max(*first)));
+            overlaps.map(|distance| distance.saturating_add(1)).fold(0, u128::saturating_add)
+        };
+        let ipv4 = (number(Ipv4Addr::UNSPECIFIED.into()), number(Ipv4Addr::BROADCAST.into()));
+        size_within(ipv4) >= 1 << 28 || size_within((0, u128::MAX)) >= 1 << 124
+    }
+
     fn of_ranges(mut ranges: Vec<(u128, u128)>) -> Self {
         ranges.sort_unstable();
         ranges.dedup_by(|next, kept| {
@@ -34,7 +45,7 @@ impl AddressSet {
             kept.1 = if overlaps { kept.1.max(next.1) } else { kept.1 };
             overlaps
         });
-        Self(ranges)
+        Self(ranges.into())
     }
 }
 

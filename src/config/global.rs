@@ -13,6 +13,7 @@ use super::acme::AcmeConfig;
 use super::defaults::SiteDefaults;
 use super::deserialize::{deserialize_from_text, one_or_many};
 use super::document::{Document, Problem};
+use super::listen::{Listen, ListenMode};
 use super::values::{Address, AddressSource, HostPattern, Span, StoreUrl, parse_address};
 use crate::diagnostic::Mistake;
 
@@ -43,26 +44,6 @@ pub struct Config {
     pub acme: AcmeConfig,
     pub store: Option<StoreConfig>,
     pub defaults: SiteDefaults,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Listen {
-    pub address: Address,
-    #[serde(default)]
-    pub mode: ListenMode,
-    #[serde(default)]
-    pub tls: bool,
-    #[serde(default)]
-    pub proxy_protocol: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum ListenMode {
-    #[default]
-    Proxy,
-    ForwardAuth,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -164,6 +145,8 @@ impl Config {
                 Mistake::new("nothing to listen on", "add a [[listen]] table with an `address`"),
             ));
         }
+        let mut listeners = config.listen.iter();
+        listeners.try_for_each(Listen::check_front_end).map_err(|mistake| document.error_near("front_end", mistake))?;
         if config.limits.header_timeout.0 > MAX_HEADER_TIMEOUT {
             return Err(document.error_near(
                 "header_timeout",
@@ -255,8 +238,8 @@ impl Config {
     /// a container's. That would hand on whatever X-Forwarded-For a visitor wrote.
     pub fn default_trusted_proxies(&self) -> Vec<AddressSource> {
         let is_for_proxies = |listen: &Listen| listen.mode == ListenMode::ForwardAuth || listen.proxy_protocol;
-        let has_local_front_end = self.listen.iter().all(|listen| is_local(listen) && !listen.tls)
-            || self.listen.iter().any(|listen| is_local(listen) && is_for_proxies(listen));
+        let has_local_front_end = self.listen.iter().all(|listen| listen.is_local() && !listen.tls)
+            || self.listen.iter().any(|listen| listen.is_local() && is_for_proxies(listen));
         if !has_local_front_end {
             return Vec::new();
         }
@@ -288,12 +271,6 @@ impl Default for Config {
             store: None,
             defaults: SiteDefaults::default(),
         }
-    }
-}
-
-impl Listen {
-    pub fn plain(address: Address) -> Self {
-        Self { address, mode: ListenMode::Proxy, tls: false, proxy_protocol: false }
     }
 }
 
@@ -359,12 +336,5 @@ impl FromStr for Resolver {
         parse_address(text, 53)
             .map(Self)
             .ok_or_else(|| Mistake::new(format!("`{text}` is not an address"), "write 127.0.0.53 or [::1]:5353"))
-    }
-}
-
-fn is_local(listen: &Listen) -> bool {
-    match &listen.address {
-        Address::Tcp(socket) => socket.ip().to_canonical().is_loopback(),
-        Address::Unix(_) => true,
     }
 }

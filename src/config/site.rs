@@ -128,7 +128,9 @@ impl SiteConfig {
         );
         document.resolve(self.tls.iter_mut().flat_map(|tls| [&mut tls.certificate, &mut tls.key]).flatten());
         document.resolve(self.origin.ca.iter_mut().chain(&mut self.pages.refusal).chain(&mut self.pages.check));
-        document.resolve(self.deny.addresses.iter_mut().filter_map(AddressSource::file_mut));
+        document.resolve(
+            self.deny.addresses.iter_mut().chain(&mut self.exempt.addresses).filter_map(AddressSource::file_mut),
+        );
         document.resolve(self.robots_add.iter_mut().filter_map(AdditionSource::file_mut));
         self.robots = self.robots.take().map(|robots| robots.relative_to(document.folder()));
         self.pages.refusal_named_at = self.pages.refusal.as_ref().map(|_| document.line_with("refusal"));

@@ -10,7 +10,7 @@ use http::{HeaderName, Method};
 use serde::{Deserialize, Serialize};
 
 use super::deserialize::{at_least_one, deserialize_from_text, one_or_many};
-use super::values::{Classes, Location, Network, PathPattern, parse_duration};
+use super::values::{AddressSource, Classes, Location, PathPattern, parse_duration};
 use crate::client::Purpose;
 use crate::diagnostic::Mistake;
 use crate::policy::{CookiePattern, RateScope};
@@ -23,7 +23,8 @@ const LONGEST_WAIT: Duration = Duration::from_secs(120);
 #[serde(deny_unknown_fields, default)]
 pub struct Exempt {
     pub paths: Vec<PathPattern>,
-    pub addresses: Vec<Network>,
+    #[serde(deserialize_with = "one_or_many")]
+    pub addresses: Vec<AddressSource>,
     pub agents: Vec<String>,
     #[serde(deserialize_with = "one_or_many")]
     pub methods: Vec<ExemptMethod>,

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::Result;
 
+use crate::config::FrontEnd;
 use crate::config::{Address, Config, ListenMode};
 use crate::handlers::Role;
 use crate::net::{Acceptor, ListenSocket, Listener, OpenSocket, Sockets, tls_acceptor};
@@ -15,6 +16,7 @@ use crate::runtime::Task;
 pub struct Wanted {
     address: Address,
     role: Role,
+    front_end: Option<FrontEnd>,
     tls: bool,
     proxy_protocol: bool,
 }
@@ -42,10 +44,11 @@ impl Wanted {
         let listeners = config.listen.iter().map(|listen| Self {
             address: listen.address.clone(),
             role: if listen.mode == ListenMode::Proxy { Role::Proxy } else { Role::ForwardAuth },
+            front_end: listen.front_end,
             tls: listen.tls,
             proxy_protocol: listen.proxy_protocol,
         });
-        let admin = |address| Self { address, role: Role::Admin, tls: false, proxy_protocol: false };
+        let admin = |address| Self { address, role: Role::Admin, front_end: None, tls: false, proxy_protocol: false };
         listeners.chain(config.admin.address.clone().map(admin)).collect()
     }
 
@@ -160,7 +163,12 @@ impl Listeners {
         let (app, runtime) = (&self.acceptor.app, &self.acceptor.workers[0].runtime);
         for (wanted, socket) in bound {
             let tls = wanted.tls.then(|| tls_acceptor(&app.gate.current)).transpose()?;
-            let listener = Arc::new(Listener { role: wanted.role, tls, proxy_protocol: wanted.proxy_protocol });
+            let listener = Arc::new(Listener {
+                role: wanted.role,
+                front_end: wanted.front_end,
+                tls,
+                proxy_protocol: wanted.proxy_protocol,
+            });
             let _entered = runtime.enter();
             let accepting = Arc::clone(&self.acceptor).run(ListenSocket::new(socket.socket.try_clone()?)?, listener);
             let open = OpenListener { wanted, socket, accepting: Task::spawn(runtime, accepting) };

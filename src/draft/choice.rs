@@ -17,7 +17,7 @@ use crate::robots::{Case, Effort, Group, Robots, Target};
 /// With their `Allow` lines.
 const MAX_RULES: usize = 25;
 const MAX_EXCEPTIONS_OF_A_RULE: usize = 5;
-const PATTERNS_TRIED: usize = 150;
+const PATTERNS_TRIED: usize = 100;
 
 /// Shares of the robots' load: what makes a file worth mending, and what makes a rule worth its line.
 const LEAST_SHARE_OF_ALL_RULES: f64 = 0.02;

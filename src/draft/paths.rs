@@ -20,10 +20,12 @@ struct Family<'a> {
     members: Vec<usize>,
 }
 
+type Text<'a> = &'a [u8];
+
 struct Paths<'a> {
     urls: &'a Urls<'a>,
     /// For what stands before and after a word: that word, or `None` if there are several.
-    words_between: HashMap<(&'a [u8], &'a [u8]), Option<&'a [u8]>>,
+    words_between: HashMap<(Text<'a>, Text<'a>), Option<Text<'a>>>,
 }
 
 pub fn find(urls: &Urls, year_of_the_log: u32, findings: &mut Findings) {

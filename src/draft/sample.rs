@@ -15,11 +15,11 @@ use crate::client::Class;
 use crate::policy::is_asset;
 use crate::robots::{Case, Target};
 
-const ROBOTS_REQUESTS: usize = 40_000;
-const BROWSERS_REQUESTS: usize = 20_000;
+const ROBOTS_REQUESTS: usize = 25_000;
+const BROWSERS_REQUESTS: usize = 12_000;
 const ARRIVALS: usize = 100_000;
-const SHORT_URLS: usize = 30_000;
-const ASSETS: usize = 10_000;
+const SHORT_URLS: usize = 20_000;
+const ASSETS: usize = 5000;
 
 /// Of a URL and of a User-Agent.
 const MAX_BYTES: usize = 400;

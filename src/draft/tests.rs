@@ -289,7 +289,7 @@ fn a_log_far_longer_than_the_sample_gives_the_same_rules_and_close_figures() {
     assert!(
         draft.is_estimate
             && (draft.spared.requests / 100_400.0 - 1.0).abs() < 0.01
-            && log.sample.others.requests.len() <= 40_000
+            && log.sample.others.requests.len() <= 25_000
     );
     assert!(log.pages.iter().all(|page| {
         !Robots::parse(draft.robots_txt.as_bytes(), Case::Sensitive).wildcard().unwrap().disallows(page.as_bytes())

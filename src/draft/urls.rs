@@ -1,8 +1,6 @@
 //! The distinct URLs of a sample, each with who has asked for it.
 
-use std::collections::BTreeMap;
-
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 
 use super::sample::{Cost, Sample, Sampled};
 use super::words::{KeyWord, PathWord, key_word, path_word};
@@ -51,7 +49,7 @@ pub enum Arrival {
 
 impl<'a> Urls<'a> {
     pub fn new(sample: &'a Sample) -> Self {
-        let mut by_text = BTreeMap::<&[u8], Url>::new();
+        let mut by_text = HashMap::<&[u8], Url>::default();
         for (reservoir, are_browsers) in [(&sample.others, false), (&sample.browsers, true)] {
             for request in reservoir.requests.iter().filter(|request| request.is_get && !is_for_a_tool(&request.target))
             {
@@ -70,7 +68,8 @@ impl<'a> Urls<'a> {
         }
         by_text.entry(b"/").or_default().exists = true;
 
-        let all: Vec<Url> = by_text.into_iter().map(|(text, url)| url.with_text(text)).collect();
+        let mut all: Vec<Url> = by_text.into_iter().map(|(text, url)| url.with_text(text)).collect();
+        all.sort_unstable_by_key(|url| url.text);
         let mut robots = Cost::default();
         all.iter().filter(|url| !url.is_asset).for_each(|url| robots += url.robots);
         let pages = all.iter().filter(|url| url.exists && url.parameters.is_empty()).map(|url| url.path).collect();

@@ -10,7 +10,7 @@ use crate::crowd::{Claim, Place};
 use crate::message::Request;
 use crate::policy::{Ban, Charge, Decision, Ground, LimitSource, OverLimit, Reason, Refusal, Verdict};
 use crate::site::Site;
-use crate::stats::{Counted, Person};
+use crate::stats::{Counted, GuardNotes};
 
 /// Observe mode has been applied already: a refusal that is only observed is a `Forward`.
 pub enum Action<'a> {
@@ -43,8 +43,7 @@ pub struct SiteDecision<'a> {
     /// What it still needs before it may go to the origin.
     pub claim: Claim,
     pub place: Place,
-    /// Present during a crowd, if it is likely to be a person's request for a page.
-    pub page_of: Option<Person>,
+    pub guard_notes: GuardNotes,
     /// Present if it has just come through the check's page.
     pub arrival: Option<Box<Arrival>>,
     /// A value of `Set-Cookie`, to go with the origin's answer.
@@ -79,7 +78,7 @@ impl<'a> SiteDecision<'a> {
             deferred_charge: None,
             claim: Claim::default(),
             place: Place::default(),
-            page_of: None,
+            guard_notes: GuardNotes::default(),
             arrival: None,
             pass_to_give: None,
         }
@@ -110,7 +109,7 @@ impl<'a> SiteDecision<'a> {
             self.site.stats.count_ban(ban.cause);
         }
         self.site.line_hits.count(self.decision.verdict);
-        let counted = self.site.stats.record(request, &self.decision, networks);
+        let counted = self.site.stats.record(request, &self.decision, networks, self.guard_notes);
         if let Some(client) = counted.client.as_ref().filter(|_| self.decision.verdict.is_unbound()) {
             client.count_unbound(self.site.policy.would_disallow(&self.decision.identity, request.target));
         }

@@ -16,11 +16,17 @@ pub enum Via {
     Proxy,
     /// A web server that asks by forward-auth.
     FrontEnd,
+    /// One that can show no page of ours, so nobody must be sent to the check or the button.
+    YesOrNo,
     /// Nobody: only the site's rules are asked about, as for a line of a log.
     RulesOnly,
 }
 
 impl Via {
+    pub fn is_a_front_end(self) -> bool {
+        matches!(self, Self::FrontEnd | Self::YesOrNo)
+    }
+
     /// How the service gets a site's requests. Where it has both ways, this is the proxy.
     pub fn of(snapshot: &Snapshot, site: Option<&Site>) -> Self {
         let is_proxied =

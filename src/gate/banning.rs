@@ -137,7 +137,7 @@ impl BanCheck<'_> {
     }
 
     fn should_have_known(&self, decision: &Decision) -> bool {
-        let (registry, is_proxied) = (&self.snapshot.registry, self.via != Via::FrontEnd);
+        let (registry, is_proxied) = (&self.snapshot.registry, !self.via.is_a_front_end());
         self.site.policy.blame(&decision.identity, self.request, registry, is_proxied) == Blame::ShouldHaveKnown
     }
 }

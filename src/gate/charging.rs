@@ -63,7 +63,7 @@ impl<'a> Costs<'a> {
             return Self { now: None, if_a_page: None };
         }
         let max_hold =
-            if via == Via::FrontEnd { policy.rate_wait.min(MAX_FORWARD_AUTH_HOLD) } else { policy.rate_wait };
+            if via.is_a_front_end() { policy.rate_wait.min(MAX_FORWARD_AUTH_HOLD) } else { policy.rate_wait };
         // A log is judged as the service would judge its requests.
         let served_via = if via == Via::RulesOnly { Via::of(snapshot, Some(site)) } else { via };
         let (class, keys) = (decision.identity.class, budget_keys(request, decision));
@@ -71,7 +71,7 @@ impl<'a> Costs<'a> {
             class,
             keys,
             max_hold,
-            is_answer_unseen: served_via == Via::FrontEnd,
+            is_answer_unseen: served_via.is_a_front_end(),
             is_proxied: via == Via::Proxy,
         };
         Self::for_payer(site, &payer, request, target, decision.verdict, schedule)

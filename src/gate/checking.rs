@@ -19,7 +19,7 @@ use crate::time::Micros;
 
 /// Whether the site has passes, and the paths under `/.robotgate/`. A line of a log has no cookies.
 pub fn has_checkpoint(site: &Site, via: Via) -> bool {
-    via != Via::RulesOnly && site.browser_check.is_on() || has_guard(site, via)
+    matches!(via, Via::Proxy | Via::FrontEnd) && site.browser_check.is_on() || has_guard(site, via)
 }
 
 pub(super) fn may_be_a_proxy(snapshot: &Snapshot, request: &Request) -> bool {

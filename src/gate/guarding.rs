@@ -34,7 +34,7 @@ pub(super) fn has_guard(site: &Site, via: Via) -> bool {
         Via::Proxy => site.crowd.mode != GuardMode::Off,
         // A front end never says when a request has ended, so nothing could start the guard.
         Via::FrontEnd => site.crowd.mode == GuardMode::On,
-        Via::RulesOnly => false,
+        Via::YesOrNo | Via::RulesOnly => false,
     }
 }
 
@@ -104,7 +104,8 @@ impl Gate {
         };
         applicant.is_disallowed = (is_guarding || applicant.is_visit()) && is_disallowed(decided, target);
         applicant.may_be_cut_off = applicant.is_rationed() && !cannot_press(request, decided.decision.verdict);
-        decided.page_of = match ranking.rank {
+        decided.guard_notes.is_a_part = is_guarding && !applicant.is_visit() && ranking.is_from_a_page;
+        decided.guard_notes.page_of = match ranking.rank {
             // A front end does not say what came of a request.
             _ if !is_guarding || !applicant.is_navigation || via != Via::Proxy => None,
             Rank::Regular => Some(Person::Regular),
@@ -150,6 +151,7 @@ impl Gate {
                 return true;
             }
         };
+        decided.guard_notes.is_turned_away = reason == Reason::Crowd;
         // In observe mode, a request may have been refused already.
         if decided.decision.verdict.refusal().is_none() {
             decided.decision.verdict = Verdict::refuse(reason, None, Some(wait));

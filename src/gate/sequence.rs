@@ -199,7 +199,7 @@ impl Gate {
 
     /// For a request without a ticket, whose address is set no limit.
     pub(super) fn visit<'a>(&self, site: &'a Site, via: Via, request: &'a Request, class: Class) -> Visit<'a> {
-        let (is_via_front_end, is_in_a_fleet) = (via == Via::FrontEnd, self.redis.is_some());
+        let (is_via_front_end, is_in_a_fleet) = (via.is_a_front_end(), self.redis.is_some());
         Visit {
             site: &site.name,
             request,

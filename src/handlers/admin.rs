@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::app::{App, RenderQueue};
 use super::reply::{HTML, Reply};
-use crate::config::{ListenMode, Span};
+use crate::config::{FrontEnd, ListenMode, Span};
 use crate::crowd::ClientLeft;
 use crate::gate::Via;
 use crate::history::Search;
@@ -207,6 +207,7 @@ fn report(app: &App, snapshot: &Snapshot, view: &View, period: Span, format: For
     let input = ReportInput { snapshot, bans: &bans, from: window.from, to: now, site, search: search.as_ref() };
     let mut report = Report::new(&input, traffic);
     report.problems.extend(history.problems().into_iter().chain(app.listener_problem.lock().clone()));
+    report.problems.extend(app.counts.recent_unreadable_question(now).map(|question| question.message()));
     let lacks_store = app.gate.redis.as_ref().is_some_and(|store| !store.is_up());
     report.problems.extend(lacks_store.then(|| STORE_IS_DOWN.into()));
     report.sites.iter_mut().for_each(|site| site.problems.extend(app.gate.acme.failure(&site.name)));
@@ -221,11 +222,19 @@ fn unasked_problem(snapshot: &Snapshot, site: &str, uptime: SignedDuration) -> O
     let site = snapshot.loaded().find(|loaded| *loaded.name == *site)?;
     let awaits_questions = Via::of(snapshot, Some(site)) == Via::FrontEnd
         || snapshot.config.listens_as(ListenMode::ForwardAuth) && uptime > TIME_FOR_A_FIRST_REQUEST;
+    let remedy = match snapshot.config.listen.iter().find_map(|listen| listen.front_end) {
+        None | Some(FrontEnd::Nginx) => {
+            "for nginx, install libnginx-mod-http-lua, copy /usr/share/robotgate/front-ends/nginx-http.conf to \
+             /etc/nginx/conf.d/robotgate.conf, and reload nginx"
+        }
+        Some(_) => {
+            "give the front end its file from /usr/share/robotgate/front-ends, and list the site's names in `hosts`"
+        }
+    };
     (awaits_questions && !site.stats.proxy_warnings.has_had_a_request()).then(|| {
-        "no front end has asked about this site since robotgate started, so its requests are not judged; \
-         for nginx, install libnginx-mod-http-lua, copy /usr/share/robotgate/front-ends/nginx-http.conf to \
-         /etc/nginx/conf.d/robotgate.conf, and reload nginx"
-            .into()
+        format!(
+            "no front end has asked about this site since robotgate started, so its requests are not judged; {remedy}"
+        )
     })
 }
 

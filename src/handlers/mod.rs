@@ -19,6 +19,7 @@ pub use proxy::Step;
 pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};
 
+use crate::config::FrontEnd;
 use crate::crowd::ClientLeft;
 use crate::message::{Peer, RequestHead};
 
@@ -34,14 +35,17 @@ pub enum Role {
 pub async fn handle(
     app: &Arc<App>,
     role: Role,
+    front_end: Option<FrontEnd>,
     head: RequestHead<'_>,
     peer: &Peer,
     client_left: ClientLeft<'_>,
 ) -> Step {
     match role {
-        Role::Proxy => proxy::handle(app, head, peer, client_left).await,
+        Role::Proxy => proxy::handle(app, front_end, head, peer, client_left).await,
         // Boxed, so that they do not make the future of every proxied request larger.
-        Role::ForwardAuth => Step::Respond(Box::pin(forward_auth::handle(app, head, peer, client_left)).await),
+        Role::ForwardAuth => {
+            Step::Respond(Box::pin(forward_auth::handle(app, front_end, head, peer, client_left)).await)
+        }
         Role::Admin => Step::Respond(Box::pin(admin::handle(app, head, client_left)).await),
     }
 }

@@ -10,11 +10,11 @@ use super::exchange::Exchange;
 use super::reply::Reply;
 use crate::browser_check::CheckMarks;
 use crate::client::{Forwarded, client_address};
-use crate::config::ListenMode;
+use crate::config::{FrontEnd, ListenMode};
 use crate::crowd::ClientLeft;
 use crate::gate::{Via, has_checkpoint};
 use crate::logging::Throttle;
-use crate::message::{Forwarding, Framing, Peer, Request, RequestHead, Scheme};
+use crate::message::{Forwarding, Framing, Hop, Peer, Request, RequestHead, Scheme};
 use crate::runtime::now;
 use crate::site::{Route, Snapshot};
 use crate::stats::Rejection;
@@ -26,7 +26,13 @@ pub enum Step {
     Forward(Exchange),
 }
 
-pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Step {
+pub(super) async fn handle(
+    app: &App,
+    front_end: Option<FrontEnd>,
+    head: RequestHead<'_>,
+    peer: &Peer,
+    client_left: ClientLeft<'_>,
+) -> Step {
     if head.method == Method::CONNECT {
         return Step::Respond(Reply::text(405, "CONNECT is not supported.\n"));
     }
@@ -66,7 +72,10 @@ pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client
                 identity: decided.decision.identity_headers(),
                 client: client.address,
                 peer_is_trusted,
-                hop: peer.hop(head.headers, peer_is_trusted, snapshot.config.trusts_by_default),
+                hop: match front_end {
+                    Some(_) if peer_is_trusted => Hop::Optional,
+                    _ => peer.hop(head.headers, peer_is_trusted, snapshot.config.trusts_by_default),
+                },
                 judged_mark: None,
                 address_header: snapshot.config.client_address_header.0.clone(),
                 hidden_marks: has_checkpoint(decided.site, Via::Proxy).then_some(&CheckMarks),

@@ -51,7 +51,10 @@ impl Record {
             origin_request: OriginRequest::new(request, decided.decision.identity.class),
             // A browser that is checked mostly gets its page after all.
             is_avoidable: refusal.is_some_and(|refusal| refusal.reason != Reason::BrowserCheck),
-            page_of: decided.page_of.map(|person| (person, decided.decision.queued.unwrap_or_default().into())),
+            page_of: decided
+                .guard_notes
+                .page_of
+                .map(|person| (person, decided.decision.queued.unwrap_or_default().into())),
             line: is_logged.then(line),
         }
     }

@@ -62,7 +62,7 @@ impl Run {
         };
         let cost =
             Cost { bytes: 10, origin_time: (!is_refused).then_some(Duration::from_millis(2)), is_avoidable: false };
-        self.stats.count_cost(&self.stats.record(&request, &decision, None), cost);
+        self.stats.count_cost(&self.stats.record(&request, &decision, None, Default::default()), cost);
     }
 
     fn save(&self, second: i64) {

@@ -8,6 +8,7 @@ use pingora_core::server::ShutdownWatch;
 use tokio::sync::{Notify, Semaphore};
 
 use super::worker::Worker;
+use crate::config::FrontEnd;
 use crate::config::LimitsConfig;
 use crate::handlers::{App, Role};
 use crate::message::Peer;
@@ -22,6 +23,7 @@ pub struct Connection {
     pub app: Arc<App>,
     pub worker: Arc<Worker>,
     pub role: Role,
+    pub front_end: Option<FrontEnd>,
     /// Its address is the PROXY header's source where there is one.
     pub peer: Peer,
     pub activity: Arc<Activity>,

@@ -1,4 +1,4 @@
-//! Published lists of addresses: a CDN's edges, an operator's crawlers, or those whom a site denies.
+//! Published lists of addresses: a CDN's edges, an operator's crawlers, or those whom a site denies or exempts.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -44,6 +44,16 @@ pub fn parse_deny_list(bytes: &[u8], location: &Location) -> Result<AddressSet, 
         Location::File(_) => Ok(networks.into_iter().collect()),
         Location::Url(_) => at_least_one_network(networks),
     }
+}
+
+pub fn parse_exempt_list(bytes: &[u8]) -> Result<AddressSet, Mistake> {
+    let too_wide = || {
+        Mistake::new(
+            "it covers so many addresses that it would exempt nearly everyone",
+            "list only the provider's own networks",
+        )
+    };
+    Some(parse_list(bytes)?).filter(|list| !list.is_nearly_everyone()).ok_or_else(too_wide)
 }
 
 fn at_least_one_network(networks: Vec<IpNet>) -> Result<AddressSet, Mistake> {

@@ -105,7 +105,8 @@ impl OtherHost {
         if !rules_changed && self.first.as_ref().is_some_and(|old| Arc::ptr_eq(old, first)) {
             return false;
         }
-        let policy = policy_of(&first.config, settings.registry, self.rules.site_rules());
+        let policy =
+            policy_of(&first.config, first.policy.exempt_addresses.clone(), settings.registry, self.rules.site_rules());
         let has_same_file = policy.rules.as_ref().map(Arc::as_ptr) == first.policy.rules.as_ref().map(Arc::as_ptr);
         let counted_so_far = if has_same_file { Some(first) } else { self.site.as_ref() };
         let line_hits = LineHits::carried_over(counted_so_far.map(|site| &site.line_hits), policy.rules.as_ref());

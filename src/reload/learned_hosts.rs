@@ -258,7 +258,10 @@ fn stand_in_for(usual: &Site, registry: &Registry) -> Arc<Site> {
         own: usual.policy.own_rules.clone(),
         is_complete: false,
     };
-    Arc::new(Site { is_stand_in: true, ..usual.with_policy(policy_of(&usual.config, registry, rules)) })
+    Arc::new(Site {
+        is_stand_in: true,
+        ..usual.with_policy(policy_of(&usual.config, usual.policy.exempt_addresses.clone(), registry, rules))
+    })
 }
 
 fn cache_life() -> Micros {

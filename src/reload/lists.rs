@@ -9,7 +9,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use jiff::Timestamp;
 
-use super::address_lists::{parse_deny_list, parse_list};
+use super::address_lists::{parse_deny_list, parse_exempt_list, parse_list};
 use super::content::LastGood;
 use super::error_pages::is_other_text;
 use super::inputs::{Inputs, Purpose};
@@ -28,6 +28,9 @@ const TRUSTED_ADDRESSES: ListKind<AddressSet> =
 
 const DENIED_ADDRESSES: ListKind<AddressSet> = ListKind { parse: parse_deny_list, ..TRUSTED_ADDRESSES };
 
+const EXEMPT_ADDRESSES: ListKind<AddressSet> =
+    ListKind { parse: |bytes, _| parse_exempt_list(bytes), ..TRUSTED_ADDRESSES };
+
 const ADDED_RULES: ListKind<Bytes> =
     ListKind { parse: check_added_rules, code: Code::NotRobotsTxt, max_bytes: 2 << 20, holds_keys: false };
 
@@ -41,6 +44,8 @@ const KEYS: ListKind<KeySet> = ListKind {
 #[derive(Default)]
 pub struct SharedLists {
     addresses: Lists<AddressSet>,
+    /// Apart, since a list that another key names too must still meet the stricter test.
+    exempt_addresses: Lists<AddressSet>,
     rules: Lists<Bytes>,
     keys: Lists<KeySet>,
 }
@@ -50,6 +55,8 @@ pub struct SharedLists {
 pub struct SiteLists {
     /// One that has never been read denies nobody.
     pub denied: Vec<Arc<AddressSet>>,
+    /// With the addresses that are written in place. A list that has never been read exempts nobody.
+    pub exempt: AddressSet,
     pub added: AddedLists,
 }
 
@@ -63,6 +70,13 @@ impl SharedLists {
             AddressSource::Network(_) => None,
         });
         let denied = denied.map(|(set, _)| set).collect();
+        let exempt = site.exempt.addresses.iter().filter_map(|source| match source {
+            AddressSource::List(location) => {
+                self.exempt_addresses.get(location, &EXEMPT_ADDRESSES, timing.refresh.0, inputs).map(|(set, _)| set)
+            }
+            AddressSource::Network(network) => Some(Arc::new(AddressSet::from_iter([*network]))),
+        });
+        let exempt = AddressSet::union(Vec::from_iter(exempt).iter().map(|set| &**set));
         let every = site.poll.unwrap_or(timing.refresh).0;
         let added = site.robots_add.iter().map(|source| match source {
             AdditionSource::List(location) => {
@@ -70,7 +84,7 @@ impl SharedLists {
             }
             AdditionSource::Preset(_) => None,
         });
-        SiteLists { denied, added: added.collect() }
+        SiteLists { denied, exempt, added: added.collect() }
     }
 
     /// Also says whether every list of them has been read.
@@ -120,15 +134,25 @@ impl SharedLists {
 
     /// Stops following the lists that a pass did not ask for, and reports on the rest.
     pub fn end_pass(&mut self, problems: &mut Vec<Problem>) -> Vec<ListHealth> {
-        [self.addresses.end_pass(problems), self.rules.end_pass(problems), self.keys.end_pass(problems)].concat()
+        let addresses = [self.addresses.end_pass(problems), self.exempt_addresses.end_pass(problems)].concat();
+        let mut all = [addresses, self.rules.end_pass(problems), self.keys.end_pass(problems)].concat();
+        // A list with two uses is one series of the metrics.
+        all.sort_by(|one, other| (&one.name, one.ok).cmp(&(&other.name, other.ok)));
+        all.dedup_by(|next, kept| next.name == kept.name);
+        all
     }
 
     pub fn unloaded(&self) -> impl Iterator<Item = Unloaded> {
-        self.addresses.unloaded().chain(self.rules.unloaded()).chain(self.keys.unloaded())
+        self.addresses
+            .unloaded()
+            .chain(self.exempt_addresses.unloaded())
+            .chain(self.rules.unloaded())
+            .chain(self.keys.unloaded())
     }
 
     pub fn poll_now(&self) {
         self.addresses.poll_now();
+        self.exempt_addresses.poll_now();
         self.rules.poll_now();
         self.keys.poll_now();
     }

@@ -98,7 +98,7 @@ impl SiteLoader {
     fn refresh_first_host(
         &mut self,
         config: Arc<SiteConfig>,
-        SiteLists { denied: deny_lists, added }: SiteLists,
+        SiteLists { denied: deny_lists, exempt, added }: SiteLists,
         registry: &Registry,
         registry_changed: bool,
         inputs: &mut Inputs,
@@ -127,9 +127,10 @@ impl SiteLoader {
             Settings { config: &config, origin: origin.as_ref(), added: &self.added, registry, registry_changed };
         let rules_changed = self.rules.refresh(settings, inputs);
         let page_changed = self.pages.refresh(&config.pages, config_changed, &mut inputs.files);
-        let lists_changed = old
-            .as_ref()
-            .is_some_and(|old| !old.deny_lists.iter().map(Arc::as_ptr).eq(deny_lists.iter().map(Arc::as_ptr)));
+        let lists_changed = old.as_ref().is_some_and(|old| {
+            !old.deny_lists.iter().map(Arc::as_ptr).eq(deny_lists.iter().map(Arc::as_ptr))
+                || old.policy.exempt_addresses != exempt
+        });
         let files_changed = authority_changed || certificate_changed || rules_changed || page_changed || lists_changed;
         if !(config_changed || registry_changed || files_changed) {
             return false;
@@ -152,7 +153,7 @@ impl SiteLoader {
             }
         }
 
-        let policy = policy_of(&config, registry, self.rules.site_rules());
+        let policy = policy_of(&config, exempt, registry, self.rules.site_rules());
         let limits = if inputs.purpose == Purpose::Serve { StatsLimits::LIVE } else { StatsLimits::REPLAY };
         self.site = Some(Arc::new(Site {
             crowd: Crowd::new(&config, old.as_ref().map(|old| &old.crowd)),

@@ -72,7 +72,7 @@ pub fn present_crowd(site: &str, crowd: &CrowdReport, is_applied: bool, view: &V
     html! {
         section.crowd {
             h2 { "A crowd is loading " a href=(view.of_site(Some(site)).link()) { (site) } }
-            @if let Some(paths) = crowd.lists.main_paths() { p.lead { (with_code(&format!("Most requests are for {paths}."))) } }
+            @if let Some(paths) = crowd.lists.main_paths() { p.lead { (with_code(&format!("It mostly asks for {paths}."))) } }
             p class=(tone) { b { (verdict) } @if let Some(pages) = pages_served(present.pages) { " In the last seconds, " (pages) } }
             p {
                 "It began at " (second(present.began)) " UTC. " (guard_sentence(&crowd.guard, is_applied)) " "
@@ -143,7 +143,7 @@ fn earlier_crowd(crowd: &EarlierCrowd) -> Markup {
         details.refusal {
             summary {
                 "A crowd began at " b.whole { (second(crowd.began)) } " and ended at " b.whole { (second(crowd.ended)) } " UTC."
-                @if let Some(paths) = crowd.lists.main_paths() { (with_code(&format!(" Most requests were for {paths}."))) }
+                @if let Some(paths) = crowd.lists.main_paths() { (with_code(&format!(" It mostly asked for {paths}."))) }
             }
             p {
                 (turned_away(&crowd.lists.all, crowd.applied))

@@ -140,7 +140,7 @@ fn explain_line(record: &RefusalRecord, place: &RulePlace) -> (String, String) {
 pub fn search_form(view: &View) -> Markup {
     html! {
         form role="search" {
-            input type="search" name="q" value=[&view.query] aria-label="Find a refusal" placeholder="Address, URL, User-Agent or the refusal's text";
+            input type="search" name="q" value=[&view.query] aria-label="Find a refusal" placeholder="Address, URL, name or pasted text";
             button { "Find refusals" }
         }
     }

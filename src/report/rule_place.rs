@@ -57,9 +57,7 @@ impl<'a> RuleFinder<'a> {
                 return crowd.mode == GuardMode::Off
                     || address.is_some_and(|address| policy.exempt_addresses.contains(address));
             }
-            Reason::Banned => {
-                record.denied && address.is_some_and(|address| !policy.denied_addresses.contains(address))
-            }
+            Reason::Banned => record.denied && address.is_some_and(|address| !self.site.denies(address)),
             Reason::Impostor => !policy.deny_impostors,
             _ if has_exempt_name() => true,
             Reason::Busy => crowd.robot_share.is_none(),

@@ -51,12 +51,14 @@ impl ListsReport {
         Self { all, shown }
     }
 
-    /// Such as "`/a/` (60%) and `/b/` (20%)". A pattern has no backtick.
+    /// Such as "`/a/` (60%) and `/b/` (20%)", leaving out what pages ask for by themselves. A pattern has no backtick.
     pub fn main_paths(&self) -> Option<String> {
-        let (paths, all) = (&self.all.paths, self.all.requests);
-        let main = paths.iter().take(3).enumerate().filter(|(place, path)| *place == 0 || path.requests * 10 >= all);
-        let mut named: Vec<_> =
-            main.map(|(_, path)| format!("`{}` ({})", path.name, percent(path.requests, all))).collect();
+        let all = self.all.requests.saturating_sub(self.all.parts);
+        let mut paths: Vec<_> =
+            self.all.paths.iter().map(|path| (path.requests.saturating_sub(path.parts), &path.name)).collect();
+        paths.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
+        let main = paths.into_iter().take(3).enumerate().filter(|(place, (count, _))| *place == 0 || count * 10 >= all);
+        let mut named: Vec<_> = main.map(|(_, (count, name))| format!("`{name}` ({})", percent(count, all))).collect();
         let last = named.pop()?;
         Some(if named.is_empty() { last } else { format!("{} and {last}", named.join(", ")) })
     }
@@ -126,7 +128,7 @@ impl Remedy {
         let Some(network) = item.network.filter(|network| is_public(network.addr())) else {
             return Self::without_lines("This network is not public. If it is a proxy's, add it to `trusted_proxies`.");
         };
-        if [network.network(), network.broadcast()].iter().all(|end| site.policy.denied_addresses.contains(*end)) {
+        if [network.network(), network.broadcast()].iter().all(|end| site.denies(*end)) {
             return Self::without_lines("The site denies this network.");
         }
         let advice = match item.name.starts_with("AS") {

@@ -90,7 +90,7 @@ pub struct SiteRules {
 }
 
 /// Turns a site's settings into the policy that decides.
-pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> Policy {
+pub fn policy_of(config: &SiteConfig, exempt_addresses: AddressSet, registry: &Registry, rules: SiteRules) -> Policy {
     let agents = config.exempt.agents.iter().map(|name| name.trim());
     let is_a_tool = |name: &str| registry.entry(name).is_some_and(|entry| entry.class == Class::Script);
     Policy {
@@ -105,7 +105,7 @@ pub fn policy_of(config: &SiteConfig, registry: &Registry, rules: SiteRules) -> 
         is_unpublished: config.withholds_robots() || !rules.is_complete,
         enforces_signals: config.enforce_signals,
         exempt_paths: config.path_list(&config.exempt.paths),
-        exempt_addresses: config.exempt.addresses.iter().map(|network| network.0).collect(),
+        exempt_addresses,
         denied_addresses: config.deny.addresses.iter().filter_map(AddressSource::network).collect(),
         exempt_agents: NameIndex::new(agents.clone(), registry),
         exempt_crawlers: NameIndex::new(agents.filter(|name| !is_a_tool(name)), registry),

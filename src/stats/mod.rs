@@ -32,4 +32,6 @@ pub use refusals::{GROUP_OF_CHECKS, REFUSALS_PER_ADDRESS, RefusalRecord};
 pub use server_stats::{Rejection, Reloads, ServerCounts};
 pub use site_stats::{CheckResult, Counted, SiteStats, StatsLimits, UpstreamError};
 pub use top_list::TopItem;
-pub use top_traffic::{CrowdRecord, Pages, PeoplesPages, Person, PresentCrowd, SERVED_WITHIN, TopLists, TopTraffic};
+pub use top_traffic::{
+    CrowdRecord, GuardNotes, Pages, PeoplesPages, Person, PresentCrowd, SERVED_WITHIN, TopLists, TopTraffic,
+};

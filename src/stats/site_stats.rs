@@ -18,10 +18,10 @@ use super::origin_counts::OriginCounts;
 use super::origin_health::OriginHealth;
 use super::proxy_warnings::ProxyWarnings;
 use super::refusals::{RecentRefusals, is_a_check};
-use super::top_traffic::{TopKeys, TopTraffic};
+use super::top_traffic::{GuardNotes, TopKeys, TopTraffic};
 use crate::client::{Class, Networks, SignatureResult, Verification};
 use crate::message::Request;
-use crate::policy::{Cause, Decision, Reason};
+use crate::policy::{Cause, Decision};
 use crate::time::Micros;
 
 #[derive(Clone, Copy, Enum, IntoStaticStr)]
@@ -118,7 +118,13 @@ impl SiteStats {
         }
     }
 
-    pub fn record(&self, request: &Request, decision: &Decision, networks: Option<&Networks>) -> Counted {
+    pub fn record(
+        &self,
+        request: &Request,
+        decision: &Decision,
+        networks: Option<&Networks>,
+        notes: GuardNotes,
+    ) -> Counted {
         let class = decision.identity.class;
         self.by_class[class].count(decision);
         self.last_judged[class].set(request.time.wall);
@@ -138,8 +144,7 @@ impl SiteStats {
             self.browser_evidence.watch(request);
         }
         let refusal = decision.verdict.refusal();
-        let top_keys =
-            self.top.count(request, networks, refusal.is_some_and(|refusal| refusal.reason == Reason::Crowd));
+        let top_keys = self.top.count(request, networks, notes);
         let rule = refusal.and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {
             let path = RecentRefusals::path_of(request);

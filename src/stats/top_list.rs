@@ -28,6 +28,7 @@ struct Entry {
     /// `None` if it was pushed out while its request was at the origin, until its next request.
     name: Option<Name>,
     requests: u64,
+    parts: u64,
     origin_micros: u64,
 }
 
@@ -46,6 +47,9 @@ pub struct TopItem {
     /// A client's text, so never in a metric.
     pub name: String,
     pub requests: u64,
+    /// During a crowd, those of them that a page had asked for, such as its styles.
+    #[serde(default)]
+    pub parts: u64,
     pub origin_seconds: f64,
     /// The network, or for an ASN one of its networks.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -53,19 +57,23 @@ pub struct TopItem {
 }
 
 impl TopList {
-    pub fn count_request(&mut self, key: u64, name: impl FnOnce() -> Name) {
-        let new = || Entry { key, name: Some(name()), requests: 0, origin_micros: 0 };
+    pub fn count_request(&mut self, key: u64, is_a_part: bool, name: impl FnOnce() -> Name) {
+        let new = || Entry { key, name: Some(name()), requests: 0, parts: 0, origin_micros: 0 };
         let entry = self.by_requests.add(ROOM_BY_REQUESTS, 1, |entry| entry.key == key, new);
         entry.requests += 1;
+        entry.parts += u64::from(is_a_part);
         if let Some(costly) = self.by_time.iter_mut().find(|entry| entry.key == key) {
             costly.requests += 1;
+            costly.parts += u64::from(is_a_part);
             costly.name = costly.name.take().or_else(|| entry.name.clone());
         }
     }
 
     pub fn count_time(&mut self, key: u64, micros: u64) {
         let frequent = self.by_requests.iter_mut().find(|entry| entry.key == key);
-        let new = || frequent.as_deref().cloned().unwrap_or(Entry { key, name: None, requests: 1, origin_micros: 0 });
+        let new = || {
+            frequent.as_deref().cloned().unwrap_or(Entry { key, name: None, requests: 1, parts: 0, origin_micros: 0 })
+        };
         let costly = self.by_time.add(ROOM_BY_TIME, micros, |entry| entry.key == key, new);
         for entry in frequent.into_iter().chain([costly]) {
             entry.origin_micros = entry.origin_micros.saturating_add(micros);
@@ -96,6 +104,7 @@ fn merged(mut entries: Vec<Entry>, join: fn(u64, u64) -> u64) -> Vec<Entry> {
         if next.key == kept.key {
             kept.name = kept.name.take().or(next.name.take());
             kept.requests = join(kept.requests, next.requests);
+            kept.parts = join(kept.parts, next.parts);
             kept.origin_micros = join(kept.origin_micros, next.origin_micros);
         }
         next.key == kept.key
@@ -110,7 +119,13 @@ impl Entry {
             Name::Network(network) => (network.to_string(), Some(network)),
             Name::System(system) => (system.0.clone(), Some(system.1)),
         };
-        Some(TopItem { name, requests: self.requests, origin_seconds: self.origin_micros as f64 / 1e6, network })
+        Some(TopItem {
+            name,
+            requests: self.requests,
+            parts: self.parts,
+            origin_seconds: self.origin_micros as f64 / 1e6,
+            network,
+        })
     }
 }
 
@@ -131,7 +146,7 @@ mod tests {
     use super::*;
 
     fn count(list: &mut TopList, key: u64) {
-        list.count_request(key, || Name::Text(key.to_string().as_bytes().into()));
+        list.count_request(key, false, || Name::Text(key.to_string().as_bytes().into()));
     }
 
     #[test]

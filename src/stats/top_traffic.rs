@@ -55,6 +55,7 @@ struct Tracked {
 struct Period {
     since: Option<Timestamp>,
     requests: u64,
+    parts: u64,
     turned_away: u64,
     origin_micros: u64,
     lists: EnumMap<List, TopList>,
@@ -78,6 +79,15 @@ struct Crowd {
 /// A request's entries in the lists, to which its time is added later.
 #[derive(Clone, Copy)]
 pub struct TopKeys(EnumMap<List, Option<u64>>);
+
+/// What the guard has made of a request, while it is on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct GuardNotes {
+    /// A page has asked for it.
+    pub is_a_part: bool,
+    pub is_turned_away: bool,
+    pub page_of: Option<Person>,
+}
 
 /// Who asks for a page, where that is likely to be a person.
 #[derive(Clone, Copy, Debug)]
@@ -105,6 +115,7 @@ pub struct Pages {
 pub struct TopLists {
     /// All that the lists cover.
     pub requests: u64,
+    pub parts: u64,
     pub origin_seconds: f64,
     /// By the guard. In observe mode, those that it would have.
     pub turned_away: u64,
@@ -135,7 +146,7 @@ pub struct PresentCrowd {
 }
 
 impl TopTraffic {
-    pub fn count(&self, request: &Request, networks: Option<&Networks>, is_turned_away: bool) -> TopKeys {
+    pub fn count(&self, request: &Request, networks: Option<&Networks>, notes: GuardNotes) -> TopKeys {
         // One more byte than is shown tells that there are more.
         let agent = &request.user_agent[..request.user_agent.len().min(MAX_NAME_BYTES + 1)];
         let system = request.address.zip(networks).and_then(|(address, networks)| networks.find(address));
@@ -149,11 +160,13 @@ impl TopTraffic {
         let path_key = key_of(&pattern);
         present.since.get_or_insert(request.time.wall);
         present.requests += 1;
-        present.turned_away += u64::from(is_turned_away);
-        present.lists[List::Agents].count_request(agent_key, || Name::Text(agent.into()));
-        present.lists[List::Paths].count_request(path_key, || Name::Text(pattern[..].into()));
+        present.turned_away += u64::from(notes.is_turned_away);
+        present.parts += u64::from(notes.is_a_part);
+        present.lists[List::Agents].count_request(agent_key, notes.is_a_part, || Name::Text(agent.into()));
+        present.lists[List::Paths].count_request(path_key, notes.is_a_part, || Name::Text(pattern[..].into()));
         if let Some((key, block)) = network_key.zip(block) {
-            present.lists[List::Networks].count_request(key, || system.map_or(Name::Network(block), name_of));
+            present.lists[List::Networks]
+                .count_request(key, notes.is_a_part, || system.map_or(Name::Network(block), name_of));
         }
         TopKeys(EnumMap::from_array([Some(agent_key), network_key, Some(path_key)]))
     }
@@ -253,6 +266,7 @@ impl Tracked {
         let items = |list| TopList::items(self.periods().map(|period| &period.lists[list]));
         TopLists {
             requests: sum(|period| period.requests),
+            parts: sum(|period| period.parts),
             origin_seconds: sum(|period| period.origin_micros) as f64 / 1e6,
             turned_away: sum(|period| period.turned_away),
             agents: items(List::Agents),
@@ -317,7 +331,7 @@ mod tests {
 
     fn ask(top: &TopTraffic, time: Timestamp, agent: &str, number: usize) {
         let address = IpAddr::from([198, 18, number as u8, 1]);
-        top.count(&Request::new(time.into(), agent.as_bytes(), b"/", Some(address)), None, false);
+        top.count(&Request::new(time.into(), agent.as_bytes(), b"/", Some(address)), None, GuardNotes::default());
     }
 
     fn agents(top: &TopTraffic) -> Vec<String> {

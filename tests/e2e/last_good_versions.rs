@@ -62,3 +62,32 @@ fn the_origins_robots_txt_goes_across_in_the_state_directory_or_else_stops_the_u
         assert_eq!(upgrades(&gate), has_state_dir);
     }
 }
+
+#[test]
+fn exempt_addresses_follow_a_file_and_a_url_and_a_bad_list_leaves_the_last_good_one() {
+    let (setup, provider) =
+        (Setup::new("User-agent: *\nDisallow: /").main("verify.refresh = '50ms'", ""), Origin::start());
+    setup.write("monitors.txt", "192.0.2.1\n");
+    provider.serve("/ips.json", 200, "", r#"{"WEBHOOKS": ["192.0.2.2"]}"#);
+    let lists = format!("['../monitors.txt', '{}/ips.json', '192.0.2.3']", provider.url());
+    setup.write_site("example", &format!("exempt.addresses = {lists}"));
+    let gate = setup.start();
+    let passes = || [1, 2, 3, 4].map(|number| gate.from(&format!("192.0.2.{number}"), GPTBOT, "/").status == 200);
+    eventually("all three are exempt", || passes() == [true, true, true, false]);
+
+    let list = format!("{}/ips.json", provider.url());
+    for bad in
+        ["", "[]", "<html>", "0.0.0.0/0", "0.0.0.0/1\n128.0.0.0/1", "1.0.0.0-223.255.255.255", "::/0", "2000::/3"]
+    {
+        provider.serve("/ips.json", 200, "", bad);
+        gate.wait_for_metric("address_list_ok", &[("list", &list)], 0.0);
+        assert_eq!(passes(), [true, true, true, false], "{bad}");
+        provider.serve("/ips.json", 200, "", "192.0.2.2");
+        gate.wait_for_metric("address_list_ok", &[("list", &list)], 1.0);
+    }
+    setup.write("monitors.txt", "");
+    gate.process.wait_for_log("monitors.txt: it holds no addresses");
+    assert_eq!(passes(), [true, true, true, false]);
+    setup.write("monitors.txt", "192.0.2.4");
+    eventually("the new file is in force", || passes() == [false, true, true, true]);
+}

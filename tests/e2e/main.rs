@@ -13,6 +13,7 @@ mod composed_files;
 mod crowd;
 mod drafting;
 mod enforcing;
+mod forward_auth;
 mod framing;
 mod history;
 mod hosts;

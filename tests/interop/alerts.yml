@@ -173,6 +173,18 @@ tests:
         expr: 'count by (site) (ALERTS{alertname="RobotgateOriginSlow",alertstate="firing"})'
         exp_samples: [{labels: '{site="bad"}', value: 1}]
 
+  - name: RobotgateQuestionsUnreadable fires for "bad" only, and not too soon
+    interval: 1m
+    input_series:
+      - {series: 'robotgate_rejected_total{instance="bad",reason="unreadable-question"}', values: '0+10x20'}
+      - {series: 'robotgate_rejected_total{instance="good",reason="unreadable-question"}', values: '0 1x20'}
+      - {series: 'robotgate_rejected_total{instance="good",reason="no-site"}', values: '0+10x20'}
+    promql_expr_test:
+      - {eval_time: 3m, expr: 'count by (instance) (ALERTS{alertname="RobotgateQuestionsUnreadable",alertstate="firing"})'}
+      - eval_time: 9m
+        expr: 'count by (instance) (ALERTS{alertname="RobotgateQuestionsUnreadable",alertstate="firing"})'
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
+
   - name: RobotgateCertificateExpiring fires for "bad" only, and not too soon
     interval: 1m
     input_series:

@@ -2,8 +2,11 @@
 
 mod behind_the_proxy;
 mod caddy;
+mod envoy;
+mod ingress_nginx;
 mod nginx;
 mod nginx_site_rules;
+mod proxy_hops;
 mod traefik;
 
 use std::net::SocketAddr;
@@ -26,13 +29,14 @@ struct Judge {
     port: u16,
 }
 
+fn rules() -> String {
+    let named = "User-agent: GPTBot\nRequest-rate: 1/1h\nUser-agent: CCBot\nVisit-time:";
+    format!("User-agent: *\nDisallow: /private\nDisallow: /trap\n{named} {}", closed_hours())
+}
+
 impl Judge {
     fn new() -> Self {
-        let rules = format!(
-            "User-agent: *\nDisallow: /private\nDisallow: /trap\nUser-agent: GPTBot\nRequest-rate: 1/1h\nUser-agent: CCBot\nVisit-time: {}",
-            closed_hours()
-        );
-        let judge = Self { setup: Setup::new(&rules), port: free_port() };
+        let judge = Self { setup: Setup::new(&rules()), port: free_port() };
         let ports = [(8082, free_port())];
         for name in ["Caddyfile", "nginx.conf", "nginx-http.conf", "nginx.lua", "traefik.yml"] {
             judge
@@ -41,6 +45,14 @@ impl Judge {
         }
         judge.set_hosts("'example.org'");
         judge.set_address_header("X-Forwarded-For");
+        judge
+    }
+
+    fn asked_by(front_end: &str) -> Self {
+        let judge = Self::new();
+        let mode = "mode = 'forward-auth'";
+        let main = judge.setup.read("robotgate.toml").replace(mode, &format!("{mode}\nfront_end = '{front_end}'"));
+        judge.setup.write("robotgate.toml", main);
         judge
     }
 
@@ -232,8 +244,13 @@ fn no_odd_request_gets_a_robot_through(front: SocketAddr) {
 }
 
 fn people_notice_nothing(front: SocketAddr, origin: &Origin) {
-    assert_eq!(get(front, FIREFOX, "/private", &cookies(24)).status, 200);
     assert_eq!(get(front, FIREFOX, "/private?q=\"<\u{e9}>", "").status, 200);
+    cookies_posts_and_websockets_pass(front, origin);
+}
+
+/// For a front end that refuses unescaped characters in a URL by itself.
+fn cookies_posts_and_websockets_pass(front: SocketAddr, origin: &Origin) {
+    assert_eq!(get(front, FIREFOX, "/private", &cookies(24)).status, 200);
     let post = format!("POST /private HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {FIREFOX}\r\n");
     for body in ["Content-Length: 2\r\n\r\nhi", "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n"] {
         assert_eq!(Client::connect(front).send(format!("{post}{body}")).response().text(), "origin got 2 bytes\n");

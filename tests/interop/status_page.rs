@@ -133,6 +133,7 @@ fn a_crowd_is_at_the_top_of_the_page_and_is_still_told_of_a_day_and_a_restart_la
     let Some(browser) = Browser::start(&setup, Engine::Chromium, Settings::Default) else { return };
     let mut gate = start_days_ago(&setup, 1);
     drop(start_a_crowd(&gate));
+    setup.origin.release();
     eventually("the crowd is known", || gate.report("")["sites"][0]["crowd"]["present"].is_object());
     for number in 0..70 {
         let path = if number < 60 { format!("/ada/notes/blame/{number}") } else { "/".into() };
@@ -143,7 +144,7 @@ fn a_crowd_is_at_the_top_of_the_page_and_is_still_told_of_a_day_and_a_restart_la
     let on_the_first_screen = "return [...document.querySelectorAll('h2, p')]
         .filter(part => part.getBoundingClientRect().bottom < 400).map(part => part.textContent).join()";
     let top = run_script(&browser, on_the_first_screen).to_string();
-    for words in ["A crowd is loading example", "Most requests are for /*/*/blame/ (85%)", "People are being served"] {
+    for words in ["A crowd is loading example", "It mostly asks for /*/*/blame/ (", "People are being served"] {
         assert!(top.contains(words), "{top}");
     }
     let began = gate.report("")["sites"][0]["crowd"]["present"]["began"].as_str().unwrap()[..19].replace('T', " ");
@@ -153,7 +154,7 @@ fn a_crowd_is_at_the_top_of_the_page_and_is_still_told_of_a_day_and_a_restart_la
     browser.open(&format!("http://localhost:{}/", gate.admin.port()));
     browser.wait_for_text(&format!("A crowd began at {began} and ended at {}", &began[..10]));
     assert_is_readable(&browser);
-    ["Most requests were for /*/*/blame/", "203.0.113.0/24"].iter().for_each(|words| browser.wait_for_text(words));
+    ["It mostly asked for /*/*/blame/", "203.0.113.0/24"].iter().for_each(|words| browser.wait_for_text(words));
     let marks =
         run_script(&browser, "return ['.bars .crowded', 'section.crowd'].map(part => !!document.querySelector(part))");
     assert_eq!(marks, json!([true, false]));

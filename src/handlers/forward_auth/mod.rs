@@ -1,12 +1,15 @@
 //! Decides for a front end that does its own proxying. Its headers are read on this listener alone.
 //!
-//! The path tells which front end asks, since no client can choose that. On another path, a header that only one
+//! The listener or the path tells which front end asks, since no client can choose those. On another path, a header that only one
 //! snippet sets could be the client's own.
 
+mod envoy;
+mod ingress_nginx;
 mod nginx;
 mod question;
 mod traefik;
 
+use crate::config::FrontEnd;
 use crate::crowd::ClientLeft;
 use crate::gate::Via;
 use crate::handlers::app::App;
@@ -16,11 +19,19 @@ use crate::message::{Peer, Request, RequestHead};
 use crate::runtime::now;
 use question::Question;
 
-pub(super) async fn handle(app: &App, head: RequestHead<'_>, peer: &Peer, client_left: ClientLeft<'_>) -> Reply {
+pub(super) async fn handle(
+    app: &App,
+    front_end: Option<FrontEnd>,
+    head: RequestHead<'_>,
+    peer: &Peer,
+    client_left: ClientLeft<'_>,
+) -> Reply {
     let question = || Question::new(app, head, peer);
     match head.path() {
+        _ if front_end == Some(FrontEnd::Envoy) => envoy::answer(question(), client_left).await,
         "/healthz" => Reply::text(200, "ok\n"),
         "/.robotgate/robots.txt" => served_robots_txt(app, head).await,
+        _ if front_end == Some(FrontEnd::IngressNginx) => ingress_nginx::answer(question(), client_left).await,
         "/nginx/lua" => nginx::answer_lua(question(), client_left).await,
         "/nginx" => nginx::answer_auth_request(question(), client_left).await,
         "/traefik/address" => traefik::keep_address(question()),

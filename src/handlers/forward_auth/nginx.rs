@@ -7,6 +7,7 @@ use http::{HeaderValue, StatusCode};
 
 use super::question::{Question, Verdict, pass, pass_as, pass_with};
 use crate::crowd::ClientLeft;
+use crate::gate::Via;
 use crate::handlers::reply::Reply;
 use crate::message::{has_prefix, normal_host};
 use crate::policy::Reason;
@@ -33,7 +34,7 @@ pub async fn answer_lua(question: Question<'_>, client_left: ClientLeft<'_>) -> 
     let Some(url) = question.url_at(host(&question, &snapshot)) else { return named("reply", app.reject_malformed()) };
 
     // The request may have passed this process on its way to nginx. The findings of that time then hold.
-    let digest_for = |host: &str| mark.digest(question.method(), host, &url.target, headers);
+    let digest_for = |host: &str| mark.digest(question.method, host, &url.target, headers);
     let proven = |digest| mark.proven_findings(digest, headers, now().wall);
     let digest = digest_for(&url.host);
     // The proxy knows only the name that was sent, for which nginx's own may stand in here.
@@ -41,7 +42,7 @@ pub async fn answer_lua(question: Question<'_>, client_left: ClientLeft<'_>) -> 
         return named("judged-before", pass_with(findings.into_iter()));
     }
 
-    match question.judge(snapshot, &url, usize::MAX, client_left).await {
+    match question.judge(Via::FrontEnd, snapshot, &url, usize::MAX, client_left).await {
         Verdict::Pass(identity) => {
             let proof = mark.with_proof(digest, identity.headers().collect(), now().wall);
             named("pass", pass_with(identity.headers().chain([("cdn-loop", proof.as_str())])))
@@ -65,7 +66,7 @@ pub async fn answer_auth_request(question: Question<'_>, client_left: ClientLeft
     let snapshot = app.gate.current.load_full();
     let Some(url) = question.url_at(host(&question, &snapshot)) else { return in_headers(app.reject_malformed()) };
     warn_of_auth_request(&snapshot, &url.host);
-    match question.judge(snapshot, &url, MAX_MESSAGE_BYTES, client_left).await {
+    match question.judge(Via::FrontEnd, snapshot, &url, MAX_MESSAGE_BYTES, client_left).await {
         Verdict::Pass(identity) => pass_as(identity),
         Verdict::NotJudged => pass(),
         Verdict::Reply(reply) => in_headers(reply),

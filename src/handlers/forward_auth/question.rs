@@ -24,7 +24,9 @@ pub const KEPT_HOPS: &str = "robotgate-forwarded-for";
 pub struct Question<'a> {
     pub app: &'a App,
     pub head: RequestHead<'a>,
-    peer: &'a Peer,
+    pub peer: &'a Peer,
+    /// The client's.
+    pub method: &'a str,
     /// X-Forwarded-For as one line that ends with the front end's peer.
     pub hops: Vec<u8>,
     /// Where the client's address is read from, if `hops` does not have it.
@@ -42,23 +44,26 @@ pub enum Verdict {
 impl<'a> Question<'a> {
     pub fn new(app: &'a App, head: RequestHead<'a>, peer: &'a Peer) -> Self {
         let hops = head.headers.get_all(FORWARDED_FOR).collect::<Vec<_>>().join(&b',');
-        Self { app, head, peer, hops, kept_hops: None }
+        let method = head.headers.get(FORWARDED_METHOD).and_then(|method| str::from_utf8(method).ok()).unwrap_or("GET");
+        Self { app, head, peer, method, hops, kept_hops: None }
     }
 
-    /// Whether it says what the client asks for. If it does not, that is logged.
+    /// Whether it says what the client asks for. If it does not, that is noted.
     pub fn check_uri(&self) -> bool {
-        static NO_URI: Throttle = Throttle::every(60);
         let has_uri = self.head.headers.contains(FORWARDED_URI);
-        if !has_uri && NO_URI.allows(now()) {
-            tracing::error!(
-                "a forward-auth request has no X-Forwarded-Uri, so it passes unjudged; make the front end send that header"
-            );
+        if !has_uri {
+            self.note_unreadable("has no X-Forwarded-Uri, so it passes unjudged");
         }
         has_uri
     }
 
-    pub fn method(&self) -> &'a str {
-        self.text(FORWARDED_METHOD).unwrap_or("GET")
+    /// The front end is set up wrongly, which the log, the metrics and the status page then say.
+    pub fn note_unreadable(&self, fault: &'static str) {
+        static UNREADABLE: Throttle = Throttle::every(60);
+        let problem = self.app.counts.note_unreadable_question(fault, now().wall);
+        if UNREADABLE.allows(now()) {
+            tracing::error!("{}", problem.message());
+        }
     }
 
     /// The one that the client has named. `None` if it is malformed.
@@ -84,6 +89,7 @@ impl<'a> Question<'a> {
     /// Decides and records. A site's own page over `max_page_bytes` gives way to a short one.
     pub async fn judge(
         &self,
+        via: Via,
         mut snapshot: Arc<Snapshot>,
         url: &RequestUrl<'_>,
         max_page_bytes: usize,
@@ -94,17 +100,17 @@ impl<'a> Question<'a> {
         let request = Request {
             scheme: self.scheme(),
             is_behind_a_proxy: true,
-            ..Request::with_headers(now(), self.method(), url, self.head.headers, client)
+            ..Request::with_headers(now(), self.method, url, self.head.headers, client)
         };
         let site = match snapshot.route_and_refresh(request.host) {
             Route::Ready(site) => site,
             Route::AwaitsRules => {
-                snapshot = Box::pin(app.gate.await_rules(Via::FrontEnd, &request)).await;
+                snapshot = Box::pin(app.gate.await_rules(via, &request)).await;
                 snapshot.route(request.host)
             }
         };
-        let action = app.gate.decide_live(&snapshot, site, Via::FrontEnd, &request, client_left).await;
-        match carry_out(app, &snapshot, Via::FrontEnd, &request, action, max_page_bytes) {
+        let action = app.gate.decide_live(&snapshot, site, via, &request, client_left).await;
+        match carry_out(app, &snapshot, via, &request, action, max_page_bytes) {
             Answer::Own(reply) => Verdict::Reply(reply),
             Answer::NotOurs => Verdict::NotJudged,
             Answer::Pass(decided, _) => Verdict::Pass(decided.decision.identity_headers()),

@@ -5,6 +5,7 @@ use http::{HeaderValue, StatusCode};
 
 use super::question::{KEPT_HOPS, Question, Verdict, pass, pass_as};
 use crate::crowd::ClientLeft;
+use crate::gate::Via;
 use crate::handlers::reply::Reply;
 use crate::message::names::{FORWARDED_HOST, FORWARDED_PROTO};
 use crate::message::normal_host;
@@ -16,7 +17,7 @@ pub async fn answer(question: Question<'_>, client_left: ClientLeft<'_>) -> Repl
     let Some(url) = question.host().and_then(|host| question.url_at(host)) else {
         return question.app.reject_malformed();
     };
-    match question.judge(question.app.gate.current.load_full(), &url, usize::MAX, client_left).await {
+    match question.judge(Via::FrontEnd, question.app.gate.current.load_full(), &url, usize::MAX, client_left).await {
         Verdict::Pass(identity) => pass_as(identity),
         Verdict::NotJudged => pass(),
         Verdict::Reply(reply) if reply.status.is_redirection() => with_whole_location(reply, &question),

@@ -13,6 +13,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 
 use super::stream::BoxedStream;
+use crate::config::FrontEnd;
 use crate::handlers::{App, Role};
 use crate::logging::Throttle;
 use crate::message::http1::ProxyHeader;
@@ -27,6 +28,7 @@ pub const LOCAL_PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 /// How the connections of one listening socket are treated.
 pub struct Listener {
     pub role: Role,
+    pub front_end: Option<FrontEnd>,
     pub tls: Option<TlsAcceptor>,
     pub proxy_protocol: bool,
 }

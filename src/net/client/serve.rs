@@ -91,6 +91,7 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         app,
         worker,
         role: listener.role,
+        front_end: listener.front_end,
         peer: Peer::new(source.unwrap_or(LOCAL_PEER), listener.tls.is_some()),
         activity,
         own_origin_permit: Semaphore::new(1),

@@ -26,8 +26,10 @@ pub enum Ending {
 }
 
 pub async fn answer(connection: &Connection, head: RequestHead<'_>, client: &mut dyn Client) -> Ending {
-    let Connection { app, role, peer, .. } = connection;
-    let step = handle(app, *role, head, peer, pin!(poll_fn(|context| client.poll_closed(context).map(drop)))).await;
+    let Connection { app, role, front_end, peer, .. } = connection;
+    let step =
+        handle(app, *role, *front_end, head, peer, pin!(poll_fn(|context| client.poll_closed(context).map(drop))))
+            .await;
     match step {
         Step::Respond(reply) => {
             if app.draining.load(Relaxed) || app.should_close_after(&reply) {

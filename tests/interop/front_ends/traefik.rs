@@ -133,3 +133,48 @@ fn signatures_and_additions_work() {
     verifies_signatures(traefik.address, &judge);
     serves_the_additions(traefik.address, &judge);
 }
+
+/// Traefik gets its flags from the Compose file, and the labels from a stand-in for Docker's API.
+#[test]
+fn the_compose_files_labels_and_variables_work() {
+    let (judge, docker, own_port) = (Judge::new(), Origin::start(), free_port());
+    let (setup, compose) = (&judge.setup, shipped("front-ends/traefik-compose.yaml", &[(8082, own_port)]));
+    let items = || compose.lines().filter_map(|line| line.trim().strip_prefix("- "));
+    let mut labels: serde_json::Value =
+        items().filter(|item| item.starts_with("traefik.")).filter_map(|label| label.split_once('=')).collect();
+    labels["traefik.http.services.example.loadbalancer.server.port"] = setup.origin.address.port().to_string().into();
+    let container = serde_json::json!({
+        "Id": "1", "Name": "/app", "State": {"Running": true, "Status": "running"}, "Config": {"Labels": labels}, "HostConfig": {},
+        "NetworkSettings": {"Networks": {"default": {"IPAddress": "127.0.0.1"}}},
+    });
+    for (path, body) in
+        [("/version", "{}"), ("/containers/json", r#"[{"Id": "1"}]"#), ("/containers/1/json", &container.to_string())]
+    {
+        for query in ["", "?all=1"] {
+            docker.serve(&format!("/v1.44{path}{query}"), 200, "Content-Type: application/json\r\n", body);
+        }
+    }
+    docker.serve("/_ping", 200, "Api-Version: 1.44\r\n", "OK");
+    setup.write("traefik/robotgate.yml", shipped("front-ends/traefik.yml", &[(8082, own_port), (8081, judge.port)]));
+    let endpoint = format!("--providers.docker.endpoint=tcp://{}", docker.address);
+    let flags = items().filter(|item| item.starts_with("--") && !item.contains(".web.") && !item.contains(".file."));
+    let flags: Vec<_> = flags.chain([&endpoint, "--providers.docker.watch=false"]).collect();
+
+    let mut command = std::process::Command::new(BINARY);
+    let variables = compose.lines().filter_map(|line| line.trim().split_once(": "));
+    command.arg("run").envs(variables.filter(|(name, _)| name.starts_with("ROBOTGATE_")));
+    command.args([
+        "--listen",
+        &format!("127.0.0.1:{}", judge.port),
+        "--admin",
+        "127.0.0.1:0",
+        "--trusted-proxy",
+        "127.0.0.1",
+    ]);
+    let _gate = setup.start_with(command.args(["--robots", &setup.arg("robots.txt")]).env_remove("ROBOTGATE_OBSERVE"));
+    let Some(Server { address, process: _traefik }) = programs::traefik(setup, &flags) else { return };
+    eventually("Traefik has its routes", || statuses(address, "/private", "") == [200, 403]);
+    let ask = |who| Client::connect_from(STRANGER, address).get(who, "/", "X-Forwarded-For: 192.0.2.1\r\n");
+    assert_eq!([GPTBOT, GPTBOT, "CCBot/2.0"].map(|who| ask(who).status), [200, 429, 503]);
+    assert!(ask(GPTBOT).text().contains("Your address is 127.0.0.3."));
+}

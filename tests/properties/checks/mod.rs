@@ -32,7 +32,9 @@ fn is_printable(text: &str) -> bool {
 pub fn robots(bytes: &[u8]) {
     let rules = Rules::new(bytes.to_vec().into(), Case::Sensitive, &REGISTRY);
     let config = SiteConfig { enforce_signals: true, ..SiteConfig::default() };
-    for notice in lint(&policy_of(&config, &REGISTRY, SiteRules::default()), &rules, &REGISTRY, false) {
+    for notice in
+        lint(&policy_of(&config, Default::default(), &REGISTRY, SiteRules::default()), &rules, &REGISTRY, false)
+    {
         assert!(
             is_printable(&notice.message)
                 && is_printable(&notice.help)
