@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::action::Action;
 use crate::client::{Entry, Identity, Proof, SignatureCheck, Verification};
-use crate::config::ListenMode;
+use crate::config::{GuardMode, ListenMode};
 use crate::message::{LoopMark, Request, Scheme, normal_host};
 use crate::policy::is_acme_challenge;
 use crate::robots::{Case, Target};
@@ -32,6 +32,16 @@ impl Via {
         let is_proxied =
             site.is_some_and(|site| site.origin.is_some()) && snapshot.config.listens_as(ListenMode::Proxy);
         if !is_proxied && snapshot.config.listens_as(ListenMode::ForwardAuth) { Self::FrontEnd } else { Self::Proxy }
+    }
+}
+
+/// Whether the guard against crowds can do anything for requests that come in this way.
+pub(super) fn has_guard(site: &Site, via: Via) -> bool {
+    match via {
+        Via::Proxy => site.crowd.mode != GuardMode::Off,
+        // A front end never says when a request has ended, so nothing could start the guard.
+        Via::FrontEnd => site.crowd.mode == GuardMode::On,
+        Via::YesOrNo | Via::RulesOnly => false,
     }
 }
 

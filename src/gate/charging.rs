@@ -1,5 +1,6 @@
 //! Which budgets a request is charged to, and what it is told when they cannot pay.
 
+use std::hash::BuildHasher;
 use std::net::{IpAddr, Ipv4Addr};
 
 use smallvec::{SmallVec, smallvec};
@@ -7,6 +8,7 @@ use smallvec::{SmallVec, smallvec};
 use super::action::SiteDecision;
 use super::arrival::Via;
 use crate::client::{Class, Verification, network_of};
+use crate::crowd::{QueueClient, RobotKind};
 use crate::message::Request;
 use crate::policy::{
     BudgetKey, Charge, Crawler, Decision, OverLimit, PassReason, RateScope, RateState, Schedule, SiteRateId, Uncharged,
@@ -176,4 +178,24 @@ pub(super) fn budget_keys<'a>(request: &Request, decision: &Decision<'a>) -> Sma
         }
         None => smallvec![address.unwrap_or(BudgetKey::Address(IpAddr::from(Ipv4Addr::UNSPECIFIED).into()))],
     }
+}
+
+/// `None` for a request that needs none of the robots' places. A front end has no queue for them.
+pub(super) fn queue_client(
+    decided: &SiteDecision,
+    via: Via,
+    request: &Request,
+    hasher: &impl BuildHasher,
+) -> Option<QueueClient> {
+    let SiteDecision { site, decision, .. } = decided;
+    let is_spared = site.policy.favours(&decision.identity, decision.verification);
+    let kind = if is_spared { RobotKind::Spared } else { RobotKind::Robot };
+    if via != Via::Proxy
+        || !decision.verdict.is_subject_to_site_limits()
+        || !site.crowd.needs_robot_slot(kind, decision)
+    {
+        return None;
+    }
+    let keys = budget_keys(request, decision);
+    Some(QueueClient { budgets: [keys.first()?, keys.last()?].map(|key| hasher.hash_one(key)), kind })
 }

@@ -3,10 +3,9 @@
 use smallvec::smallvec;
 
 use super::action::SiteDecision;
-use super::arrival::Via;
+use super::arrival::{Via, has_guard};
 use super::banning::may_be_an_unlisted_proxy;
 use super::charging::{Costs, Payer};
-use super::guarding::has_guard;
 use crate::browser_check::{Checkpoint, DeferredCharge, Outcome};
 use crate::client::Class;
 use crate::crowd::RobotKind;

@@ -1,18 +1,14 @@
 //! Joins the places at the origin to the sequence: it gives the crowd its values, and applies what that says.
 
-use std::hash::BuildHasher;
-
 use cookie::Cookie;
 use smallvec::SmallVec;
 
 use super::action::SiteDecision;
-use super::arrival::Via;
-use super::charging::budget_keys;
+use super::arrival::{Via, has_guard};
 use super::sequence::Gate;
 use crate::browser_check::{Checkpoint, PassKind, Signer, pass_cookie};
 use crate::client::{Class, Verification};
-use crate::config::GuardMode;
-use crate::crowd::{Account, Applicant, ClientKind, ClientLeft, Credentials, NoPlace, QueueClient, Rank, RobotKind};
+use crate::crowd::{Account, Applicant, ClientKind, ClientLeft, Credentials, NoPlace, Rank};
 use crate::message::{Headers, Request, Scheme, cookies};
 use crate::policy::{BoundAs, Mode, PassReason, Reason, Verdict};
 use crate::robots::{Target, split_query};
@@ -27,36 +23,6 @@ const RETRY_AFTER: Micros = Micros::from_seconds(10);
 const LEAST_SECRET_BYTES: usize = 16;
 
 const MAX_ACCOUNTS_TRIED: usize = 4;
-
-/// Whether the guard against crowds can do anything for requests that come in this way.
-pub(super) fn has_guard(site: &Site, via: Via) -> bool {
-    match via {
-        Via::Proxy => site.crowd.mode != GuardMode::Off,
-        // A front end never says when a request has ended, so nothing could start the guard.
-        Via::FrontEnd => site.crowd.mode == GuardMode::On,
-        Via::YesOrNo | Via::RulesOnly => false,
-    }
-}
-
-/// `None` for a request that needs none of the robots' places. A front end has no queue for them.
-pub(super) fn queue_client(
-    decided: &SiteDecision,
-    via: Via,
-    request: &Request,
-    hasher: &impl BuildHasher,
-) -> Option<QueueClient> {
-    let SiteDecision { site, decision, .. } = decided;
-    let is_spared = site.policy.favours(&decision.identity, decision.verification);
-    let kind = if is_spared { RobotKind::Spared } else { RobotKind::Robot };
-    if via != Via::Proxy
-        || !decision.verdict.is_subject_to_site_limits()
-        || !site.crowd.needs_robot_slot(kind, decision)
-    {
-        return None;
-    }
-    let keys = budget_keys(request, decision);
-    Some(QueueClient { budgets: [keys.first()?, keys.last()?].map(|key| hasher.hash_one(key)), kind })
-}
 
 impl Gate {
     /// Notes the visit, and makes the request ask the guard for a place. Only an exempt address escapes that.
