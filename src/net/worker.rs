@@ -49,7 +49,7 @@ impl Worker {
 
 /// One trip to the back of the worker's queue. tokio's `yield_now` would also poll the sockets.
 ///
-/// A task that is about to write first lets the other ready tasks catch up. A busy worker then stays in one part of
+/// A task that has read a request, or is about to write, first lets the other ready tasks catch up. A busy worker then stays in one part of
 /// the code, and the other end is woken once for many writes. An idle worker does not wait. The gain depends on the
 /// processor: it is a fifth on some, and nothing on others.
 #[derive(Default)]

@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use pingora_core::server::ShutdownWatch;
-use socket2::Socket;
-use tokio::net::{TcpListener, UnixListener};
+use rustix::net::SocketFlags;
+use socket2::{SockRef, Socket};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
 
 use super::address_cap::OpenConnections;
 use super::handshake::Listener;
@@ -28,10 +30,9 @@ const MAX_OVER_CAP: usize = 64;
 /// Closing a connection waits for nothing, so this only guards against a worker that hangs.
 const CUT_OFF_PATIENCE: Duration = Duration::from_secs(2);
 
-pub enum ListenSocket {
-    Tcp(TcpListener),
-    Unix(UnixListener),
-}
+/// A TCP or Unix socket, of which tokio only reports the readiness. tokio's own listeners would register each
+/// connection with this worker, and it would take two system calls to undo that.
+pub struct ListenSocket(TcpStream);
 
 pub struct Acceptor {
     pub app: Arc<App>,
@@ -136,20 +137,17 @@ impl Drop for ConnectionPermit {
 impl ListenSocket {
     /// Call inside the runtime that will accept.
     pub fn new(socket: Socket) -> io::Result<Self> {
-        match socket.local_addr()?.is_unix() {
-            true => UnixListener::from_std(socket.into()).map(Self::Unix),
-            false => TcpListener::from_std(socket.into()).map(Self::Tcp),
+        if !socket.local_addr()?.is_unix() {
+            // Each connection inherits this.
+            socket.set_tcp_nodelay(true)?;
         }
+        TcpStream::from_std(socket.into()).map(Self)
     }
 
-    /// The socket belongs to no runtime, so any worker can take it.
+    /// The socket belongs to no runtime, so any worker can take it. A client on a Unix socket has no address.
     async fn accept(&self) -> io::Result<(Socket, Option<IpAddr>)> {
-        match self {
-            Self::Tcp(tcp) => tcp
-                .accept()
-                .await
-                .and_then(|(stream, peer)| Ok((stream.into_std()?.into(), Some(peer.ip().to_canonical())))),
-            Self::Unix(unix) => Ok((unix.accept().await?.0.into_std()?.into(), None)),
-        }
+        let flags = (SocketFlags::NONBLOCK | SocketFlags::CLOEXEC).bits().cast_signed();
+        let (socket, peer) = self.0.async_io(Interest::READABLE, || SockRef::from(&self.0).accept4(flags)).await?;
+        Ok((socket, peer.as_socket().map(|peer| peer.ip().to_canonical())))
     }
 }

@@ -42,9 +42,7 @@ pub async fn open(
 ) -> Result<(BoxedStream, Option<IpAddr>), Option<Rejection>> {
     static UNTRUSTED: Throttle = Throttle::every(60);
     let stream: std::io::Result<BoxedStream> = match peer {
-        Some(_) => {
-            socket.set_tcp_nodelay(true).and_then(|()| TcpStream::from_std(socket.into())).map(|tcp| Box::new(tcp) as _)
-        }
+        Some(_) => TcpStream::from_std(socket.into()).map(|tcp| Box::new(tcp) as _),
         None => UnixStream::from_std(socket.into()).map(|unix| Box::new(unix) as _),
     };
     let (mut stream, mut source) = (stream.map_err(|_| None)?, peer);

@@ -43,6 +43,7 @@ pub async fn serve(connection: &Connection, stream: SharedStream) {
     let last = loop {
         let Some(head) = read_head(&stream, deadlines).await else { return };
         let _active = connection.activity.start_request();
+        YieldOnce::default().wait().await;
         let next = match head {
             Ok(head) => {
                 boxed_in_place(|| serve_request(connection, &stream, &mut timer, head, reads_plain_requests)).await
