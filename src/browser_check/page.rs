@@ -81,7 +81,7 @@ impl CheckLinks {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (language.title) }
                     link rel="icon" href="data:,";
-                    style { (PLAIN_STYLE) }
+                    style { (PreEscaped(PLAIN_STYLE)) }
                     (self.head())
                 }
                 body { main {

@@ -1,11 +1,13 @@
 //! Passes and tickets, which are signed and need no storage.
 
+use std::hash::{BuildHasher, RandomState};
+
 use jiff::Timestamp;
 use smallvec::SmallVec;
 
 use super::marks::{PASS_LIFE, passes, with_ticket};
 use crate::message::Request;
-use crate::store::{SigningKeys, random_secret};
+use crate::store::SigningKeys;
 use crate::time::Micros;
 
 const TICKET_LIFE: Micros = Micros::from_seconds(60);
@@ -108,6 +110,7 @@ impl Signer<'_> {
     }
 }
 
+/// SipHash under a new secret key, which takes no system call.
 pub(super) fn random_id() -> u64 {
-    u64::from_str_radix(&random_secret()[..16], 16).expect("a secret is hex")
+    RandomState::new().hash_one(())
 }

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use http::StatusCode;
 use jiff::Timestamp;
-use maud::{DOCTYPE, html};
+use maud::{DOCTYPE, PreEscaped, html};
 use serde::Serialize;
 use strum::{EnumString, VariantNames};
 
@@ -76,7 +76,7 @@ impl<'a> RefusalFacts<'a> {
                     meta name="viewport" content="width=device-width, initial-scale=1";
                     title { (self.title) }
                     link rel="icon" href="data:,";
-                    style { (PLAIN_STYLE) }
+                    style { (PreEscaped(PLAIN_STYLE)) }
                 }
                 body { main {
                     h1 { (self.title) }
