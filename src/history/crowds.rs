@@ -52,16 +52,15 @@ pub fn copy(from: &Connection, to: &Connection) -> Result<()> {
     let mut select = from.prepare("SELECT DISTINCT site FROM crowds")?;
     for site in select.query_map([], |row| row.get::<_, String>(0))? {
         let site = site?;
-        add(to, &site, &since(from, &site, i64::MIN)?)?;
+        add(to, &site, &of_site(from, &site)?)?;
     }
     Ok(())
 }
 
-/// Those that had not ended by then, the latest first.
-pub fn since(database: &Connection, site: &str, from: i64) -> Result<Vec<CrowdRecord>> {
-    let mut select = database
-        .prepare_cached("SELECT ended, data FROM crowds WHERE site = ?1 AND ended >= ?2 ORDER BY began DESC")?;
-    let rows: Vec<(i64, String)> = select.query_map((site, from), |row| row.try_into())?.collect::<Result<_, _>>()?;
+/// The latest first.
+pub fn of_site(database: &Connection, site: &str) -> Result<Vec<CrowdRecord>> {
+    let mut select = database.prepare_cached("SELECT ended, data FROM crowds WHERE site = ?1 ORDER BY began DESC")?;
+    let rows: Vec<(i64, String)> = select.query_map([site], |row| row.try_into())?.collect::<Result<_, _>>()?;
     let parse = |(ended, data): &(i64, String)| {
         let crowd: CrowdRecord = serde_json::from_str(data).ok()?;
         Some(CrowdRecord { ended: crowd.ended.max(jiff::Timestamp::from_second(*ended).ok()?), ..crowd })

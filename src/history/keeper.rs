@@ -145,7 +145,8 @@ impl History {
     pub fn activity(&self, window: &Window, site: &str, is_detailed: bool) -> Result<(Activity, Chart)> {
         self.read(|database| {
             let (mut totals, chart) = counts::read_totals(database, window, site)?;
-            let crowds = crowds::since(database, site, window.from.as_second())?;
+            // Not only the period's, since nobody may look until days after a crowd.
+            let crowds = crowds::of_site(database, site)?;
             if !is_detailed && !totals.may_show_harm() {
                 return Ok((Activity { totals, crowds, ..Activity::default() }, chart));
             }

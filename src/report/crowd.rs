@@ -1,4 +1,4 @@
-//! Who is loading a site: a crowd that is there now, the crowds of the period, and the top lists of a calm day.
+//! Who is loading a site: a crowd that is there now, the earlier ones, and the top lists of a calm day.
 
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};

@@ -152,9 +152,13 @@ fn a_crowd_is_at_the_top_of_the_page_and_is_still_told_of_a_day_and_a_restart_la
 
     let gate = setup.start();
     browser.open(&format!("http://localhost:{}/", gate.admin.port()));
-    browser.wait_for_text(&format!("A crowd began at {began} and ended at {}", &began[..10]));
+    browser.wait_for_text("203.0.113.0/24");
     assert_is_readable(&browser);
-    ["It mostly asked for /*/*/blame/", "203.0.113.0/24"].iter().for_each(|words| browser.wait_for_text(words));
+    let text = run_script(&browser, "return document.body.innerText").to_string();
+    for words in [&format!("A crowd began at {began} and ended at {}", &began[..10]), "It mostly asked for /*/*/blame/"]
+    {
+        assert!(text.contains(words), "{text}");
+    }
     let marks =
         run_script(&browser, "return ['.bars .crowded', 'section.crowd'].map(part => !!document.querySelector(part))");
     assert_eq!(marks, json!([true, false]));
