@@ -13,7 +13,7 @@ use super::{paths, queries};
 use crate::client::{Class, Registry};
 use crate::policy::Rules;
 use crate::robots::{Case, Robots};
-use crate::text::{counted, grouped, percent, span};
+use crate::text::{counted, grouped, percent, printable, span};
 
 const LEAST_REQUESTS: u64 = 100;
 const MAX_FAMILIES_NAMED: usize = 3;
@@ -43,9 +43,9 @@ impl Draft {
         );
         let urls = Urls::new(sample);
         let mut findings = Findings::new(urls.all.len());
-        let year = jiff::tz::TimeZone::UTC.to_datetime(sample.last_time).year();
-        paths::find(&urls, year.unsigned_abs().into(), &mut findings);
-        queries::find(&urls, &mut findings);
+        let year = jiff::tz::TimeZone::UTC.to_datetime(sample.last_time).year().unsigned_abs().into();
+        paths::find(&urls, year, &mut findings);
+        queries::find(&urls, year, &mut findings);
         let choice = choose(&urls, &findings, own.and_then(Robots::wildcard));
 
         let lines: String = choice.rules.iter().map(|rule| lines_of(rule, urls.robots, sample.is_whole())).collect();
@@ -131,24 +131,25 @@ fn remarks(choice: &Choice, own: Option<&Robots>, spared: Cost, urls: &Urls) -> 
     if choice.rules.is_empty() {
         let which = if own.is_some() { "that the file allows" } else { "in this log" };
         let apart = if remarks.is_empty() { "" } else { "other " };
-        remarks.push(format!(
-            "There is nothing to mend: robots ask for no {apart}endless or costly URLs {which}, so no rule is added."
-        ));
+        remarks
+            .push(format!("No rule is added, since no {apart}endless or costly URLs were found among those {which}."));
         return remarks;
+    }
+    let with_other_rules =
+        own.into_iter().flat_map(Robots::groups).filter(|group| group.name != "*" && !group.shuts_out());
+    let names: Vec<_> = with_other_rules.map(|group| printable(group.name.as_bytes(), 40).into_owned()).collect();
+    if let Some(first) = names.first() {
+        remarks.push(format!(
+            "The new rules do not apply to a crawler with a group of its own, such as {first}. The file has {}.",
+            grouped(names.len() as u64)
+        ));
     }
     let covered: f64 = choice.rules.iter().map(|rule| rule.cost.requests).sum();
     if covered > 1.1 * spared.requests {
         remarks.push(format!(
-            "The new rules cover {} by robots. That includes scripts, and scrapers under a browser's name, which robotgate \
+            "The new rules cover {} by robots. That may include scripts, and scrapers under a browser's name, which robotgate \
              holds to `User-agent: *` only during a crowd or with the browser check.",
             counted(covered.round() as u64, "request")
-        ));
-    }
-    let has_other_rules = |own: &Robots| own.groups().filter(|group| group.name != "*" && !group.shuts_out()).count();
-    if let Some(count) = own.map(has_other_rules).filter(|count| *count > 0) {
-        remarks.push(format!(
-            "The new rules do not apply to crawlers with a group of their own, and the file has {}.",
-            grouped(count as u64)
         ));
     }
     if !urls.all.iter().any(|url| url.arrival.is_some()) {

@@ -7,7 +7,9 @@ use foldhash::{HashMap, HashSet};
 use super::findings::Piece::{Logged, Own};
 use super::findings::{Findings, Kind, LEAST_URLS, Piece, Scope};
 use super::urls::{Url, Urls};
-use super::words::{PathWord, has_version_hash, is_an_archive, is_number, is_short_hash, path_word, year_of_date};
+use super::words::{
+    PathWord, has_version_hash, is_an_archive, is_number, is_short_hash, path_word, reach_the_future, year_of_date,
+};
 
 const DEEPEST_WORD: usize = 5;
 
@@ -50,7 +52,10 @@ pub fn find(urls: &Urls, year_of_the_log: u32, findings: &mut Findings) {
     for family in &families {
         match paths.kind_of(family) {
             Some(kind) => paths.mark(family, kind, findings),
-            None => paths.find_combinations(family, findings),
+            None => {
+                paths.find_combinations(family, findings);
+                paths.find_joined_filters(family, findings);
+            }
         }
     }
 }
@@ -72,7 +77,21 @@ impl<'a> Paths<'a> {
         if meaning == Some(PathWord::Assets) || meaning.is_some() && self.has_views_of_its_own(family) {
             return None;
         }
-        if meaning == Some(PathWord::View) && most(&|url| !url.after(depth).is_empty() || !url.parameters.is_empty())
+        let is_a_chapter = || {
+            let is_a_plain_page = |url: &Url| url.segments.len() == depth + 2 && url.parameters.is_empty();
+            let parent = urls.all[members[0]].before(depth);
+            depth > 0
+                && self.members(family).all(|url| url.before(depth) == parent)
+                && most(&|url| {
+                    is_a_plain_page(url)
+                        && !is_a_view(url)
+                        && !is_generated(url, depth)
+                        && !is_number(url.segments[depth + 1])
+                })
+        };
+        if meaning == Some(PathWord::View)
+            && !is_a_chapter()
+            && most(&|url| !url.after(depth).is_empty() || !url.parameters.is_empty())
             || may_be_a_view && most(&|url| is_a_view(url) || is_generated(url, depth))
         {
             return Some(Kind::Views);
@@ -185,6 +204,22 @@ impl<'a> Paths<'a> {
             }
         }
     }
+
+    /// Filters in the last segment, as in `/shop/red+large`. Titles that are joined so have far more different words.
+    fn find_joined_filters(&self, family: &Family, findings: &mut Findings) {
+        for (joint, end) in [(b'+', "/*+"), (b',', "/*,")] {
+            let last_of = |index: &usize| self.urls.all[*index].segments[family.depth + 1..].last().copied();
+            let is_joined = |index: &&usize| last_of(index).is_some_and(|last| last.contains(&joint));
+            let joined: Vec<usize> = family.members.iter().filter(is_joined).copied().collect();
+            let words = joined.iter().filter_map(last_of).flat_map(|last| last.split(|byte| *byte == joint));
+            if family.depth == 0 && joined.len() >= 10 * words.collect::<HashSet<_>>().len().max(LEAST_URLS) {
+                for index in joined {
+                    findings.mark(index, Kind::Combinations);
+                    propose_around(&self.urls.all[index], family.depth, &[Own(end)], findings);
+                }
+            }
+        }
+    }
 }
 
 /// Whether a program has made up what follows the word.
@@ -232,20 +267,19 @@ fn find_calendars(urls: &Urls, year_of_the_log: u32, findings: &mut Findings) {
         }
     }
     for ((depth, word), members) in calendars {
-        let (early, late) = (
-            members.iter().filter(|(_, year)| *year < 1980),
-            members.iter().filter(|(_, year)| *year > year_of_the_log + 1),
-        );
+        let years = || members.iter().map(|(_, year)| *year);
         // An archive of old newspapers has early dates too.
-        let is_early = early.count() >= LEAST_URLS
+        let is_early = years().filter(|year| *year < 1980).count() >= LEAST_URLS
             && urls.are_avoided_by_people(&Vec::from_iter(members.iter().map(|(index, _)| *index)));
         let is_named = path_word(word) == Some(PathWord::Calendar) && members.len() >= LEAST_URLS;
-        if is_named || is_early || late.count() >= LEAST_URLS / 2 {
+        if is_named || is_early || reach_the_future(years(), year_of_the_log) {
             for (index, _) in members {
                 let url = &urls.all[index];
                 findings.mark(index, Kind::Dates);
-                propose_around(url, depth - 1, &[Own("/"), Logged(&url.segments[depth][..2])], findings);
-                propose_around(url, depth - 1, &[Own("/"), Logged(&url.segments[depth][..1])], findings);
+                // The century, or else the decades in which no article lies under a date.
+                for digits in [2, 3] {
+                    propose_around(url, depth - 1, &[Own("/"), Logged(&url.segments[depth][..digits])], findings);
+                }
             }
         }
     }

@@ -13,7 +13,8 @@ use super::findings::Piece::{Logged, Own};
 use super::findings::{Findings, Kind, LEAST_URLS, Scope};
 use super::urls::{Url, Urls};
 use super::words::{
-    KeyWord, has_version_hash, is_a_program, is_a_url, is_number, is_short_hash, key_word, number, year_of_date,
+    KeyWord, has_version_hash, is_a_program, is_a_url, is_number, is_short_hash, key_word, number, reach_the_future,
+    year_of_date,
 };
 
 /// A parameter that so many paths have is not what tells their pages apart.
@@ -44,7 +45,7 @@ struct Program<'a> {
     page_names: &'a HashSet<&'a [u8]>,
 }
 
-pub fn find(urls: &Urls, findings: &mut Findings) {
+pub fn find(urls: &Urls, year_of_the_log: u32, findings: &mut Findings) {
     // An asset's parameters are no evidence. But a forge has pages about its stylesheets, which are marked by now.
     let is_judged = |index: &usize| {
         let url = &urls.all[*index];
@@ -53,8 +54,10 @@ pub fn find(urls: &Urls, findings: &mut Findings) {
     let mut with_queries: Vec<usize> = (0..urls.all.len()).filter(is_judged).collect();
     with_queries.sort_by_key(|index| urls.all[*index].path);
     let keys = keys_of(urls, &with_queries);
-    let everywhere: ViewKeys =
-        keys.iter().filter_map(|(name, key)| Some((*name, key.kind_everywhere(name, urls)?))).collect();
+    let everywhere: ViewKeys = keys
+        .iter()
+        .filter_map(|(name, key)| Some((*name, key.kind_everywhere(name, urls, year_of_the_log)?)))
+        .collect();
     let names = urls.pages.iter().filter_map(|page| page.rsplit(|byte| *byte == b'/').next());
     let page_names = names.filter(|name| !is_number(name)).collect();
 
@@ -88,21 +91,26 @@ fn keys_of<'a>(urls: &'a Urls, members: &[usize]) -> Keys<'a> {
 }
 
 impl Key<'_> {
-    fn kind_everywhere(&self, name: &[u8], urls: &Urls) -> Option<Kind> {
+    fn kind_everywhere(&self, name: &[u8], urls: &Urls, year_of_the_log: u32) -> Option<Kind> {
         let (meaning, is_spread) = (key_word(name), self.paths.len() >= MANY_PATHS);
         let is_no_name = |(other, _): &(&[u8], _)| *other == name || key_word(other) == Some(KeyWord::View);
         let is_alone = || self.members.iter().all(|index| urls.all[*index].parameters.iter().all(is_no_name));
         let has_programs = || self.paths.iter().any(|path| path.is_empty() || is_a_program(path));
         let has_many_values = self.values.len() >= LEAST_URLS;
+        let year_in = |value: &[u8]| if name == b"year" { number(value) } else { year_of_date(value, None) };
         match meaning {
             _ if self.most_values(has_version_hash) => Some(Kind::Versions),
             // As in `?sid=5` or `?q=node/5`.
-            Some(KeyWord::View) if !is_spread && has_many_values && self.names_things(is_alone()) => None,
+            Some(KeyWord::View) if !is_spread && has_many_values && self.names_things(is_alone(), has_programs()) => {
+                None
+            }
             Some(KeyWord::View) => Some(Kind::Views),
             Some(KeyWord::Name | KeyWord::Tracking) => None,
-            _ if has_many_values && self.most_values(|value| year_of_date(value, None).is_some()) => Some(Kind::Dates),
-            _ if name == b"year" && has_many_values && self.values.iter().any(|year| number(year) > Some(2100)) => {
-                Some(Kind::Dates)
+            // A diary's articles are named by their dates too.
+            _ if has_many_values && self.most_values(|value| year_in(value).is_some()) => {
+                let is_endless =
+                    reach_the_future(self.values.iter().filter_map(|value| year_in(value)), year_of_the_log);
+                (is_endless || urls.are_avoided_by_people(&self.members)).then_some(Kind::Dates)
             }
             _ if has_many_values && self.most_values(is_a_url) && (!is_alone() || !has_programs()) => Some(Kind::Views),
             Some(KeyWord::Page) => {
@@ -119,9 +127,9 @@ impl Key<'_> {
         }
     }
 
-    fn names_things(&self, is_alone: bool) -> bool {
+    fn names_things(&self, is_alone: bool, has_programs: bool) -> bool {
         let has_a_slash = |value: &[u8]| value.contains(&b'/') && !is_a_url(value);
-        self.most_values(has_a_slash) || is_alone && self.most_values(is_number)
+        has_programs && self.most_values(has_a_slash) || is_alone && self.most_values(is_number)
     }
 
     fn most_values(&self, holds: impl Fn(&[u8]) -> bool) -> bool {

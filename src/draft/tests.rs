@@ -148,6 +148,7 @@ fn a_parameter_that_names_a_thing_is_left_alone() {
         "/t.php?f=1&t=N",
         "/index.php?option=c&view=article&id=N",
         "/index.php?page=N",
+        "/index.php?threads/a-title.N/",
     ] {
         let pages = || (100..300).map(|number| form.replace('N', &number.to_string()));
         let sessions = pages().zip(0..).map(|(page, number)| format!("{page}&PHPSESSID={}", &hash(number)[..32]));
@@ -174,6 +175,7 @@ fn articles_stay_allowed_under_any_word_and_in_any_number() {
         "/de/docs/N",
         "/en/docs/N",
         "/docs/N",
+        "/docs/search/NM",
         "/2025/01/N/",
     ];
     let chapters =
@@ -198,7 +200,29 @@ fn calendars_filters_and_loops_are_found_by_their_shape() {
         each(["termine", "laden", "liste"], names(20)).into_iter().map(|(section, name)| format!("/{section}/{name}"));
     let log = Log::default().pages(pages).endless(30, months).endless(30, in_queries).endless(30, in_paths);
     let log = log.endless(30, (3..30).map(|times| "/hilfe".repeat(times)));
-    assert_eq!(log.rules(), ["/laden?", "/liste/*/", "/termine/2", "/*hilfe*hilfe*hilfe"]);
+    assert_eq!(log.rules(), ["/laden?", "/liste/*/", "/termine/20", "/*hilfe*hilfe*hilfe"]);
+}
+
+#[test]
+fn a_date_in_a_parameter_is_a_calendar_only_if_it_reaches_the_future() {
+    let articles =
+        each(2010..2026, 1..=12).into_iter().map(|(year, month)| format!("/news.php?date={year}-{month:02}-07"));
+    let months =
+        each(2020..2040, 1..=12).into_iter().map(|(year, month)| format!("/index.php?year={year}&month={month}"));
+    let others = (0..100).map(|number| format!("/index.php?view=article&id={number}"));
+    assert_eq!(Log::default().pages(articles).pages(others).endless(30, months).rules(), ["/index.php?*year="]);
+}
+
+#[test]
+fn filters_are_found_within_one_segment_or_one_value() {
+    let pairs = || each(names(20), names(20)).into_iter();
+    let titles = names(400).chunks(2).map(|words| format!("/seiten/{}", words.join("+"))).collect::<Vec<_>>();
+    let log = Log::default()
+        .pages(titles.into_iter().chain(["/laden/taschen".into()]))
+        .endless(30, pairs().map(|(one, other)| format!("/laden/taschen/{one}+{other}")))
+        .endless(30, pairs().skip(50).map(|(one, other)| format!("/schuhe?q=Farbe-{one}/Form-{other}")))
+        .endless(30, (0..100).map(|number| format!("/search.php?author_id={number}")));
+    assert_eq!(log.rules(), ["/laden/*+", "/schuhe?", "/search.php?"]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use foldhash::{HashMap, HashSet};
 
 use super::sample::{Cost, Sample, Sampled};
-use super::words::{KeyWord, PathWord, key_word, path_word};
+use super::words::{KeyWord, PathWord, is_a_program, key_word, path_word};
 use crate::policy::is_asset;
 use crate::robots::{Case, Target, split_query};
 
@@ -115,8 +115,10 @@ impl<'a> Url<'a> {
         let path = path.strip_suffix(b"/").unwrap_or(path);
         let segments: Vec<_> = path.split(|byte| *byte == b'/').skip(1).collect();
         let pairs = query.split(|byte| b"?&;".contains(byte)).filter(|pair| !pair.is_empty());
-        let pairs = pairs.map(|pair| match memchr::memchr(b'=', pair) {
+        let pairs = pairs.enumerate().map(|(place, pair)| match memchr::memchr(b'=', pair) {
             Some(at) => (&pair[..at], &pair[at + 1..]),
+            // As in `/index.php?threads/5`, it names the page.
+            None if place == 0 && (path.is_empty() || is_a_program(path)) => (&[][..], pair),
             None => (pair, &[][..]),
         });
         let parameters = pairs.filter(|(key, _)| key_word(key) != Some(KeyWord::Tracking)).collect();

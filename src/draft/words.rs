@@ -26,6 +26,8 @@ pub enum KeyWord {
     Tracking,
 }
 
+const LEAST_LATE_DATES: usize = 5;
+
 const PATH_WORDS: [(PathWord, &str); 4] = [
     (PathWord::View, "annotate blame changeset commit commits diff revisions search"),
     (
@@ -57,7 +59,8 @@ fn table<Meaning: Copy>(words: &[(Meaning, &'static str)]) -> HashMap<&'static [
 
 pub fn path_word(segment: &[u8]) -> Option<PathWord> {
     static TABLE: LazyLock<HashMap<&[u8], PathWord>> = LazyLock::new(|| table(&PATH_WORDS));
-    TABLE.get(segment).copied()
+    let stem = segment.split(|byte| *byte == b'.').next().filter(|_| is_a_program(segment));
+    TABLE.get(stem.unwrap_or(segment)).copied()
 }
 
 pub fn key_word(key: &[u8]) -> Option<KeyWord> {
@@ -65,7 +68,7 @@ pub fn key_word(key: &[u8]) -> Option<KeyWord> {
     let key = key.to_ascii_lowercase();
     TABLE.get(&key[..]).copied().or(match &key[..] {
         b"order" | b"session" | b"sessionid" | b"session_id" => Some(KeyWord::View),
-        _ if key.ends_with(b"id") => Some(KeyWord::Name),
+        _ if key.is_empty() || key.ends_with(b"id") => Some(KeyWord::Name),
         _ if STARTS_OF_VIEW_KEYS.iter().any(|start| key.starts_with(start.as_bytes())) => Some(KeyWord::View),
         _ => is_tracking(&key).then_some(KeyWord::Tracking),
     })
@@ -116,6 +119,11 @@ pub fn year_of_date(text: &[u8], next: Option<&[u8]>) -> Option<u32> {
     };
     number(year)
         .filter(|year| (1000..4000).contains(year) && number(month).is_some_and(|month| (1..=12).contains(&month)))
+}
+
+/// Whether so many of these years lie so far ahead that nothing can have been written in them.
+pub fn reach_the_future(years: impl Iterator<Item = u32>, year_of_the_log: u32) -> bool {
+    years.filter(|year| *year > year_of_the_log + 1).count() >= LEAST_LATE_DATES
 }
 
 /// Whether a Referer is a search engine's page. Its own name stands before the top-level domain, or before `co.uk`.

@@ -44,7 +44,7 @@ fn with_nothing_to_mend_it_says_so_and_each_host_has_its_own_draft() {
     let log = blog + &forge_log("example.org");
     assert!(robotgate(&["draft"], log.as_bytes()).stderr.contains("several hosts (blog.org, example.org)"));
     let outcome = robotgate(&["draft", "--host", "blog.org"], log.as_bytes());
-    assert!(outcome.stderr.contains("nothing to mend"));
+    assert!(outcome.stderr.contains("No rule is added"));
     assert_eq!(outcome.success(), "User-agent: *\nDisallow:\n");
 }
 
