@@ -183,10 +183,12 @@ fn carries_the_browser_check(front: SocketAddr, setup: &Setup, gate: &Robotgate)
     let long_path = format!("/private/{}", "a".repeat(1700));
     assert_eq!(get(front, FIREFOX, &long_path, &take_pass(front, &long_path, "")).status, 200);
 
-    let page = CheckPage::of(&get(front, FIREFOX, "/private?a=1", NAVIGATION));
+    // It has a name of its own, since that name needs no pass afterwards.
+    let without_cookies = |path: &str| get(front, &format!("{FIREFOX}.1"), path, NAVIGATION);
+    let page = CheckPage::of(&without_cookies("/private?a=1"));
     let ticket = location_of(&press_button(front, &page, ""));
-    let clean = location_of(&get(front, FIREFOX, &ticket, NAVIGATION));
-    assert_eq!((get(front, FIREFOX, &clean, NAVIGATION).status, setup.origin.last().path()), (200, "/private?a=1"));
+    let clean = location_of(&without_cookies(&ticket));
+    assert_eq!((without_cookies(&clean).status, setup.origin.last().path()), (200, "/private?a=1"));
 
     let Some(browser) = Browser::start(setup, Engine::Chromium, Settings::Default) else { return };
     browser.open(&format!("http://example.org:{}/private/real#part", front.port()));

@@ -75,11 +75,13 @@ fn apache() {
     let modules = ["proxy", "slotmem_shm"].into_iter().chain(named);
     let modules: String =
         modules.map(|name| format!("LoadModule {name}_module /usr/lib/apache2/modules/mod_{name}.so\n")).collect();
-    let own_rule = format!("<Location /staff>\nRequire ip {CDN}\n</Location>\n</VirtualHost>");
+    let renamed = "<Proxy balancer://example/admin/*>\nRequire all denied\n</Proxy>";
+    let own_rule = format!("<Location /staff>\nRequire ip {CDN}\n</Location>\n{renamed}\n</VirtualHost>");
     let site = file.replace("*:80", "*").replace("</VirtualHost>", &own_rule);
     let apache =
         programs::apache(&hop.setup, &format!("{modules}DefaultRuntimeDir .\nLimitRequestFieldSize 65536\n{site}"));
     let gate = hop.has_the_application_as_its_backup(apache.address, hop.works(apache.address));
+    assert_eq!(["/admin/a/b", "/a/b"].map(|path| get(apache.address, FIREFOX, path, "").status), [403, 200]);
     carries_the_browser_check(apache.address, &hop.setup, &gate);
 }
 
