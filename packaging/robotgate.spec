@@ -26,7 +26,7 @@ It keeps the site up under a crowd of robots. People pass.
 %build
 
 %install
-mkdir -p %{buildroot}/usr/lib
+mkdir -p %{buildroot}/usr/lib %{buildroot}/var/log/robotgate
 cp -a %{unpacked_deb}/etc %{unpacked_deb}/usr %{buildroot}
 cp -a %{unpacked_deb}/lib/systemd %{buildroot}/usr/lib
 mv %{buildroot}/usr/share/zsh/vendor-completions %{buildroot}/usr/share/zsh/site-functions
@@ -56,6 +56,8 @@ fi
 %config(noreplace) /etc/robotgate/sites.d/example.toml
 %config(noreplace) /etc/fail2ban/filter.d/robotgate.conf
 %config(noreplace) /etc/logrotate.d/robotgate
+# systemd creates it.
+%ghost %dir /var/log/robotgate
 /usr/share/robotgate
 /usr/share/bash-completion/completions/robotgate
 /usr/share/fish/vendor_completions.d/robotgate.fish
