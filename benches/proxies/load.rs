@@ -1,9 +1,11 @@
 //! One kind of traffic: checks a peer's answers to it, and measures the peer under it with wrk or h2load.
 
+use std::net::Ipv4Addr;
+
 use crate::floor::REFUSE;
 use crate::peers::{Peer, Position};
 use crate::stage::{LOAD_CORE, Page, Stage, form, on_core};
-use crate::support::{Client, GPTBOT, Response, run};
+use crate::support::{Client, FIREFOX, GPTBOT, Response, run};
 
 /// In a directory of their own, or each write would wake robotgate's watch on robots.txt.
 const WRK_SCRIPT: &str = "load/wrk.lua";
@@ -14,7 +16,7 @@ const IN_FLIGHT: usize = 64;
 const STREAMS_PER_CONNECTION: usize = 4;
 
 /// No head with the framing of its body, and no whole refusal, is longer.
-const MAX_OVERHEAD_BYTES: usize = 1024;
+const MAX_OVERHEAD_BYTES: usize = 3072;
 
 pub struct Load {
     pub name: &'static str,
@@ -25,12 +27,15 @@ pub struct Load {
     pub page: Option<Page>,
     pub connections: Connections,
     pub position: Position,
+    pub refusal_status: u16,
 }
 
 pub struct Request {
     pub user_agent: String,
     pub path: String,
     pub is_refused: bool,
+    pub host: String,
+    pub forwarded_for: Option<Ipv4Addr>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +51,7 @@ pub struct Run {
     /// The same, without that nginx.
     pub own_cpu_microseconds: f64,
     pub p99_milliseconds: f64,
+    pub requests_per_second: f64,
 }
 
 /// What a load generator has seen.
@@ -57,23 +63,28 @@ struct Totals {
     p99_microseconds: usize,
 }
 
+impl Request {
+    pub fn new(user_agent: &str, path: &str, is_refused: bool) -> Self {
+        let (user_agent, path) = (user_agent.into(), path.into());
+        Self { user_agent, path, is_refused, host: "example.org".into(), forwarded_for: None }
+    }
+}
+
 impl Load {
-    /// Each request is a User-Agent, a path, and whether it is refused.
-    pub fn of(name: &'static str, requests: Vec<(String, String, bool)>) -> Self {
-        let requests =
-            requests.into_iter().map(|(user_agent, path, is_refused)| Request { user_agent, path, is_refused });
+    pub fn of(name: &'static str, requests: impl IntoIterator<Item = Request>) -> Self {
         Self {
             name,
-            requests: requests.collect(),
-            headers: String::new(),
+            requests: requests.into_iter().collect(),
+            headers: "Accept: */*\r\n".into(),
             page: Some(Page::Small),
             connections: Connections::KeptAlive,
             position: Position::Edge,
+            refusal_status: 403,
         }
     }
 
     pub fn one(name: &'static str, user_agent: &str, page: Page) -> Self {
-        Self { page: Some(page), ..Self::of(name, vec![(user_agent.into(), page.path().into(), false)]) }
+        Self { page: Some(page), ..Self::of(name, [Request::new(user_agent, page.path(), false)]) }
     }
 
     fn body(&self) -> String {
@@ -81,10 +92,11 @@ impl Load {
     }
 
     /// The check and wrk both send exactly this.
-    fn text(&self, Request { user_agent, path, is_refused }: &Request) -> String {
+    fn text(&self, Request { user_agent, path, is_refused, host, forwarded_for }: &Request) -> String {
         let close = if self.connections == Connections::OnePerRequest { "Connection: close\r\n" } else { "" };
+        let source = forwarded_for.map(|address| format!("X-Forwarded-For: {address}\r\n")).unwrap_or_default();
         let head = format!(
-            "{path} HTTP/1.1\r\nHost: example.org\r\nUser-Agent: {user_agent}\r\nAccept: */*\r\n{}{close}{REFUSE}: {}\r\n",
+            "{path} HTTP/1.1\r\nHost: {host}\r\nUser-Agent: {user_agent}\r\n{}{source}{close}{REFUSE}: {}\r\n",
             self.headers,
             u8::from(*is_refused)
         );
@@ -100,9 +112,15 @@ impl Load {
 
     /// Sends each request twice, so that one of them finds the connections open.
     pub fn check_answers(&self, peer: &Peer, stage: &Stage) {
-        // A peer that judges nothing would be fast too.
-        let unwelcome = Request { user_agent: GPTBOT.into(), path: Page::Small.path().into(), is_refused: true };
-        self.check(peer, &unwelcome, &Client::connect(peer.plain).send(self.text(&unwelcome)).response());
+        let ask = |request: &Request| Client::connect(peer.plain).send(self.text(request)).response();
+        if peer.has_rules {
+            // A peer that judges nothing would be fast too.
+            assert_eq!(ask(&Request::new(GPTBOT, Page::Small.path(), true)).status, 403, "{}: GPTBot", peer.name);
+        }
+        if self.requests[0].forwarded_for.is_some() {
+            // This stranger takes all that the guard allows a crowd.
+            ask(&Request::new(FIREFOX, &self.requests[0].path, false));
+        }
 
         let requests = self.requests.iter().chain(&self.requests);
         match self.connections {
@@ -127,7 +145,7 @@ impl Load {
 
     fn check(&self, peer: &Peer, request: &Request, response: &Response) {
         let what = format!("{}, {}: {} at {}", self.name, peer.name, request.user_agent, request.path);
-        assert_eq!(response.status, if request.is_refused { 403 } else { 200 }, "{what}");
+        assert_eq!(response.status, if request.is_refused { self.refusal_status } else { 200 }, "{what}");
         if request.is_refused {
             return;
         }
@@ -159,6 +177,7 @@ impl Load {
             cpu_microseconds: each(after.own - before.own + after.front_end - before.front_end),
             own_cpu_microseconds: each(after.own - before.own),
             p99_milliseconds: totals.p99_microseconds as f64 / 1000.0,
+            requests_per_second: totals.responses as f64 / seconds as f64,
         }
     }
 

@@ -12,33 +12,20 @@ mod floor;
 mod idle;
 mod load;
 mod peers;
+mod plan;
 mod stage;
 
 use std::process::ExitCode;
 
 use choice::{Choice, Rival};
-use load::{Connections, Load, Run};
-use peers::{Changes, Peer, Position};
-use stage::{Page, Stage};
-use support::{GOOGLEBOT, GPTBOT};
+use load::{Load, Run};
+use peers::{Peer, Position};
+use plan::Variant;
+use stage::Stage;
 use workload::{CHROME, LARGE, Rules, median};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// What a site adds for the browser check, a rate of its own and a share of the origin. None of them refuses here.
-const FEATURES: &str = "origin.robot_concurrency = 1000\nbrowser_check = {}\n\
-    [[rates]]\nrate = '1000000/1s'\nclasses = ['search', 'browser']\n";
-
-/// A browser's own headers, without which the check would doubt it.
-const NAVIGATION: &str = "Accept-Language: en\r\nAccept-Encoding: gzip\r\nUpgrade-Insecure-Requests: 1\r\n";
-
-/// robotgate with a setting, and the same client's load on a proxy without it.
-struct Variant {
-    changes: Changes,
-    load: Load,
-    default_load: Load,
-}
 
 /// Markdown, with robotgate's own figure and then its ratio to each rival's.
 struct Table {
@@ -59,7 +46,7 @@ fn main() -> ExitCode {
 fn compare() -> Result<(), String> {
     let choice = Choice::from_environment()?;
     let (usual, large) = (Rules::new(166, 54), Rules::new(166, LARGE));
-    let (loads, variants) = (loads(&usual, &large), variants());
+    let (loads, variants) = (plan::loads(&usual, &large), plan::variants(&usual));
     let names = loads.iter().map(|(_, load)| load.name).chain(variants.iter().map(|variant| variant.load.name));
     choice.check_loads(&names.chain(idle::PROTOCOLS.map(|(name, _)| name)).collect::<Vec<_>>())?;
 
@@ -72,47 +59,6 @@ fn compare() -> Result<(), String> {
     Ok(())
 }
 
-fn loads<'a>(usual: &'a Rules, large: &'a Rules) -> Vec<(&'a Rules, Load)> {
-    let browser = |name, page| Load::one(name, CHROME, page);
-    let over = |connections, name, page| Load { connections, ..browser(name, page) };
-    let at = |position, name| Load { position, ..browser(name, Page::Small) };
-    vec![
-        (usual, browser("A browser passes", Page::Small)),
-        (usual, Load::one("A crawler passes", GOOGLEBOT, Page::Small)),
-        (usual, Load::of("A crawler is refused", vec![(GPTBOT.into(), Page::Small.path().into(), true)])),
-        (usual, Load::of("Mixed requests", usual.mix(5000))),
-        (large, Load::of("Mixed requests, 31,843 rules", large.mix(5000))),
-        (usual, browser("A chunked page of 40 KB", Page::Chunked)),
-        (usual, browser("A POST of 2 KiB", Page::Receipt)),
-        (usual, browser("Head and body written apart", Page::TwoParts)),
-        (usual, browser("A response of 1 MiB", Page::Large)),
-        (usual, over(Connections::OnePerRequest, "A new connection for each request", Page::Small)),
-        (usual, over(Connections::Http2, "TLS and HTTP/2", Page::Small)),
-        (usual, over(Connections::Http2, "TLS and HTTP/2, the chunked page", Page::Chunked)),
-        (usual, at(Position::AskedByNginx, "Forward-auth through nginx")),
-        (usual, at(Position::BehindNginx, "Behind nginx without Lua")),
-    ]
-}
-
-fn variants() -> [Variant; 6] {
-    let browser = |name| Load { headers: NAVIGATION.into(), ..Load::one(name, CHROME, Page::Small) };
-    let crawler = |name| Load::one(name, GOOGLEBOT, Page::Small);
-    let question =
-        |name| Load { headers: format!("X-Forwarded-Uri: {}\r\n", Page::Small.path()), page: None, ..crawler(name) };
-    let features = Changes { site: FEATURES, ..Changes::default() };
-    let no_guard = Changes { site: "crowd.guard = 'off'", ..Changes::default() };
-    let no_short_path = Changes { main: "short_path = false", ..Changes::default() };
-    [
-        (features, browser("A browser, with all three features"), browser("A browser")),
-        (features, crawler("A crawler, with all three features"), crawler("A crawler")),
-        (no_guard, browser("A browser, without the guard"), browser("A browser")),
-        (no_guard, crawler("A crawler, without the guard"), crawler("A crawler")),
-        (Changes::FORWARD_AUTH, question("A crawler, by forward-auth"), crawler("A crawler")),
-        (no_short_path, crawler("A crawler, without the short path"), crawler("A crawler")),
-    ]
-    .map(|(changes, load, default_load)| Variant { changes, load, default_load })
-}
-
 fn compare_with_peers(choice: &Choice, loads: &[(&Rules, Load)]) {
     let rivals = choice.among(&[Rival::Baseline, Rival::Floor, Rival::Nginx, Rival::Haproxy]);
     let mut speed = Table::new("Requests per CPU second. Above 1, robotgate is better.", &rivals);
@@ -121,7 +67,8 @@ fn compare_with_peers(choice: &Choice, loads: &[(&Rules, Load)]) {
     for (rules, load) in loads.iter().filter(|(_, load)| choice.has_load(load.name)) {
         let stage = Stage::new(rules);
         let mut peers = vec![stage.start_at(load.position, "robotgate", &choice.binary)];
-        peers.extend(rivals.iter().map(|rival| stage.start_rival(*rival, load.position, choice)));
+        let has_crawlers = load.requests.iter().any(|request| request.user_agent != CHROME);
+        peers.extend(rivals.iter().map(|rival| stage.start_rival(*rival, load.position, has_crawlers, choice)));
         let runs = take_turns(choice, &stage, &peers.iter().map(|peer| (peer, load)).collect::<Vec<_>>());
 
         let cpu_time = own_median(&runs, |run| run.cpu_microseconds);
@@ -147,20 +94,28 @@ fn compare_with_peers(choice: &Choice, loads: &[(&Rules, Load)]) {
 
 fn compare_settings(choice: &Choice, rules: &Rules, variants: &[Variant]) {
     let rivals = choice.among(&[Rival::Defaults, Rival::Baseline]);
-    let mut table = Table::new("CPU time per request with a setting. Below 1, robotgate is better.", &rivals);
+    let mut table =
+        Table::new("CPU time per request and peak memory with a setting. Below 1, robotgate is better.", &rivals);
+    let mut speed = Table::new("Requests per second with a setting. Above 1, robotgate is better.", &rivals);
     for Variant { changes, load, default_load } in variants.iter().filter(|variant| choice.has_load(variant.load.name))
     {
         let stage = Stage::new(rules);
         let own = stage.start_robotgate("robotgate", &choice.binary, *changes);
-        let default = stage.start_rival(Rival::Defaults, Position::Edge, choice);
+        let default = stage.start_rival(Rival::Defaults, Position::Edge, true, choice);
         let baseline = choice.baseline.as_ref().map(|binary| stage.start_robotgate("baseline", binary, *changes));
         let mut turns = vec![(&own, load), (&default, default_load)];
         turns.extend(baseline.iter().map(|baseline| (baseline, load)));
         let runs = take_turns(choice, &stage, &turns);
         let cpu_time = own_median(&runs, |run| run.cpu_microseconds);
-        table.add(load.name, format!("{cpu_time:.1} µs"), ratios(&rivals, &runs, |run| run.cpu_microseconds));
+        let own_figures = format!("{cpu_time:.1} µs, {:.0} MiB", own.peak_mebibytes());
+        table.add(load.name, own_figures, ratios(&rivals, &runs, |run| run.cpu_microseconds));
+        if changes.has_two_cores {
+            let rate = own_median(&runs, |run| run.requests_per_second);
+            speed.add(load.name, format!("{rate:.0}"), ratios(&rivals, &runs, |run| run.requests_per_second));
+        }
     }
     table.print();
+    speed.print();
 }
 
 fn compare_idle_connections(choice: &Choice, rules: &Rules) {

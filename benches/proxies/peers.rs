@@ -1,7 +1,6 @@
-//! The proxies, each given the same rules in the form that suits it best.
+//! The proxies. None logs requests, and all but the floor tell the origin about the client.
 //!
-//! None logs requests. All but the floor know crawlers by name, charge them a rate, and tell the
-//! origin about the client. All keep their connections to the origin while the others have their turns.
+//! For a load with crawlers, nginx and HAProxy get robotgate's rules in the form that suits each best. Otherwise they only relay.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -9,7 +8,7 @@ use std::process::Command;
 
 use crate::choice::{Choice, Rival};
 use crate::floor::{self, REFUSAL};
-use crate::stage::{PROXY_CORE, Stage, free_address, nginx, on_core};
+use crate::stage::{BOTH_CORES, PROXY_CORE, Stage, free_address, nginx, on_core};
 use crate::support::{Process, repository};
 use crate::workload::cpu_seconds;
 
@@ -20,6 +19,7 @@ pub struct Peer {
     front_end: Option<Process>,
     pub plain: SocketAddr,
     pub tls: SocketAddr,
+    pub has_rules: bool,
 }
 
 /// Where robotgate stands. The other proxies are always at the edge.
@@ -38,6 +38,10 @@ pub struct Changes {
     pub main: &'static str,
     pub listener: &'static str,
     pub site: &'static str,
+    /// Sites beside example.org, with the hosts that [`further_host`] gives.
+    pub further_sites: usize,
+    /// It gets a second thread, and may use the load generator's core too.
+    pub has_two_cores: bool,
 }
 
 pub struct CpuSeconds {
@@ -46,7 +50,13 @@ pub struct CpuSeconds {
 }
 
 impl Changes {
-    pub const FORWARD_AUTH: Self = Self { main: "", listener: "mode = 'forward-auth'", site: "" };
+    pub fn forward_auth() -> Self {
+        Self { listener: "mode = 'forward-auth'", ..Self::default() }
+    }
+}
+
+pub fn further_host(number: usize) -> String {
+    format!("site{number}.example.org")
 }
 
 impl Peer {
@@ -71,19 +81,21 @@ fn pattern(text: &str) -> String {
 }
 
 impl Stage<'_> {
-    pub fn start_rival(&self, rival: Rival, position: Position, choice: &Choice) -> Peer {
+    pub fn start_rival(&self, rival: Rival, position: Position, has_rules: bool, choice: &Choice) -> Peer {
         match rival {
             Rival::Baseline => self.start_at(position, "baseline", choice.baseline.as_ref().unwrap()),
             Rival::Defaults => self.start_at(position, "defaults", &choice.binary),
             Rival::Floor => self.start("floor", |plain, tls| self.floor(plain, tls)),
-            Rival::Nginx => self.start("nginx", |plain, tls| self.nginx(plain, tls)),
-            Rival::Haproxy => self.start("haproxy", |plain, tls| self.haproxy(plain, tls)),
+            Rival::Nginx => Peer { has_rules, ..self.start("nginx", |plain, tls| self.nginx(plain, tls, has_rules)) },
+            Rival::Haproxy => {
+                Peer { has_rules, ..self.start("haproxy", |plain, tls| self.haproxy(plain, tls, has_rules)) }
+            }
         }
     }
 
     /// robotgate with the default settings, and the nginx that its position needs.
     pub fn start_at(&self, position: Position, name: &'static str, binary: &str) -> Peer {
-        let changes = if position == Position::AskedByNginx { Changes::FORWARD_AUTH } else { Changes::default() };
+        let changes = if position == Position::AskedByNginx { Changes::forward_auth() } else { Changes::default() };
         let (peer, public) = (self.start_robotgate(name, binary, changes), free_address());
         let folder = repository().join("conf/front-ends");
         let shipped = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
@@ -108,20 +120,23 @@ impl Stage<'_> {
         Peer { front_end: Some(front_end), plain: public, ..peer }
     }
 
-    pub fn start_robotgate(&self, name: &'static str, binary: &str, Changes { main, listener, site }: Changes) -> Peer {
+    pub fn start_robotgate(&self, name: &'static str, binary: &str, changes: Changes) -> Peer {
+        let Changes { main, listener, site, further_sites, has_two_cores } = changes;
+        let (threads, cores) = if has_two_cores { (2, BOTH_CORES) } else { (1, PROXY_CORE) };
         self.start(name, |plain, tls| {
             let listeners =
                 format!("[[listen]]\naddress = '{plain}'\n{listener}\n[[listen]]\naddress = '{tls}'\ntls = true");
             let keys =
-                format!("sites = '{name}.d'\nstate_dir = '{name}.state'\nthreads = 1\nlog.decisions = 'off'\n{main}");
-            self.setup.write(&format!("{name}.toml"), format!("{keys}\n{listeners}"));
-            let own = format!(
-                "hosts = 'example.org'\nupstream = 'http://{}'\nrobots = '../robots.txt'\norigin.keepalive = '60s'",
-                self.origin
-            );
+                format!("sites = '{name}.d'\nstate_dir = '{name}.state'\nthreads = {threads}\nlog.decisions = 'off'");
+            self.setup.write(&format!("{name}.toml"), format!("{keys}\n{main}\n{listeners}"));
+            let site_file =
+                |host: &str| format!("hosts = '{host}'\nupstream = 'http://{}'\nrobots = '../robots.txt'", self.origin);
             let tls = "tls = { certificate = '../example.crt', key = '../example.key' }";
-            self.setup.write(&format!("{name}.d/example.toml"), format!("{own}\n{tls}\n{site}"));
-            let mut command = on_core(PROXY_CORE, binary);
+            self.setup.write(&format!("{name}.d/example.toml"), format!("{}\n{tls}\n{site}", site_file("example.org")));
+            for number in 0..further_sites {
+                self.setup.write(&format!("{name}.d/site{number}.toml"), site_file(&further_host(number)));
+            }
+            let mut command = on_core(cores, binary);
             command.args(["run", "--config", &self.setup.arg(&format!("{name}.toml"))]);
             command
         })
@@ -131,7 +146,7 @@ impl Stage<'_> {
         let (plain, tls) = (free_address(), free_address());
         let process = Process::start(&mut command(plain, tls), &self.setup.path(name));
         let process = process.wait_for_port(plain.port()).wait_for_port(tls.port());
-        Peer { name, process, front_end: None, plain, tls }
+        Peer { name, process, front_end: None, plain, tls, has_rules: true }
     }
 
     fn floor(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
@@ -170,64 +185,81 @@ impl Stage<'_> {
         )
     }
 
-    /// Plain rules are locations, which nginx keeps in a tree. Maps are evaluated only when needed.
-    fn nginx(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
-        let ((names, starred), key) = (self.expressions(), self.setup.arg("example"));
+    fn nginx(&self, plain: SocketAddr, tls: SocketAddr, has_rules: bool) -> Command {
+        let (maps, rules) = if has_rules { self.nginx_rules() } else { Default::default() };
+        let (relaying, key) = (self.nginx_relaying(), self.setup.arg("example"));
+        let http = format!(
+            "{relaying}\n{maps}
+            server {{
+                listen {plain}; listen {tls} ssl http2;
+                ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
+                location / {{ proxy_pass http://origin; }}
+                {rules}
+            }}"
+        );
+        nginx(&self.setup, "nginx", PROXY_CORE, &http)
+    }
+
+    /// For the `http` block and for the `server` block. Plain rules are locations, which nginx keeps in a tree. Maps are
+    /// evaluated only when needed.
+    fn nginx_rules(&self) -> (String, String) {
+        let (names, starred) = self.expressions();
+        let maps = format!(
+            r#"map $http_user_agent $kind {{ "~*\b(?:{names})\b" named; "~*bot|crawl|spider" crawler; }}
+            map $request_uri $starred {{ "~{starred}" 1; }}
+            map $kind $refused {{ named 1; crawler $starred; }}
+            map $kind $crawler {{ crawler all; }}
+            limit_req_zone $crawler zone=crawlers:1m rate=1000000r/s;"#
+        );
         let refuse = format!("return 403 '{REFUSAL}';");
         let locations: String = self
             .prefixes()
             .map(|path| format!("location {path} {{ if ($crawler) {{ {refuse} }} proxy_pass http://origin; }}\n"))
             .collect();
-        let http = format!(
-            r#"{}
-            map $http_user_agent $kind {{ "~*\b(?:{names})\b" named; "~*bot|crawl|spider" crawler; }}
-            map $request_uri $starred {{ "~{starred}" 1; }}
-            map $kind $refused {{ named 1; crawler $starred; }}
-            map $kind $crawler {{ crawler all; }}
-            limit_req_zone $crawler zone=crawlers:1m rate=1000000r/s;
-            server {{
-                listen {plain}; listen {tls} ssl http2;
-                ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
-                limit_req zone=crawlers burst=1000000 nodelay;
-                if ($refused) {{ {refuse} }}
-                location / {{ proxy_pass http://origin; }}
-                {locations}
-            }}"#,
-            self.nginx_relaying()
-        );
-        nginx(&self.setup, "nginx", PROXY_CORE, &http)
+        (maps, format!("limit_req zone=crawlers burst=1000000 nodelay;\nif ($refused) {{ {refuse} }}\n{locations}"))
     }
 
-    /// HAProxy keeps `path_beg` patterns in a tree, and caches what its expressions have matched.
-    fn haproxy(&self, plain: SocketAddr, tls: SocketAddr) -> Command {
-        let ((names, starred), setup) = (self.expressions(), &self.setup);
-        setup.write("names", format!("\\b(?:{names})\\b\n"));
-        setup.write("starred", starred + "\n");
-        setup.write("prefixes", self.prefixes().map(|path| format!("{path}\n")).collect::<String>());
+    fn haproxy(&self, plain: SocketAddr, tls: SocketAddr, has_rules: bool) -> Command {
+        let (setup, rules) = (&self.setup, if has_rules { self.haproxy_rules() } else { String::new() });
         setup.write("haproxy.pem", setup.read("example.crt") + &setup.read("example.key"));
-        let (folder, refuse) =
-            (setup.arg(""), format!("http-request return status 403 content-type text/plain string \"{REFUSAL}\" if"));
         let config = format!(
             "global\n nbthread 1\n maxconn 1000
-            defaults\n mode http\n timeout client 30s\n timeout server 30s\n timeout connect 5s
-            frontend site\n bind {plain}\n bind {tls} ssl crt {folder}haproxy.pem alpn h2,http/1.1
-             stick-table type string size 1k store http_req_rate(1s)
-             {refuse} {{ req.fhdr(user-agent) -m reg -i -f {folder}names }}
+            defaults\n mode http\n timeout client 30s\n timeout server 30s\n timeout connect 5s\n http-reuse always
+             default-server pool-purge-delay 60s
+            backend people\n server origin {}
+            frontend site\n bind {plain}\n bind {tls} ssl crt {} alpn h2,http/1.1
              option forwardfor
              http-request set-header X-Forwarded-Proto http
              http-request set-header X-Forwarded-Host %[req.hdr(host)]
-             use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
              default_backend people
-            backend people\n http-reuse always\n server origin {origin} pool-purge-delay 60s
-            backend crawlers\n http-reuse always\n server origin {origin} pool-purge-delay 60s
-             {refuse} {{ path_beg -f {folder}prefixes }} || {{ url_reg -f {folder}starred }}
-             http-request track-sc0 str(all) table site
-             http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt 1000000 }}\n",
-            origin = self.origin
+             {rules}\n",
+            self.origin,
+            setup.arg("haproxy.pem")
         );
         setup.write("haproxy.cfg", config);
         let mut command = on_core(PROXY_CORE, "haproxy");
         command.args(["-db", "-f", &setup.arg("haproxy.cfg")]);
         command
+    }
+
+    /// The end of the frontend, and a backend. HAProxy keeps `path_beg` patterns in a tree, and caches what its
+    /// expressions have matched.
+    fn haproxy_rules(&self) -> String {
+        let ((names, starred), setup) = (self.expressions(), &self.setup);
+        setup.write("names", format!("\\b(?:{names})\\b\n"));
+        setup.write("starred", starred + "\n");
+        setup.write("prefixes", self.prefixes().map(|path| format!("{path}\n")).collect::<String>());
+        let (folder, refuse) =
+            (setup.arg(""), format!("http-request return status 403 content-type text/plain string \"{REFUSAL}\" if"));
+        format!(
+            "stick-table type string size 1k store http_req_rate(1s)
+             {refuse} {{ req.fhdr(user-agent) -m reg -i -f {folder}names }}
+             use_backend crawlers if {{ req.fhdr(user-agent) -m reg -i bot|crawl|spider }}
+            backend crawlers\n server origin {}
+             {refuse} {{ path_beg -f {folder}prefixes }} || {{ url_reg -f {folder}starred }}
+             http-request track-sc0 str(all) table site
+             http-request deny deny_status 429 if {{ sc_http_req_rate(0) gt 1000000 }}",
+            self.origin
+        )
     }
 }

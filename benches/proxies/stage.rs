@@ -7,9 +7,10 @@ use std::process::Command;
 use crate::support::{Authority, Client, Process, Setup, eventually, free_port, nginx_arguments};
 use crate::workload::Rules;
 
-pub const PROXY_CORE: u8 = 0;
+pub const PROXY_CORE: &str = "0";
 /// The load generator shares it with the origin.
-pub const LOAD_CORE: u8 = 1;
+pub const LOAD_CORE: &str = "1";
+pub const BOTH_CORES: &str = "0,1";
 
 const SMALL_BYTES: usize = 1024;
 const FORM_BYTES: usize = 2048;
@@ -88,14 +89,14 @@ pub fn form() -> String {
     format!("{:y<FORM_BYTES$}", "comment=")
 }
 
-pub fn on_core(core: u8, program: &str) -> Command {
+pub fn on_core(core: &str, program: &str) -> Command {
     let mut command = Command::new("taskset");
-    command.args(["-c", &core.to_string(), program]);
+    command.args(["-c", core, program]);
     command
 }
 
 /// `http` is the inside of its `http` block. It loads the Lua module only if that block needs it.
-pub fn nginx(setup: &Setup, name: &str, core: u8, http: &str) -> Command {
+pub fn nginx(setup: &Setup, name: &str, core: &str, http: &str) -> Command {
     let mut command = on_core(core, "nginx");
     if http.contains("_by_lua") {
         let modules = ["ndk_http_module", "ngx_http_lua_module"];
