@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::rules::{LineSources, Rules};
+use super::rules::{Binding, BoundAs, LineSources, Rules};
 use crate::client::{Class, Purpose, Registry, Unenforceable, unenforceable};
 use crate::robots::{
     Group, JoinedGroup, JoinedLine, Line, MAX_ROBOTS_BYTES, NameLookup, Robots, in_rfc_form, line_in_rfc_form,
@@ -120,21 +120,26 @@ fn may_be_added(name: &str, sources: &[Source], registry: &Registry) -> bool {
     !is_the_sites_own && changes_something && unenforceable(name, registry) != Some(Unenforceable::Boilerplate)
 }
 
-/// Also gives what is equal for two names only if they get the same lines.
-fn treatment_of(name: &str, own: &Rules, sources: &[Source], registry: &Registry) -> (Treatment, Vec<u64>) {
+/// Also gives what is equal for two names only if they get the same lines. `None` if a group would free the crawler.
+fn treatment_of(name: &str, own: &Rules, sources: &[Source], registry: &Registry) -> Option<(Treatment, Vec<u64>)> {
     let shuts_it_out = |source: &Source| source.place(name).is_some_and(|place| source.group(place).shuts_out());
     if let Some(at) = sources.iter().position(shuts_it_out) {
-        return (Treatment::ShutOut(at), vec![at as u64]);
+        return Some((Treatment::ShutOut(at), vec![at as u64]));
     }
     // A crawler reads only one group, so its new one must repeat the one that it had.
     let earlier = own.bind(&registry.identify(name.as_bytes()), &Class::ALL);
+    // Google takes `Googlebot Smartphone` for `Googlebot`, so that group may have lines that stand under another name.
+    let is_a_fallback = |binding: &Binding| binding.bound_as == BoundAs::Fallback;
+    if earlier.filter(is_a_fallback).is_some_and(|binding| sources[0].has_a_longer_name_for(&binding.group.name)) {
+        return None;
+    }
     let of_own = earlier.and_then(|binding| sources[0].place(&binding.group.name));
     let of_additions = sources[1..].iter().map(|source| source.place(name).or(source.wildcard_place()));
     let places: Vec<Option<usize>> = std::iter::once(of_own).chain(of_additions).collect();
     let fingerprints =
         sources.iter().zip(&places).map(|(source, place)| place.map_or(0, |place| source.fingerprint(place)));
     let fingerprints = fingerprints.collect();
-    (Treatment::Joined(places), fingerprints)
+    Some((Treatment::Joined(places), fingerprints))
 }
 
 impl<'a> Source<'a> {
@@ -147,6 +152,12 @@ impl<'a> Source<'a> {
 
     fn place(&self, name: &str) -> Option<usize> {
         self.names.place(name).filter(|place| !self.excepted.contains(place))
+    }
+
+    fn has_a_longer_name_for(&self, crawler: &str) -> bool {
+        let groups = self.robots.compiled();
+        let is_longer = |name: &str| name.split_once(' ').is_some_and(|(first, _)| first.eq_ignore_ascii_case(crawler));
+        groups.named_places().any(|place| is_longer(&groups.name(place)))
     }
 
     fn wildcard_place(&self) -> Option<usize> {
@@ -207,7 +218,7 @@ impl Composition {
                 if !is_new || !may_be_added(&name, sources, registry) {
                     continue;
                 }
-                let (treatment, fingerprints) = treatment_of(&name, own, sources, registry);
+                let Some((treatment, fingerprints)) = treatment_of(&name, own, sources, registry) else { continue };
                 let group = group_of_fingerprints.get(&fingerprints).copied();
                 length += NAME_LINE_BYTES + name.len() + if group.is_none() { MIN_GROUP_BYTES } else { 0 };
                 if length > MAX_COMPOSED_BYTES {

@@ -95,3 +95,8 @@ fn every_fuzz_target_has_a_seeded_run() {
     let files = std::fs::read_dir(fuzz.join("fuzz_targets")).unwrap().count();
     assert_eq!((targets.len(), files), (SEEDED.len(), SEEDED.len()), "each property needs a [[bin]] and a file");
 }
+
+#[test]
+fn an_addition_frees_no_crawler_from_a_group_that_only_google_gives_it() {
+    checks::additions(b"Googlebot Smartphone\nDisallow: /a\n|Googlebot-Image\nDisallow: /b\n");
+}
