@@ -5,8 +5,8 @@
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
-use foldhash::HashSet;
 use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use crate::robots::split_query;
@@ -24,8 +24,6 @@ const PROGRAM_EXTENSIONS: [&[u8]; 6] = [b".php", b".cgi", b".pl", b".asp", b".as
 const DEEPEST_WORD: usize = 4;
 const LONGEST_WORD: usize = 24;
 
-const WORDS_LEARNT: usize = 256;
-
 /// A word is learnt once its surroundings have changed so often.
 const SHARED: u8 = 2;
 const MOST_CHANGES: u8 = 32;
@@ -33,7 +31,11 @@ const MOST_CHANGES: u8 = 32;
 pub(super) type Pattern = SmallVec<[u8; 96]>;
 
 /// What one site's URLs have shown.
-pub(super) struct PathPatterns([Word; WORDS_LEARNT]);
+#[derive(Default)]
+pub(super) struct PathPatterns {
+    /// By slot, of which there are 256. Only slots in use take memory, since most sites of a large host have few visitors.
+    words: HashMap<u8, Word>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Word {
@@ -41,12 +43,6 @@ struct Word {
     /// A hash of what stood beside it when it last came.
     surroundings: u16,
     changes: u8,
-}
-
-impl Default for PathPatterns {
-    fn default() -> Self {
-        Self([Word::default(); WORDS_LEARNT])
-    }
 }
 
 impl PathPatterns {
@@ -101,7 +97,7 @@ impl PathPatterns {
             return false;
         }
         let (full_hash, surroundings) = (hash((depth, text)), surroundings as u16);
-        let (word, hash) = (&mut self.0[full_hash as usize % WORDS_LEARNT], (full_hash >> 48) as u16);
+        let (word, hash) = (self.words.entry(full_hash as u8).or_default(), (full_hash >> 48) as u16);
         if word.hash == hash {
             let has_changed = std::mem::replace(&mut word.surroundings, surroundings) != surroundings;
             word.changes = (word.changes + u8::from(has_changed)).min(MOST_CHANGES);

@@ -29,7 +29,7 @@ const MOMENT: SignedDuration = SignedDuration::from_secs(10);
 pub const SERVED_WITHIN: Duration = Duration::from_secs(5);
 
 /// In the lists of all sites together.
-const MAX_ENTRIES: usize = 100_000;
+const MAX_ENTRIES: usize = 50_000;
 
 /// Of each list, for the history.
 const ITEMS_OF_A_CROWD: usize = 5;
