@@ -65,6 +65,41 @@ fn ends_with_a_crawler_refused_and_a_browser_served() {
 }
 
 #[test]
+fn the_readmes_five_commands_end_with_a_crawler_refused() {
+    let (setup, public, judge) = (Setup::new("User-agent: GPTBot\nDisallow: /"), free_port(), free_port());
+    let changes = [
+        (":8080", ":0".into()),
+        (":9464", ":0".into()),
+        (":8081", format!(":{judge}")),
+        ("/usr/share/robotgate/", setup.arg("share/")),
+        ("/var/lib/robotgate", setup.arg("state")),
+        ("/etc/nginx/conf.d/", setup.arg("")),
+        ("/etc/robotgate/", setup.arg("")),
+        ("/var/log/robotgate/", setup.arg("")),
+        ("/var/www/html/", setup.arg("")),
+        ("sudo ", String::new()),
+    ];
+    let local = |text: &str| changes.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to));
+    for file in ["front-ends/nginx-http.conf", "front-ends/nginx.lua"] {
+        setup.write(&format!("share/{file}"), local(&shipped(file, &[])));
+    }
+    for file in ["robotgate.toml", "sites.d/example.toml"] {
+        setup.write(file, local(&shipped(file, &[])));
+    }
+    let _gate = setup.start();
+
+    let block = blocks("../README.md", "Install", "sh").remove(0);
+    let [install, edits @ .., reload]: [&str; 5] = block.lines().collect::<Vec<_>>().try_into().expect("five commands");
+    assert!(install.starts_with("sudo apt install ") && reload == "sudo systemctl reload nginx");
+    programs::shell(&setup, &local(&edits.join(" && "))).success();
+    let site = format!("server {{ listen 127.0.0.1:{public}; server_name example.org; return 200; }}");
+    let _nginx = programs::nginx_with(&setup, public, &(setup.read("robotgate.conf") + &site));
+    let status = |user_agent| get(([127, 0, 0, 1], public).into(), user_agent, "/", "").status;
+    eventually("the crawler is refused", || status(GPTBOT) == 403);
+    assert_eq!(status(FIREFOX), 200);
+}
+
+#[test]
 fn the_manuals_nginx_behind_robotgate_routes_by_path() {
     let (setup, port) = (Setup::new("User-agent: *\nDisallow: /api/"), free_port());
     setup.write("www/folder/index.html", "from disk");
