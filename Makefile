@@ -71,7 +71,7 @@ check-packaging:
 	@scripts/need rpmlint=rpmlint
 	@command -v actionlint >/dev/null || micromamba create -q -y -p $(CURDIR)/target/tools/actionlint -c conda-forge actionlint >/dev/null
 	PATH="$$PATH:$(CURDIR)/target/tools/actionlint/bin" actionlint .github/workflows/release.yml
-	rpmlint packaging/robotgate.spec
+	rpmlint --ignore-unused-rpmlintrc packaging/robotgate.spec
 
 check-rust-version: tools
 	scripts/check-rust-version

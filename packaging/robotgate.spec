@@ -26,9 +26,9 @@ It keeps the site up under a crowd of robots. People pass.
 %build
 
 %install
-mkdir -p %{buildroot}/usr/lib %{buildroot}/var/log/robotgate
+mkdir -p %{buildroot}/usr/lib/systemd %{buildroot}/var/log/robotgate
 cp -a %{unpacked_deb}/etc %{unpacked_deb}/usr %{buildroot}
-cp -a %{unpacked_deb}/lib/systemd %{buildroot}/usr/lib
+cp -a %{unpacked_deb}/lib/systemd/system %{buildroot}/usr/lib/systemd/
 mv %{buildroot}/usr/share/zsh/vendor-completions %{buildroot}/usr/share/zsh/site-functions
 
 %pre
