@@ -259,7 +259,8 @@ fn each_recipe_passes_a_strict_check_and_keeps_a_dear_page_from_crawlers_whateve
         let answers = setup
             .explain(clients.map(|(who, headers)| json!({ "user_agent": who, "url": dear_page, "headers": headers })));
         let reasons: Vec<_> = answers.iter().map(|answer| answer["reason"].as_str()).collect();
-        assert_eq!(reasons, [None, None, None, Some("disallow")], "{name}");
+        let for_a_browser = (name == "wordpress").then_some("browser-check");
+        assert_eq!(reasons, [for_a_browser, None, None, Some("disallow")], "{name}");
     }
 }
 
