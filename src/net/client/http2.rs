@@ -54,9 +54,11 @@ const COPIED_PART_BYTES: usize = 16 << 10;
 /// Frames are gathered up to this size for one write.
 const GATHERED_BYTES: usize = 48 << 10;
 
-pub async fn serve(connection: Connection, stream: ClientStream, shutdown: &mut ShutdownWatch) {
-    let Ok(mut streams) = options().handshake(Frames { stream, has_unsent: false }).await else { return };
-    let (connection, mut is_going_away) = (Arc::new(connection), false);
+pub async fn serve(connection: Arc<Connection>, stream: ClientStream, shutdown: &mut ShutdownWatch) {
+    // Boxed, so that an idle connection holds no room for the handshake.
+    let handshake = Box::pin(options().handshake(Frames { stream, has_unsent: false }));
+    let Ok(mut streams) = handshake.await.map(Box::new) else { return };
+    let mut is_going_away = false;
     let (upload_flows, mut window) = (Arc::new(Notify::new()), STREAM_WINDOW_BYTES);
     let mut has_uploaded = false;
     loop {

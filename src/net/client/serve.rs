@@ -98,7 +98,7 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         streams: AtomicUsize::new(0),
     };
     match is_http2 {
-        true => Box::pin(http2::serve(connection, stream, &mut shutdown)).await,
+        true => Box::pin(http2::serve(Arc::new(connection), stream, &mut shutdown)).await,
         false => http1::serve(&connection, SharedStream::new(stream)).await,
     }
     Ok(())
