@@ -19,18 +19,18 @@ pub enum Action<'a> {
     BreakLoop(&'a Site),
     RedirectToHttps,
     AnswerAcmeChallenge(Bytes),
-    Forward(SiteDecision<'a>),
-    Refuse(SiteDecision<'a>, Refusal),
-    ServeRobotsTxt(SiteDecision<'a>, &'a Bytes),
+    Forward(Box<SiteDecision<'a>>),
+    Refuse(Box<SiteDecision<'a>>, Refusal),
+    ServeRobotsTxt(Box<SiteDecision<'a>>, &'a Bytes),
     /// With the signed link for the trap's page.
-    ServeTrap(SiteDecision<'a>, String),
+    ServeTrap(Box<SiteDecision<'a>>, String),
     /// The first step of the browser check, or the button of the guard against crowds.
-    CheckBrowser(SiteDecision<'a>, Box<CheckLinks>),
+    CheckBrowser(Box<SiteDecision<'a>>, Box<CheckLinks>),
     /// Any later step.
     AnswerCheck(&'a Site, CheckAnswer),
 }
 
-/// What a site's rules have made of a request.
+/// What a site's rules have made of a request. It is large, and is handed on in a box.
 pub struct SiteDecision<'a> {
     pub site: &'a Arc<Site>,
     pub decision: Decision<'a>,
@@ -69,8 +69,8 @@ impl<'a> Action<'a> {
 }
 
 impl<'a> SiteDecision<'a> {
-    pub(super) fn new(site: &'a Arc<Site>, decision: Decision<'a>, is_by_known_networks: bool) -> Self {
-        Self {
+    pub(super) fn new(site: &'a Arc<Site>, decision: Decision<'a>, is_by_known_networks: bool) -> Box<Self> {
+        Box::new(Self {
             site,
             decision,
             is_by_known_networks,
@@ -81,7 +81,7 @@ impl<'a> SiteDecision<'a> {
             guard_notes: GuardNotes::default(),
             arrival: None,
             pass_to_give: None,
-        }
+        })
     }
 
     pub(super) fn refuse_for_rate(&mut self, over: OverLimit) {
@@ -96,7 +96,7 @@ impl<'a> SiteDecision<'a> {
         self.claim.robot = None;
     }
 
-    pub(super) fn into_action(self) -> Action<'a> {
+    pub(super) fn into_action(self: Box<Self>) -> Action<'a> {
         match self.decision.enforced() {
             Some(refusal) => Action::Refuse(self, refusal),
             None => Action::Forward(self),

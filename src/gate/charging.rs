@@ -31,7 +31,7 @@ pub(super) struct PendingCharge<'a> {
 
 /// What a request costs. An uncharged path pays now only for the rates that name it, and for any allowance of assets.
 pub(super) struct Costs<'a> {
-    pub now: Option<PendingCharge<'a>>,
+    pub now: Option<Box<PendingCharge<'a>>>,
     pub if_a_page: Option<Charge<'a>>,
 }
 
@@ -119,7 +119,7 @@ impl<'a> Costs<'a> {
         }
         let schedule = schedule.filter(|_| !is_uncharged);
         Self {
-            now: (!now.claims.is_empty()).then_some(PendingCharge { charge: now, schedule }),
+            now: (!now.claims.is_empty()).then(|| Box::new(PendingCharge { charge: now, schedule })),
             if_a_page: (!if_a_page.claims.is_empty()).then_some(if_a_page),
         }
     }

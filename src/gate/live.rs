@@ -71,7 +71,7 @@ impl Gate {
         {
             return decided.into_action();
         }
-        self.refund(pending.as_ref().filter(|_| is_paid), &decided.decision, request.time).await;
+        self.refund(pending.as_deref().filter(|_| is_paid), &decided.decision, request.time).await;
         let is_turned_away = decided.decision.enforced().is_some_and(|refusal| refusal.reason == Reason::Crowd);
         match (is_turned_away && is_navigation).then(|| self.crowd_page(decided.site, via, request)).flatten() {
             Some(page) => Action::CheckBrowser(decided, page),

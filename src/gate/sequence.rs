@@ -35,10 +35,9 @@ pub struct Gate {
 }
 
 /// Where a request stands before the steps that need a budget, or take time.
-#[expect(clippy::large_enum_variant, reason = "it lives for one call, and a box would cost each crawler an allocation")]
 pub(super) enum Progress<'a> {
     Done(Action<'a>),
-    Passing(SiteDecision<'a>, Option<PendingCharge<'a>>),
+    Passing(Box<SiteDecision<'a>>, Option<Box<PendingCharge<'a>>>),
 }
 
 impl Gate {
@@ -141,7 +140,7 @@ impl Gate {
             )
         };
 
-        let passing = |mut decided: SiteDecision<'a>, pending| {
+        let passing = |mut decided: Box<SiteDecision<'a>>, pending| {
             if let Some(checkpoint) = &checkpoint {
                 self.apply_to_guard(checkpoint, via, request, &target, &mut decided);
                 decided.arrival = checkpoint.signer.arrival_of(request).map(Box::new);

@@ -27,7 +27,7 @@ const NOT_IN_A_LOCATION: &AsciiSet = &CONTROLS.add(b' ');
 #[expect(clippy::large_enum_variant, reason = "a box would cost every request that passes an allocation")]
 pub(super) enum Answer<'a> {
     Own(Reply),
-    Pass(SiteDecision<'a>, Record),
+    Pass(Box<SiteDecision<'a>>, Record),
     /// A front end may have sites that robotgate does not guard.
     NotOurs,
 }

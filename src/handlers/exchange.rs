@@ -101,7 +101,7 @@ impl Exchange {
         failure.reply()
     }
 
-    pub fn finish(self, sent: Sent) {
+    pub fn finish(self: Box<Self>, sent: Sent) {
         if self.has_no_body() {
             self.site.stats.origin_health.stop_waiting(&self.record.origin_request);
             if sent.status.is_none() && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {

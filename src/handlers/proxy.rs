@@ -20,10 +20,10 @@ use crate::site::{Route, Snapshot};
 use crate::stats::Rejection;
 
 /// What the transport does next.
-#[expect(clippy::large_enum_variant, reason = "a box would cost every request that passes an allocation")]
 pub enum Step {
     Respond(Reply),
-    Forward(Exchange),
+    /// Boxed, since it would otherwise be copied at each step on its way to the relay.
+    Forward(Box<Exchange>),
 }
 
 pub(super) async fn handle(
@@ -88,7 +88,7 @@ pub(super) async fn handle(
                 forwarding.judged_mark =
                     Some(mark.with_proof(digest, forwarding.identity.headers().collect(), now().wall));
             }
-            let exchange = Exchange {
+            let exchange = Box::new(Exchange {
                 site: Arc::clone(decided.site),
                 record,
                 forwarding,
@@ -98,7 +98,7 @@ pub(super) async fn handle(
                 scheme: request.scheme,
                 arrival_id: decided.arrival.map(|arrival| arrival.id),
                 pass_to_give: decided.pass_to_give,
-            };
+            });
             exchange.on_start(request.time.wall);
             Step::Forward(exchange)
         }

@@ -97,12 +97,12 @@ fn queue_reply(reply: Reply, method: &Method, client: &mut dyn Client) -> Result
 /// A deadline or a stop ends a request by dropping its task, so no code after an `await` is sure to run.
 struct Recording {
     /// Taken only in the drop.
-    exchange: Option<Exchange>,
+    exchange: Option<Box<Exchange>>,
     tally: Tally,
 }
 
 impl Recording {
-    fn start(exchange: Exchange) -> Self {
+    fn start(exchange: Box<Exchange>) -> Self {
         Self { exchange: Some(exchange), tally: Tally::default() }
     }
 
