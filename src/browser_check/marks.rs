@@ -121,7 +121,7 @@ impl OwnMarks for CheckMarks {
         let pairs = lines().flat_map(|line| line.split(|byte| *byte == b';')).map(<[u8]>::trim_ascii);
         let is_kept = |pair: &&[u8]| !pair.is_empty() && !pair.split(|byte| *byte == b'=').next().is_some_and(is_ours);
         let others = pairs.filter(is_kept).collect::<Vec<_>>().join(&b"; "[..]);
-        edits.replaced.retain(|(name, _)| name != "Cookie");
+        edits.undo(COOKIE);
         edits.remove(COOKIE);
         if !others.is_empty() {
             edits.set("Cookie", others);

@@ -6,14 +6,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use http::{HeaderName, Version};
 
 use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST, REFERER};
-use super::headers::{HeaderEdits, Headers, has_prefix, is_one_of, joined, list_items};
+use super::headers::{HeaderEdits, Headers, NameSet, has_prefix, is_same_word, joined, list_items};
 use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
 use super::loop_detection::{FINDING_NAMES, LoopMark};
 use crate::client::{Class, Verification, parse_forwarded_entry};
 
 /// Headers from which origins take the client's address.
-const ADDRESS_HEADERS: [&str; 5] =
-    ["x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "x-client-ip"];
+const ADDRESS_HEADERS: NameSet =
+    NameSet::new(&["x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "x-client-ip"]);
 
 /// Stands for a client whose address a proxy did not give. An origin that cannot read an entry falls back to 127.0.0.1.
 const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
@@ -93,7 +93,7 @@ pub struct OutgoingRequest<'a> {
 
 impl Peer {
     pub fn new(address: IpAddr, is_tls: bool) -> Self {
-        Self { address, is_tls, address_text: address.to_string() }
+        Self { address, is_tls, address_text: address_text(address) }
     }
 
     /// A front end asks in `Keep-Alive`, because it would hand on a visitor's copy of a header of our own.
@@ -119,7 +119,7 @@ impl IdentityHeaders {
 
 impl FirstHeaders {
     fn restore<'a>(&'a self, edits: &mut HeaderEdits<'a>) {
-        edits.replaced.retain(|(name, _)| name != "Referer");
+        edits.undo(REFERER);
         edits.remove(REFERER);
         if let Some(referer) = &self.referer {
             edits.set("Referer", &**referer);
@@ -141,8 +141,7 @@ impl Forwarding {
     }
 
     pub fn request_edits<'a>(&'a self, request: &OutgoingRequest<'a>) -> HeaderEdits<'a> {
-        let (headers, mut edits) = (request.headers, HeaderEdits::default());
-        edits.replaced.reserve(USUAL_ADDED_HEADERS);
+        let (headers, mut edits) = (request.headers, HeaderEdits::with_room_for(USUAL_ADDED_HEADERS));
         remove_hop_by_hop(headers, &mut edits);
         if request.is_websocket {
             keep_websocket_upgrade(&mut edits);
@@ -212,7 +211,7 @@ impl Forwarding {
         hops
     }
 
-    fn remove_forgeries(&self, headers: Headers, edits: &mut HeaderEdits) {
+    fn remove_forgeries<'a>(&self, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
         for name in headers.names().filter(|name| self.is_forged(name)) {
             edits.remove(name);
             if self.is_address_header(name) {
@@ -231,14 +230,25 @@ impl Forwarding {
     }
 
     fn is_set_by_proxies(&self, name: &str) -> bool {
-        has_prefix(name, "x-forwarded-") || name.eq_ignore_ascii_case("forwarded") || self.is_address_header(name)
+        has_prefix(name, "x-forwarded-") || is_same_word(name, "forwarded") || self.is_address_header(name)
     }
 
     fn is_address_header(&self, name: &str) -> bool {
-        is_one_of(&ADDRESS_HEADERS, name) || name.eq_ignore_ascii_case(self.address_header.as_str())
+        ADDRESS_HEADERS.contains(name) || is_same_word(name, &self.address_header)
     }
 }
 
 fn as_entry(address: IpAddr) -> Cow<'static, [u8]> {
-    address.to_string().into_bytes().into()
+    address_text(address).into_bytes().into()
+}
+
+/// As `to_string`, which takes five times as long for IPv4.
+fn address_text(address: IpAddr) -> String {
+    let IpAddr::V4(address) = address else { return address.to_string() };
+    let mut text = String::with_capacity("255.255.255.255.".len());
+    for octet in address.octets() {
+        text.extend([itoa::Buffer::new().format(octet), "."]);
+    }
+    text.pop();
+    text
 }

@@ -77,6 +77,11 @@ pub struct RequestUrl<'a> {
 
 /// A host in lower case, without its port or final dot. `None` if it is malformed.
 pub fn normal_host(authority: &[u8]) -> Option<Cow<'_, str>> {
+    // Nearly every host is normal already, and one look at it is enough.
+    let is_plain = |byte: &u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    if authority.len() < MAX_HOST_BYTES && !authority.ends_with(b".") && authority.iter().all(is_plain) {
+        return str::from_utf8(authority).ok().map(Cow::Borrowed);
+    }
     let (host, port) = match authority {
         [b'[', ..] => authority.split_at(memchr::memchr(b']', authority)? + 1),
         _ => authority.split_at(authority.iter().position(|byte| *byte == b':').unwrap_or(authority.len())),

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderMap;
 pub use httparse::Header as HeaderLine;
 use smallvec::SmallVec;
 
@@ -47,13 +47,13 @@ impl<'a> Headers<'a> {
     /// The first line of a header.
     #[inline]
     pub fn get(self, name: &str) -> Option<&'a [u8]> {
-        self.get_all(name).next()
+        if self.name_bits & name_bit(name) == 0 { None } else { first_value(self.lines, name) }
     }
 
     #[inline]
     pub fn get_all<'n>(self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
         let lines = if self.name_bits & name_bit(name) == 0 { &[] } else { self.lines };
-        lines.iter().filter(move |line| line.name.eq_ignore_ascii_case(name)).map(|line| line.value)
+        lines.iter().filter(move |line| is_same_word(line.name, name)).map(|line| line.value)
     }
 
     #[inline]
@@ -67,10 +67,53 @@ impl<'a> Headers<'a> {
     }
 }
 
+/// Names that each line of a message is compared with.
+pub(super) struct NameSet {
+    names: &'static [&'static str],
+    name_bits: u64,
+}
+
+impl NameSet {
+    pub const fn new(names: &'static [&'static str]) -> Self {
+        let (mut name_bits, mut rest) = (0, names);
+        while let [name, others @ ..] = rest {
+            (name_bits, rest) = (name_bits | name_bit(name), others);
+        }
+        Self { names, name_bits }
+    }
+
+    #[inline]
+    pub fn contains(&self, name: &str) -> bool {
+        self.name_bits & name_bit(name) != 0 && is_one_of(self.names, name)
+    }
+}
+
+/// Lines that outlive the parser's room for them.
+pub(super) struct KeptHeaders<'a> {
+    lines: Vec<HeaderLine<'a>>,
+    name_bits: u64,
+}
+
+impl<'a> KeptHeaders<'a> {
+    pub fn new(lines: Vec<HeaderLine<'a>>) -> Self {
+        Self { name_bits: Headers::new(&lines).name_bits, lines }
+    }
+
+    pub fn get(&self) -> Headers<'_> {
+        Headers { lines: &self.lines, name_bits: self.name_bits }
+    }
+}
+
+/// One copy for all callers keeps a request's code small enough for the processor's cache.
+#[inline(never)]
+fn first_value<'a>(lines: &[HeaderLine<'a>], name: &str) -> Option<&'a [u8]> {
+    lines.iter().find(|line| is_same_word(line.name, name)).map(|line| line.value)
+}
+
 /// The same for a name in any case.
 #[inline]
-fn name_bit(name: &str) -> u64 {
-    let last_letter = name.as_bytes().last().map_or(0, |letter| usize::from(letter & 0x1f));
+const fn name_bit(name: &str) -> u64 {
+    let last_letter = if let [.., letter] = name.as_bytes() { (*letter & 0x1f) as usize } else { 0 };
     1 << ((5 * name.len() + last_letter) % 64)
 }
 
@@ -81,46 +124,104 @@ pub fn lines_of(map: &HeaderMap) -> Vec<HeaderLine<'_>> {
     lines
 }
 
+/// As `eq_ignore_ascii_case`, which goes byte by byte through a short word, and took a fiftieth of a request's time.
+#[inline(always)]
+pub(super) fn is_same_word(one: impl AsRef<[u8]>, other: impl AsRef<[u8]>) -> bool {
+    let (one, other) = (one.as_ref(), other.as_ref());
+    one.len() == other.len() && have_same_letters(one, other)
+}
+
+/// Both have the same length. Their first and last eight bytes, or four, are compared as numbers.
+fn have_same_letters(one: &[u8], other: &[u8]) -> bool {
+    let ends = |word: &[u8]| match word.len() {
+        4..8 => Some([word.first_chunk()?, word.last_chunk()?].map(|end| u32::from_ne_bytes(*end).into())),
+        8..=16 => Some([word.first_chunk()?, word.last_chunk()?].map(|end| u64::from_ne_bytes(*end))),
+        _ => None,
+    };
+    match (ends(one), ends(other)) {
+        (Some(one), Some(other)) => (0..2).all(|end| lower_case(one[end]) == lower_case(other[end])),
+        _ => one.eq_ignore_ascii_case(other),
+    }
+}
+
+/// Of eight bytes at once. Each sum carries into a byte's top bit if that byte has reached the letter.
+fn lower_case(bytes: u64) -> u64 {
+    let each = |byte| u64::from_ne_bytes([byte; 8]);
+    let reaches = |letter: u8| (bytes & each(0x7f)) + each(0x80 - letter);
+    let capitals = reaches(b'A') & !reaches(b'Z' + 1) & !bytes & each(0x80);
+    bytes | capitals >> 2
+}
+
+#[inline]
 pub fn is_one_of(names: &[&str], name: &str) -> bool {
-    names.iter().any(|known| known.eq_ignore_ascii_case(name))
+    names.iter().any(|known| is_same_word(known, name))
 }
 
-pub fn has_prefix(name: &str, prefix: &str) -> bool {
-    name.as_bytes().get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix.as_bytes()))
+#[inline]
+pub fn has_prefix(text: impl AsRef<[u8]>, prefix: &str) -> bool {
+    text.as_ref().get(..prefix.len()).is_some_and(|start| is_same_word(start, prefix))
 }
 
-/// A transport removes first and sets second, and adds nothing of its own.
+/// A transport removes first and adds second, and adds nothing of its own.
 #[derive(Debug, Default)]
 pub struct HeaderEdits<'a> {
-    pub removed: SmallVec<[HeaderName; 2]>,
+    removed: SmallVec<[&'a str; 2]>,
     /// Each replaces all lines of its name. The name is spelt as it is to be sent.
-    pub replaced: Vec<(Cow<'static, str>, Cow<'a, [u8]>)>,
+    replaced: Vec<(Cow<'static, str>, Cow<'a, [u8]>)>,
+    /// The [`name_bit`] of each name that either list has had.
+    name_bits: u64,
 }
 
 impl<'a> HeaderEdits<'a> {
-    pub fn remove(&mut self, name: &str) {
-        self.removed.extend(HeaderName::try_from(name));
+    pub fn with_room_for(added_lines: usize) -> Self {
+        Self { replaced: Vec::with_capacity(added_lines), ..Self::default() }
+    }
+
+    pub fn remove(&mut self, name: &'a str) {
+        self.name_bits |= name_bit(name);
+        self.removed.push(name);
     }
 
     /// It also replaces what an earlier call has set. The value must be made of header values and of our own text, since it is sent as it is.
     pub fn set(&mut self, name: impl Into<Cow<'static, str>>, value: impl Into<Cow<'a, [u8]>>) {
         let name = name.into();
-        self.replaced.retain(|(earlier, _)| !earlier.eq_ignore_ascii_case(&name));
-        self.replaced.push((name, value.into()));
+        if self.name_bits & name_bit(&name) != 0 {
+            self.undo(&name);
+        }
+        self.add(name, value.into());
     }
 
     /// Adds a line after those of that name which `headers` has. Call it once for a name.
     pub fn append(&mut self, name: &'static str, headers: Headers, value: impl Into<Cow<'a, [u8]>>) {
         if !self.drops(name) {
-            self.replaced.extend(headers.get_all(name).map(|own| (name.into(), own.to_vec().into())));
+            headers.get_all(name).for_each(|own| self.add(name.into(), own.to_vec().into()));
         }
-        self.replaced.push((name.into(), value.into()));
+        self.add(name.into(), value.into());
+    }
+
+    /// Leaves the message's own lines of this name as they were.
+    pub fn undo(&mut self, name: &str) {
+        self.removed.retain(|removed| !is_same_word(removed, name));
+        self.replaced.retain(|(replaced, _)| !is_same_word(&**replaced, name));
     }
 
     /// Whether the message's own lines of this name are left out.
+    #[inline]
     pub fn drops(&self, name: &str) -> bool {
-        self.removed.iter().any(|removed| name.eq_ignore_ascii_case(removed.as_str()))
-            || self.replaced.iter().any(|(replaced, _)| name.eq_ignore_ascii_case(replaced))
+        self.name_bits & name_bit(name) != 0 && (is_one_of(&self.removed, name) || self.adds(name))
+    }
+
+    pub fn adds(&self, name: &str) -> bool {
+        self.added().any(|(added, _)| is_same_word(added, name))
+    }
+
+    pub fn added(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.replaced.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    fn add(&mut self, name: Cow<'static, str>, value: Cow<'a, [u8]>) {
+        self.name_bits |= name_bit(&name);
+        self.replaced.push((name, value));
     }
 }
 

@@ -1,15 +1,13 @@
 //! Headers that concern one connection: those that are not passed on (RFC 9110 section 7.6.1), and those that
 //! say where a body ends (RFC 9112 section 6).
 
-use smallvec::SmallVec;
-
 use super::headers::names::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
-use super::headers::{HeaderEdits, Headers, has_prefix, is_one_of, list_items};
+use super::headers::{HeaderEdits, Headers, NameSet, has_prefix, is_one_of, is_same_word, list_items};
 
 /// Real messages name one or two. It bounds the work that a `Connection` header can cause.
 const MAX_NAMED: usize = 32;
 
-const ALWAYS_HOP_BY_HOP: [&str; 9] = [
+const ALWAYS_HOP_BY_HOP: NameSet = NameSet::new(&[
     "connection",
     "keep-alive",
     "proxy-connection",
@@ -19,13 +17,12 @@ const ALWAYS_HOP_BY_HOP: [&str; 9] = [
     "trailer",
     "upgrade",
     "http2-settings",
-];
+]);
 
-pub(super) fn remove_hop_by_hop(headers: Headers, edits: &mut HeaderEdits) {
-    let named: SmallVec<[&[u8]; 4]> = list_items(headers.get_all(CONNECTION)).take(MAX_NAMED).collect();
-    for name in headers.names() {
-        let is_named = named.iter().any(|named| named.eq_ignore_ascii_case(name.as_bytes()));
-        if is_one_of(&ALWAYS_HOP_BY_HOP, name) || is_named && !is_protected(name) {
+pub(super) fn remove_hop_by_hop<'a>(headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
+    headers.names().filter(|name| ALWAYS_HOP_BY_HOP.contains(name)).for_each(|name| edits.remove(name));
+    for named in list_items(headers.get_all(CONNECTION)).take(MAX_NAMED) {
+        if let Some(name) = headers.names().find(|name| is_same_word(name, named) && !is_protected(name)) {
             edits.remove(name);
         }
     }

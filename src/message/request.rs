@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use super::head::RequestUrl;
 use super::headers::names::{ACCEPT, USER_AGENT};
-use super::headers::{Headers, best_item, list_items};
+use super::headers::{Headers, best_item, has_prefix, list_items};
 use crate::client::Forwarded;
 use crate::time::Time;
 
@@ -107,6 +107,7 @@ impl<'a> Request<'a> {
     }
 
     /// The first line of a header.
+    #[inline]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.headers?.get(name)
     }
@@ -148,9 +149,7 @@ impl Request<'_> {
 }
 
 fn starts_with_any(accepted: &[u8], types: &[&str]) -> bool {
-    types
-        .iter()
-        .any(|start| accepted.get(..start.len()).is_some_and(|same| same.eq_ignore_ascii_case(start.as_bytes())))
+    types.iter().any(|start| has_prefix(accepted, start))
 }
 
 /// The form in which a client wants a refusal.

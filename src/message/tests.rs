@@ -1,12 +1,12 @@
-use http::{HeaderName, StatusCode, Version};
+use http::{HeaderName, Method, Version};
 
 use super::forwarding::{Forwarding, Hop, IdentityHeaders, OutgoingRequest, Peer};
 use super::head::{normal_host, split_url};
-use super::headers::{HeaderEdits, HeaderLine, Headers};
+use super::headers::{HeaderEdits, HeaderLine, Headers, is_same_word};
 use super::hop_by_hop::{Framing, UnsupportedCoding, asks_for_websocket};
+use super::http1::ResponseHead;
 use super::loop_detection::LoopMark;
 use super::request::RefusalFormat;
-use super::response::response_edits;
 use crate::client::{Class, Verification};
 
 fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {
@@ -17,7 +17,7 @@ fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {
 /// The headers after the edits, sorted, in the form that [`lines_in`] reads.
 fn edited(headers: Headers, edits: HeaderEdits) -> String {
     let kept = headers.lines().iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
-    let all = kept.chain(edits.replaced.iter().map(|(name, value)| (&**name, &**value)));
+    let all = kept.chain(edits.added());
     let mut lines: Vec<_> =
         all.map(|(name, value)| format!("{}: {}", name.to_lowercase(), value.escape_ascii())).collect();
     lines.sort();
@@ -80,18 +80,6 @@ fn a_forged_header_is_replaced_once_however_it_is_spelt_or_repeated() {
 }
 
 #[test]
-fn every_name_that_the_parser_takes_can_be_removed() {
-    for byte in 0..=u8::MAX {
-        let (text, mut lines) = ([b"Robotgate", &[byte][..], b": 1\r\n\r\n"].concat(), [httparse::EMPTY_HEADER]);
-        if let Ok(httparse::Status::Complete((_, [line]))) = httparse::parse_headers(&text, &mut lines) {
-            let mut edits = HeaderEdits::default();
-            edits.remove(line.name);
-            assert!(edits.drops(line.name), "{}", line.name);
-        }
-    }
-}
-
-#[test]
 fn only_chunked_is_a_known_transfer_coding() {
     for coding in ["gzip, chunked", "gzip|Transfer-Encoding: chunked", "chunked, chunked", "identity"] {
         assert_eq!(
@@ -112,9 +100,9 @@ fn a_response_is_framed_for_the_clients_version() {
         (103, "Link: </a.css>", Version::HTTP_11, "link: </a.css>"),
         (426, "Upgrade: TLS/1.2|Content-Length: 0", Version::HTTP_11, "content-length: 0|upgrade: TLS/1.2"),
     ] {
-        let edits = response_edits(StatusCode::from_u16(status).unwrap(), Headers::new(&lines_in(sent)), true, version)
-            .unwrap();
-        assert_eq!(edited(Headers::new(&lines_in(sent)), edits), expected, "{sent} for {version:?}");
+        let head = format!("HTTP/1.1 {status} X\r\n{}\r\n\r\n", sent.replace('|', "\r\n"));
+        let response = ResponseHead::parse(head.as_bytes(), &Method::GET).unwrap();
+        assert_eq!(edited(response.headers(), response.for_client(version).edits), expected, "{sent} for {version:?}");
     }
 }
 
@@ -182,4 +170,18 @@ fn a_proof_holds_for_one_request_with_its_findings_and_not_for_long() {
     assert!(!holds(&mark, "h", "/", &format!("{found}|Robotgate-Verification: verified"), 0));
     assert!(!holds(&mark, "h", "/", &format!("{found}|User-Agent: GPTBot"), 0));
     assert!(!holds(&LoopMark::new(1), "h", "/", found, 0));
+}
+
+#[test]
+fn words_are_the_same_only_if_they_differ_in_nothing_but_case() {
+    let word = b"X-Forwarded_Proto-2@[";
+    for length in 1..=word.len() {
+        let word = &word[..length];
+        assert!(!is_same_word(word, &word[..length - 1]));
+        for (place, byte) in (0..length).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
+            let mut other = word.to_ascii_lowercase();
+            other[place] = byte;
+            assert_eq!(is_same_word(word, &other), word.eq_ignore_ascii_case(&other), "{other:?}");
+        }
+    }
 }

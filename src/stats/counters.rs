@@ -178,7 +178,8 @@ pub struct Latencies {
 
 impl Latencies {
     pub(super) fn count(&self, latency: Duration) {
-        self.buckets[LATENCY_BOUNDS.partition_point(|bound| *bound < latency.as_secs_f64())].fetch_add(1, Relaxed);
+        let seconds = latency.as_secs_f64();
+        self.buckets[LATENCY_BOUNDS.iter().take_while(|bound| **bound < seconds).count()].fetch_add(1, Relaxed);
         self.microseconds.fetch_add(Micros::from(latency).0.unsigned_abs(), Relaxed);
     }
 

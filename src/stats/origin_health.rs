@@ -33,7 +33,7 @@ pub struct OriginRequest {
 pub struct OriginHealth {
     all: LatestRequests,
     /// Only for real hosts: those that the origin has answered for, or that `hosts` names.
-    pages: RwLock<HashMap<Box<str>, Arc<LatestRequests>>>,
+    pages: RwLock<HashMap<Box<[u8]>, Arc<LatestRequests>>>,
 }
 
 impl OriginRequest {
@@ -75,14 +75,14 @@ impl OriginHealth {
 
     pub fn count_answer(&self, request: &OriginRequest, time: impl FnOnce() -> Timestamp) {
         if self.of_host(request).is_none() {
-            self.add_host(request.host(), time());
+            self.add_host(&request.host, time());
         }
         self.note(request, |latest| latest.count_answer(request.asked));
     }
 
     pub fn count_failure(&self, request: &OriginRequest, host_is_named: bool, fault: OriginFault, time: Timestamp) {
         if host_is_named {
-            self.add_host(request.host(), time);
+            self.add_host(&request.host, time);
         }
         // Many origins turn away a host that they do not have with a 503, or by closing the connection.
         let may_be_turned_away = matches!(fault, OriginFault::Status(_) | OriginFault::Broken);
@@ -98,7 +98,7 @@ impl OriginHealth {
         }
         let pages = self.pages.read();
         let failing = pages.iter().filter_map(|(host, latest)| Some((host, recent_outage(latest, now)?)));
-        failing.min_by_key(|(host, _)| *host).map(|(host, outage)| outage.message(Some(host)))
+        failing.min_by_key(|(host, _)| *host).map(|(host, outage)| outage.message(str::from_utf8(host).ok()))
     }
 
     fn note(&self, request: &OriginRequest, note_in: impl Fn(&LatestRequests)) {
@@ -112,17 +112,17 @@ impl OriginHealth {
 
     fn of_host<'r>(&self, request: &'r OriginRequest) -> Option<&'r Arc<LatestRequests>> {
         request.of_host.get().or_else(|| {
-            let found = Arc::clone(self.pages.read().get(request.host())?);
+            let found = Arc::clone(self.pages.read().get(&*request.host)?);
             Some(request.of_host.get_or_init(|| found))
         })
     }
 
     fn seems_invented(&self, request: &OriginRequest) -> bool {
-        !self.pages.read().contains_key(request.host())
+        !self.pages.read().contains_key(&*request.host)
             && (request.names_no_site() || !request.is_a_browsers && self.all.has_answers())
     }
 
-    fn add_host(&self, host: &str, now: Timestamp) {
+    fn add_host(&self, host: &[u8], now: Timestamp) {
         if self.pages.read().contains_key(host) {
             return;
         }

@@ -7,8 +7,9 @@ use http::{Method, Version};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::head::write_headers;
+use crate::message::headers::{KeptHeaders, is_same_word};
 use crate::message::names::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
-use crate::message::{HeaderEdits, HeaderLine, Headers, RequestHead, is_one_of, normal_host};
+use crate::message::{HeaderEdits, Headers, RequestHead, normal_host};
 
 /// A request with more is not plain.
 const MAX_PLAIN_HEADERS: usize = 64;
@@ -23,7 +24,7 @@ pub struct PlainRequest<'a> {
     method: Method,
     target: &'a [u8],
     version: Version,
-    lines: Vec<HeaderLine<'a>>,
+    headers: KeptHeaders<'a>,
     pub keeps_alive: bool,
 }
 
@@ -34,18 +35,19 @@ impl<'a> PlainRequest<'a> {
         if request.parse_with_uninit_headers(bytes, &mut lines) != Ok(httparse::Status::Complete(bytes.len())) {
             return None;
         }
-        let (target, headers) = (request.path?.as_bytes(), Headers::new(request.headers));
-        if !is_plain_path(target) || !has_one_host(headers) || headers.names().any(|name| is_one_of(&NOT_PLAIN, name)) {
+        let (target, kept) = (request.path?.as_bytes(), KeptHeaders::new(request.headers.to_vec()));
+        let headers = kept.get();
+        if !is_plain_path(target) || !has_one_host(headers) || NOT_PLAIN.iter().any(|name| headers.contains(name)) {
             return None;
         }
         let method = request.method?.parse().ok().filter(|method| method != Method::CONNECT)?;
         let version = if request.version? == 0 { Version::HTTP_10 } else { Version::HTTP_11 };
         let keeps_alive = keeps_alive(version, headers)?;
-        Some(Self { method, target, version, keeps_alive, lines: request.headers.to_vec() })
+        Some(Self { method, target, version, keeps_alive, headers: kept })
     }
 
     pub fn head(&self) -> RequestHead<'_> {
-        let (raw_target, headers) = (self.target, Headers::new(&self.lines));
+        let (raw_target, headers) = (self.target, self.headers.get());
         RequestHead { method: &self.method, version: self.version, raw_target, authority: None, headers }
     }
 }
@@ -65,8 +67,8 @@ fn keeps_alive(version: Version, headers: Headers) -> Option<bool> {
     let mut lines = headers.get_all(CONNECTION);
     match (lines.next(), lines.next()) {
         (None, _) => Some(version == Version::HTTP_11),
-        (Some(only), None) if only.eq_ignore_ascii_case(b"keep-alive") => Some(true),
-        (Some(only), None) if only.eq_ignore_ascii_case(b"close") => Some(false),
+        (Some(only), None) if is_same_word(only, "keep-alive") => Some(true),
+        (Some(only), None) if is_same_word(only, "close") => Some(false),
         _ => None,
     }
 }

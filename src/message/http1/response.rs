@@ -7,8 +7,10 @@ use http::{Method, StatusCode, Version};
 
 use super::body::{BadChunk, BodyEnd};
 use super::head::{HeadFault, edited_lines, write_headers};
+use crate::message::headers::{KeptHeaders, is_same_word};
 use crate::message::names::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
-use crate::message::{Framing, HeaderEdits, HeaderLine, Headers, list_items, response_edits};
+use crate::message::response::response_edits;
+use crate::message::{Framing, HeaderEdits, Headers, list_items};
 
 const MAX_HEADERS: usize = 256;
 
@@ -16,12 +18,12 @@ const MAX_HEADERS: usize = 256;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BadResponse(pub &'static str);
 
-const UNSUPPORTED_CODING: BadResponse = BadResponse("it uses a transfer coding other than chunked");
-
 pub struct ResponseHead<'a> {
     pub status: StatusCode,
     reason: &'a str,
-    lines: Vec<HeaderLine<'a>>,
+    headers: KeptHeaders<'a>,
+    /// It may be that of a body which is not sent, as after HEAD.
+    stated_length: Option<u64>,
     pub body_end: BodyEnd,
     /// The connection may carry another request once the body has ended.
     pub keeps_alive: bool,
@@ -32,7 +34,7 @@ pub struct OutgoingResponse<'a> {
     pub status: StatusCode,
     pub reason: &'a str,
     pub headers: Headers<'a>,
-    pub edits: HeaderEdits<'static>,
+    pub edits: HeaderEdits<'a>,
     /// It agrees with the headers.
     pub body_end: BodyEnd,
 }
@@ -51,8 +53,8 @@ impl<'a> ResponseHead<'a> {
             _ => return Err(MALFORMED),
         }
         let status = response.code.and_then(|code| StatusCode::from_u16(code).ok()).ok_or(MALFORMED)?;
-        let (headers, is_http_10) = (Headers::new(response.headers), response.version == Some(0));
-        let stated_end = stated_end(headers)?;
+        let (mut headers, is_http_10) = (KeptHeaders::new(response.headers.to_vec()), response.version == Some(0));
+        let stated_end = stated_end(headers.get())?;
         let body_end = match status {
             StatusCode::SWITCHING_PROTOCOLS => BodyEnd::Close,
             StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED => BodyEnd::NO_BODY,
@@ -60,18 +62,21 @@ impl<'a> ResponseHead<'a> {
             _ => stated_end,
         };
 
-        let mut keeps_alive = body_end != BodyEnd::Close && offers_to_keep_alive(headers, is_http_10);
-        let mut lines = response.headers.to_vec();
+        let mut keeps_alive = body_end != BodyEnd::Close && offers_to_keep_alive(headers.get(), is_http_10);
         if stated_end == BodyEnd::LastChunk {
+            keeps_alive &= !is_http_10;
             // RFC 9112 section 6: chunks override a length. A sender of both may not mean what we read.
-            lines.retain(|line| !line.name.eq_ignore_ascii_case(CONTENT_LENGTH));
-            keeps_alive &= lines.len() == response.headers.len() && !is_http_10;
+            if headers.get().contains(CONTENT_LENGTH) {
+                let others = response.headers.iter().filter(|line| !is_same_word(line.name, CONTENT_LENGTH));
+                (headers, keeps_alive) = (KeptHeaders::new(others.copied().collect()), false);
+            }
         }
-        Ok(Self { status, reason: response.reason.unwrap_or_default(), lines, body_end, keeps_alive })
+        let stated_length = if let BodyEnd::Length(length) = stated_end { Some(length) } else { None };
+        Ok(Self { status, reason: response.reason.unwrap_or_default(), headers, stated_length, body_end, keeps_alive })
     }
 
     pub fn headers(&self) -> Headers<'_> {
-        Headers::new(&self.lines)
+        self.headers.get()
     }
 
     /// Another head follows this one.
@@ -79,25 +84,23 @@ impl<'a> ResponseHead<'a> {
         self.status.is_informational() && self.status != StatusCode::SWITCHING_PROTOCOLS
     }
 
-    pub fn for_client(&self, client_version: Version) -> Result<OutgoingResponse<'_>, BadResponse> {
-        let (status, headers) = (self.status, self.headers());
-        let edits = response_edits(status, headers, self.body_end != BodyEnd::NO_BODY, client_version)
-            .map_err(|_| UNSUPPORTED_CODING)?;
+    pub fn for_client(&self, client_version: Version) -> OutgoingResponse<'_> {
+        let (status, headers, has_body) = (self.status, self.headers(), self.body_end != BodyEnd::NO_BODY);
+        let edits = response_edits(status, headers, self.stated_length, has_body, client_version);
         let body_end = match self.body_end {
             length @ BodyEnd::Length(_) => length,
-            _ if edits.replaced.iter().any(|(name, _)| name.eq_ignore_ascii_case(TRANSFER_ENCODING)) => {
-                BodyEnd::LastChunk
-            }
+            _ if edits.adds(TRANSFER_ENCODING) => BodyEnd::LastChunk,
             _ => BodyEnd::Close,
         };
-        Ok(OutgoingResponse { status, reason: self.reason, headers, edits, body_end })
+        OutgoingResponse { status, reason: self.reason, headers, edits, body_end }
     }
 }
 
 /// RFC 9112 section 6.3.
 fn stated_end(headers: Headers) -> Result<BodyEnd, BadResponse> {
     if headers.contains(TRANSFER_ENCODING) {
-        return Framing::of(headers).map(|_| BodyEnd::LastChunk).map_err(|_| UNSUPPORTED_CODING);
+        let unsupported = BadResponse("it uses a transfer coding other than chunked");
+        return Framing::of(headers).map(|_| BodyEnd::LastChunk).map_err(|_| unsupported);
     }
     let mut stated = None;
     for item in headers.get_all(CONTENT_LENGTH).flat_map(|line| line.split(|byte| *byte == b',')) {
@@ -111,13 +114,13 @@ fn stated_end(headers: Headers) -> Result<BodyEnd, BadResponse> {
 
 /// Many programs keep a length in a signed number, so it must fit into one.
 fn parse_length(digits: &[u8]) -> Option<u64> {
-    let digits = str::from_utf8(digits).ok().filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?;
-    digits.parse::<i64>().ok()?.try_into().ok()
+    let append = |length: i64, byte: &u8| length.checked_mul(10)?.checked_add(char::from(*byte).to_digit(10)?.into());
+    digits.iter().try_fold(0, append).filter(|_| !digits.is_empty())?.try_into().ok()
 }
 
 fn offers_to_keep_alive(headers: Headers, is_http_10: bool) -> bool {
-    let says = |option: &[u8]| list_items(headers.get_all(CONNECTION)).any(|item| item.eq_ignore_ascii_case(option));
-    !says(b"close") && (!is_http_10 || says(b"keep-alive"))
+    let says = |option: &str| list_items(headers.get_all(CONNECTION)).any(|item| is_same_word(item, option));
+    !says("close") && (!is_http_10 || says("keep-alive"))
 }
 
 impl OutgoingResponse<'_> {

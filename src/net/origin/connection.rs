@@ -28,6 +28,8 @@ thread_local! {
 
 pub struct OriginConnection {
     pub server: Arc<HttpPeer>,
+    /// The server's `reuse_hash`, which is slow to compute.
+    pub(super) pool_key: u64,
     pub(super) stream: Stream,
     /// It has carried a request before, so the origin may have closed it by now.
     pub was_pooled: bool,
@@ -41,9 +43,10 @@ pub struct OriginConnection {
 }
 
 impl OriginConnection {
-    pub(super) fn new(server: Arc<HttpPeer>, stream: Stream, was_pooled: bool) -> Self {
+    pub(super) fn new(server: Arc<HttpPeer>, pool_key: u64, stream: Stream, was_pooled: bool) -> Self {
         Self {
             server,
+            pool_key,
             stream,
             was_pooled,
             received: BytesMut::new(),

@@ -5,7 +5,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use crate::message::{Headers, is_one_of};
+use crate::message::Headers;
 
 /// A scheme counts if it starts like one of these, so that no odd spacing or variant such as `Nego2` hides it.
 const CONNECTION_SCHEMES: [&[u8]; 4] = [b"ntlm", b"nego", b"kerberos", b"pku2u"];
@@ -21,9 +21,8 @@ pub struct LoginOwner {
 
 /// Whether a request may log in the connection over which it is sent.
 pub fn logs_in_connection(headers: Headers) -> bool {
-    let credentials =
-        headers.lines().iter().filter(|line| is_one_of(&["authorization", "proxy-authorization"], line.name));
-    credentials.flat_map(|line| items(line.value)).any(has_connection_scheme)
+    let logs_in = |name| headers.get_all(name).any(|line| items(line).any(has_connection_scheme));
+    logs_in("authorization") || logs_in("proxy-authorization")
 }
 
 /// Whether a 401 asks for the next step of such a login. Its challenge then has a token.

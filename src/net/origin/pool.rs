@@ -54,7 +54,7 @@ impl OriginPool {
     pub async fn connect(&self, server: &Arc<HttpPeer>) -> Result<OriginConnection, Failure> {
         // Boxed, since a TLS handshake would make every request's future large.
         match Box::pin(self.connector.new_stream(&**server)).await {
-            Ok(stream) => Ok(OriginConnection::new(Arc::clone(server), stream, false)),
+            Ok(stream) => Ok(OriginConnection::new(Arc::clone(server), server.reuse_hash(), stream, false)),
             Err(error) => Err(Failure::Unreachable {
                 cause: format!("{}: {}", server._address, error.root_cause().to_string().trim()),
                 timed_out: matches!(error.etype, ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout),
@@ -64,12 +64,13 @@ impl OriginPool {
 
     pub fn take(&self, server: &Arc<HttpPeer>, now: Monotonic) -> Option<OriginConnection> {
         let Idle { by_server, count, .. } = &mut *self.idle.lock();
-        let streams = by_server.get_mut(&server.reuse_hash())?;
+        let key = server.reuse_hash();
+        let streams = by_server.get_mut(&key)?;
         loop {
             let (mut stream, expires) = streams.pop()?;
             *count -= 1;
             if now < expires && is_quiet(&mut stream) {
-                return Some(OriginConnection::new(Arc::clone(server), stream, true));
+                return Some(OriginConnection::new(Arc::clone(server), key, stream, true));
             }
         }
     }
@@ -79,7 +80,7 @@ impl OriginPool {
         let idle = &mut *self.idle.lock();
         if self.may_keep(idle, &connection) {
             let expires = now + connection.server.idle_timeout().unwrap_or_default().into();
-            idle.by_server.entry(connection.server.reuse_hash()).or_default().push((connection.stream, expires));
+            idle.by_server.entry(connection.pool_key).or_default().push((connection.stream, expires));
             idle.count += 1;
         }
     }
@@ -92,7 +93,8 @@ impl OriginPool {
 
     pub fn take_login(&self, owner: &LoginOwner) -> Option<OriginConnection> {
         let (server, mut stream, _) = self.idle.lock().logins.remove(owner)?;
-        is_quiet(&mut stream).then(|| OriginConnection::new(server, stream, true))
+        let key = server.reuse_hash();
+        is_quiet(&mut stream).then(|| OriginConnection::new(server, key, stream, true))
     }
 
     pub fn put_login(&self, owner: LoginOwner, connection: OriginConnection, now: Monotonic) {

@@ -226,7 +226,7 @@ impl<'t, 'a> Transfer<'t, 'a> {
             if !response.is_interim() {
                 self.pass_on_final_head(&response).await?;
             } else if self.passing.head.version == Version::HTTP_11 {
-                self.passing.client.queue_head(&response.for_client(Version::HTTP_11)?)?;
+                self.passing.client.queue_head(&response.for_client(Version::HTTP_11))?;
                 self.is_sending = true;
             }
         }
@@ -261,7 +261,7 @@ impl<'t, 'a> Transfer<'t, 'a> {
             self.passing.client.close_after_response();
         }
 
-        let mut outgoing = response.for_client(self.passing.head.version)?;
+        let mut outgoing = response.for_client(self.passing.head.version);
         if !starts_tunnel && (!headers.contains("date") || outgoing.edits.drops("date")) {
             outgoing.edits.set("Date", get_cached_date().as_bytes().to_vec());
         }

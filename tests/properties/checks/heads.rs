@@ -144,7 +144,7 @@ fn write_and_read_back(response: &OriginsResponse, method: &Method, client_versi
     let (mut written, mut statuses, mut last) = (BytesMut::new(), Vec::new(), None);
     for bytes in &response.heads {
         let head = ResponseHead::parse(bytes, method).unwrap();
-        let outgoing = head.for_client(client_version).expect("what is accepted can be passed on");
+        let outgoing = head.for_client(client_version);
         outgoing.write(true, &mut written);
         statuses.push(head.status);
         last = Some((outgoing.body_end, header_map(outgoing.lines().chain([("connection", &b"keep-alive"[..])]))));
