@@ -90,6 +90,9 @@ fn haproxy() {
     let hop = Hop::with_the_listener_of("front-ends/haproxy.cfg");
     let backend =
         shipped("front-ends/haproxy.cfg", &hop.ports).replace("port 9464", &format!("port {}", hop.ports[1].1));
+    // The site's own default, under which the application would fail robotgate's check.
+    let backend = backend.replace("mode http", "mode http\ndefault-server check inter 10ms fall 1");
+    hop.setup.origin.serve("/readyz", 404, "", "");
     let frontend = format!("http-request deny if {{ path_beg /staff }} !{{ src {CDN} }}\ndefault_backend example");
     let timeouts = "timeout connect 30s\ntimeout server 30s\nglobal\ntune.bufsize 65536";
     let haproxy = programs::haproxy(&hop.setup, &format!("{frontend}\n{backend}\n{timeouts}"));
