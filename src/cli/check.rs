@@ -16,6 +16,7 @@ use super::output::{say, say_json};
 use crate::config::{Address, Config, ListenMode, Problem, Upstream};
 use crate::diagnostic::{Code, Mistake, Severity};
 use crate::gate::Gate;
+use crate::message::without_secrets_in_urls;
 use crate::policy::{Mode, group_allowing, lint};
 use crate::reload::Purpose;
 use crate::site::{Site, SiteHealth, Snapshot};
@@ -47,6 +48,7 @@ pub fn check(args: &Check) -> Result<ExitCode> {
         }
         Err(error) => (vec![error.downcast::<Problem>()?], 0, 0),
     };
+    let problems: Vec<_> = problems.into_iter().map(without_secrets).collect();
     let count = |severity| problems.iter().filter(|problem| problem.severity == severity).count();
     let (errors, warnings) = (count(Severity::Error), count(Severity::Warning));
     let outcome =
@@ -57,6 +59,13 @@ pub fn check(args: &Check) -> Result<ExitCode> {
         say(&in_words(&outcome, args.rules.config.is_some())).map_err(Into::into)
     };
     if outcome.ok { printed.map(|()| ExitCode::SUCCESS) } else { Ok(ExitCode::FAILURE) }
+}
+
+/// The URL of a list may hold a key, and this output goes into the logs of deployments.
+fn without_secrets(problem: Problem) -> Problem {
+    let clean = |text: Box<str>| if text.contains("://") { without_secrets_in_urls(&text).into() } else { text };
+    let Problem { file, message, help, excerpt, .. } = problem;
+    Problem { file: clean(file), message: clean(message), help: clean(help), excerpt: excerpt.map(clean), ..problem }
 }
 
 fn examine(gate: &Gate, snapshot: &Snapshot, args: &Check) -> Vec<Problem> {

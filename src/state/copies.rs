@@ -12,7 +12,8 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 use serde::{Deserialize, Serialize};
 
-use super::dir::{FORMAT, check_format, read_if_present, write_atomically};
+use super::dir::{FORMAT, check_format, read_if_present, write_atomically, write_privately};
+use crate::message::without_secrets_in_urls;
 use crate::text::sha256;
 
 const SAVE_RETRY: Duration = Duration::from_secs(5);
@@ -64,7 +65,12 @@ impl SavedCopies {
         });
         let head = serde_json::to_vec(&Head { format: FORMAT, source: self.source.clone(), copies: copies.collect() })?;
         let parts = [&head[..], b"\n"].into_iter().chain(self.copies.iter().map(|(_, bytes)| &bytes[..]));
-        Ok(write_atomically(&self.path, &Vec::from_iter(parts))?)
+        let parts = Vec::from_iter(parts);
+        // The source may be a URL with a key.
+        match without_secrets_in_urls(&self.source) == self.source {
+            true => Ok(write_atomically(&self.path, &parts)?),
+            false => Ok(write_privately(&self.path, &parts.concat())?),
+        }
     }
 
     fn parse(path: PathBuf, mut file: Bytes) -> Result<Self> {

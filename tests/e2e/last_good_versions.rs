@@ -64,6 +64,27 @@ fn the_origins_robots_txt_goes_across_in_the_state_directory_or_else_stops_the_u
 }
 
 #[test]
+fn the_key_in_a_lists_url_is_neither_printed_nor_saved_for_all_to_read() {
+    let (setup, provider) = (Setup::new(""), Origin::start());
+    let path = "/ips?token=Zk3Qx9LmP2vT7bNw4";
+    provider.serve(path, 200, "", "<html>");
+    setup.write_site("example", &format!("exempt.addresses = ['{}{path}']", provider.url()));
+    for command in [&["check"][..], &["check", "--json"]] {
+        let printed = setup.command(command).stdout;
+        assert!(printed.contains("/ips?token=REDACTED") && !printed.contains("Zk3Q"), "{printed}");
+    }
+
+    provider.serve(path, 200, "", "192.0.2.2");
+    let _gate = setup.start();
+    let copy = || {
+        let mut files = std::fs::read_dir(setup.path("state/lists")).ok()?.flatten();
+        files.find(|file| file.path().extension().is_some_and(|extension| extension == "copy"))
+    };
+    eventually("the list is saved", || copy().is_some());
+    assert_eq!(std::os::unix::fs::MetadataExt::mode(&copy().unwrap().metadata().unwrap()) & 0o077, 0);
+}
+
+#[test]
 fn exempt_addresses_follow_a_file_and_a_url_and_a_bad_list_leaves_the_last_good_one() {
     let (setup, provider) =
         (Setup::new("User-agent: *\nDisallow: /").main("verify.refresh = '50ms'", ""), Origin::start());
