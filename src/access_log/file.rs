@@ -114,11 +114,13 @@ impl LogFile {
             }
             let Some(line) = &self.first_unreadable else { return Ok(()) };
             if line == "[" || line == "{" || line.starts_with("[{") {
-                bail!("{name} is JSON, but replay needs one request on each line; `jq -c '.[]'` makes that of a list");
+                bail!(
+                    "{name} is JSON, but robotgate needs one request on each line; `jq -c '.[]'` makes that of a list"
+                );
             }
             bail!(
-                "no line of {name} can be read; replay takes the usual formats of web servers and CDNs, plain or \
-                 gzipped, and others with --log-format. It starts: {line}"
+                "no line of {name} can be read; robotgate takes the usual formats of web servers and CDNs, and others \
+                 with --log-format. Unpack it first if it is compressed, unless with gzip. It starts: {line}"
             );
         }
         shortcomings.warnings.extend(self.lack_of_user_agents());

@@ -63,7 +63,7 @@ impl UnreadableQuestion {
     pub fn message(self) -> String {
         format!(
             "a forward-auth request {}; give the front end its file from /usr/share/robotgate/front-ends, and for Envoy or \
-             ingress-nginx set `front_end` in the [[listen]] table",
+             ingress-nginx set `front_end` in the [[listen]] table, or name it after --forward-auth",
             self.fault
         )
     }
