@@ -86,7 +86,7 @@ fn summary(draft: &Draft) -> String {
     let mut sentences = Vec::new();
     if !draft.rules.is_empty() {
         let lines = draft.rules.iter().map(|rule| 1 + rule.allow.len() as u64).sum();
-        sentences.push(format!("The draft adds {}. Read them before you publish it.", counted(lines, "rule")));
+        sentences.push(format!("The draft adds {}. Read it before you publish it.", counted(lines, "rule")));
         sentences.push(spared_sentence(amount(draft.spared), amount(draft.all)));
         sentences.extend(
             draft

@@ -199,10 +199,12 @@ impl Pattern {
     fn new(text: &str) -> Self {
         let literal = text.split(['*', '$']).max_by_key(|part| part.len()).unwrap_or_default();
         let robots = Robots::parse(format!("User-agent: *\nDisallow: {text}\n").as_bytes(), Case::Sensitive);
-        Self { text: text.into(), robots, literal: Finder::new(literal).into_owned() }
+        let literal = Finder::new(Target::new(literal.as_bytes(), Case::Sensitive).sent()).into_owned();
+        Self { text: text.into(), robots, literal }
     }
 
     fn matches(&self, url: &Url) -> bool {
-        self.literal.find(url.text).is_some() && self.robots.wildcard().is_some_and(|group| group.disallows(url.text))
+        self.literal.find(&url.normal).is_some()
+            && self.robots.wildcard().is_some_and(|group| group.disallows(&url.normal))
     }
 }

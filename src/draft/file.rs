@@ -3,6 +3,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, ensure};
+use percent_encoding::{CONTROLS, percent_encode};
 use serde::Serialize;
 
 use super::choice::{Choice, Rule, choose};
@@ -12,7 +13,7 @@ use super::urls::Urls;
 use super::{paths, queries};
 use crate::client::{Class, Registry};
 use crate::policy::Rules;
-use crate::robots::{Case, Robots};
+use crate::robots::{Case, Group, Robots, Target};
 use crate::text::{counted, grouped, percent, printable, span};
 
 const LEAST_REQUESTS: u64 = 100;
@@ -50,17 +51,28 @@ impl Draft {
 
         let lines: String = choice.rules.iter().map(|rule| lines_of(rule, urls.robots, sample.is_whole())).collect();
         let robots_txt = joined(own, &lines);
-        let rules = Rules::new(robots_txt.clone().into(), Case::Sensitive, registry);
-        let mut spared = Cost::default();
-        for request in sample.others.requests.iter().filter(|request| !request.target.starts_with(b"/robots.txt")) {
-            let binding = rules.bind(&registry.identify(&request.user_agent), wildcard);
-            if binding.is_some_and(|binding| binding.group.disallows(&request.target)) {
-                spared += Cost::of(request.bytes, request.origin_time, sample.others.weight());
-            }
-        }
-        let remarks = remarks(&choice, own, spared, &urls);
+        let rules_of = |text: &[u8]| Rules::new(text.to_vec().into(), Case::Sensitive, registry);
+        let rules = rules_of(robots_txt.as_bytes());
+        let spared = spared_by(&rules, sample, registry, wildcard);
+        let spared_before = own.map(|own| spared_by(&rules_of(own.text()), sample, registry, wildcard));
+        let remarks = remarks(&choice, &rules.robots, spared, spared_before, &urls);
         Ok(Self { robots_txt, rules: choice.rules, all: sample.all, spared, is_estimate: !sample.is_whole(), remarks })
     }
+}
+
+fn spared_by(rules: &Rules, sample: &Sample, registry: &Registry, wildcard: &[Class]) -> Cost {
+    let mut spared = Cost::default();
+    for request in sample.others.requests.iter().filter(|request| !request.target.starts_with(b"/robots.txt")) {
+        let binding = rules.bind(&registry.identify(&request.user_agent), wildcard);
+        if binding.is_some_and(|binding| disallows(binding.group, &request.target)) {
+            spared += Cost::of(request.bytes, request.origin_time, sample.others.weight());
+        }
+    }
+    spared
+}
+
+pub(super) fn disallows(group: &Group, url: &[u8]) -> bool {
+    group.disallows(Target::new(url, Case::Sensitive).sent())
 }
 
 fn lines_of(rule: &Rule, robots: Cost, is_exact: bool) -> String {
@@ -83,13 +95,13 @@ fn lines_of(rule: &Rule, robots: Cost, is_exact: bool) -> String {
 
 /// The new lines go into the site's own group for `*`, since some crawlers read only the first such group.
 fn joined(own: Option<&Robots>, lines: &str) -> String {
-    let text = own.map(|own| String::from_utf8_lossy(own.text())).unwrap_or_default();
+    let text = own.map(|own| as_utf8(own.text())).unwrap_or_default();
     let line_break = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let mut own_lines: Vec<&str> =
         crate::text::split_lines(text.as_bytes()).filter_map(|line| str::from_utf8(line).ok()).collect();
     own_lines.pop_if(|last| last.is_empty());
     match (own.and_then(end_of_wildcards_names), lines) {
-        (_, "") if !own_lines.is_empty() => return text.into_owned(),
+        (_, "") if !own_lines.is_empty() => return text,
         (_, "") => own_lines.extend(["User-agent: *", "Disallow:"]),
         (Some(place), _) => {
             // It says that nothing is disallowed.
@@ -103,6 +115,11 @@ fn joined(own: Option<&Robots>, lines: &str) -> String {
         }
     }
     own_lines.join(line_break) + line_break
+}
+
+/// In a rule, a byte in another encoding means the same as its escape.
+fn as_utf8(text: &[u8]) -> String {
+    text.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), percent_encode(chunk.invalid(), CONTROLS))).collect()
 }
 
 /// The number of the last `User-agent` line of the first group that has `*`.
@@ -120,7 +137,8 @@ fn end_of_wildcards_names(own: &Robots) -> Option<usize> {
     Some(last as usize)
 }
 
-fn remarks(choice: &Choice, own: Option<&Robots>, spared: Cost, urls: &Urls) -> Vec<String> {
+/// `spared_before` is present if the site has a file of its own.
+fn remarks(choice: &Choice, drafted: &Robots, spared: Cost, spared_before: Option<Cost>, urls: &Urls) -> Vec<String> {
     let left = choice.left_for_arrivals.iter().take(MAX_FAMILIES_NAMED).map(|(pattern, count)| {
         format!(
             "There is no rule for {pattern}, since people arrive on {} there from search engines.",
@@ -129,14 +147,20 @@ fn remarks(choice: &Choice, own: Option<&Robots>, spared: Cost, urls: &Urls) -> 
     });
     let mut remarks: Vec<String> = left.collect();
     if choice.rules.is_empty() {
-        let which = if own.is_some() { "that the file allows" } else { "in this log" };
+        let which = if spared_before.is_some() { "that the file allows" } else { "in this log" };
         let apart = if remarks.is_empty() { "" } else { "other " };
         remarks
             .push(format!("No rule is added, since no {apart}endless or costly URLs were found among those {which}."));
         return remarks;
     }
-    let with_other_rules =
-        own.into_iter().flat_map(Robots::groups).filter(|group| group.name != "*" && !group.shuts_out());
+    let spared_before = spared_before.unwrap_or_default().requests;
+    if spared_before > 0.0 {
+        let requests = counted(spared_before.round() as u64, "request");
+        remarks.insert(0, format!("Without the new rules, it would have been spared {requests}."));
+    }
+    let examples: Vec<_> = choice.rules.iter().map(|rule| rule.disallow.replace('*', "x").replace('$', "")).collect();
+    let lacks_a_rule = |group: &Group| examples.iter().any(|example| !disallows(group, example.as_bytes()));
+    let with_other_rules = drafted.groups().filter(|group| group.name != "*" && lacks_a_rule(group));
     let names: Vec<_> = with_other_rules.map(|group| printable(group.name.as_bytes(), 40).into_owned()).collect();
     if let Some(first) = names.first() {
         remarks.push(format!(
@@ -145,7 +169,7 @@ fn remarks(choice: &Choice, own: Option<&Robots>, spared: Cost, urls: &Urls) -> 
         ));
     }
     let covered: f64 = choice.rules.iter().map(|rule| rule.cost.requests).sum();
-    if covered > 1.1 * spared.requests {
+    if covered > 1.1 * (spared.requests - spared_before) {
         remarks.push(format!(
             "The new rules cover {} by robots. That may include scripts, and scrapers under a browser's name, which robotgate \
              holds to `User-agent: *` only during a crowd or with the browser check.",

@@ -1,9 +1,13 @@
 //! Which URLs are endless or costly, and the patterns that might cover them.
 
+use std::ptr;
+
 use foldhash::HashMap;
 use serde::Serialize;
 
+use super::urls::Url;
 use super::words::is_safe_in_a_rule;
+use crate::message::secrets_in;
 
 /// Fewer URLs show no family.
 pub const LEAST_URLS: usize = 10;
@@ -56,13 +60,27 @@ impl Findings {
     }
 
     /// This is the only way for a client's text into a pattern. A pattern with unsafe text is dropped.
-    pub fn propose(&mut self, scope: Scope, pieces: &[Piece]) {
+    ///
+    /// The logged pieces are parts of `url`. robots.txt is public, so a wildcard stands in for each of its secrets.
+    pub fn propose(&mut self, url: &Url, scope: Scope, pieces: &[Piece]) {
+        let secrets = secrets_in(url.text);
+        let is_secret = |byte: &u8| secrets.iter().any(|secret| secret.as_ptr_range().contains(&ptr::from_ref(byte)));
         let mut pattern = String::new();
         for piece in pieces {
             match *piece {
                 Piece::Own(text) => pattern += text,
-                Piece::Logged(text) if is_safe_in_a_rule(text) => pattern += str::from_utf8(text).unwrap_or_default(),
-                Piece::Logged(_) => return,
+                Piece::Logged(text) if !is_safe_in_a_rule(text) => return,
+                // Nothing would be left to tell the family by.
+                Piece::Logged(text) if text.last().is_some_and(is_secret) && !text.starts_with(b"/") => return,
+                Piece::Logged(text) => {
+                    for byte in text {
+                        match is_secret(byte) {
+                            true if pattern.ends_with('*') => {}
+                            true => pattern.push('*'),
+                            false => pattern.push(char::from(*byte)),
+                        }
+                    }
+                }
             }
         }
         self.patterns.entry(pattern).or_insert((scope, 0)).1 += 1;

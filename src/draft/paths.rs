@@ -64,6 +64,7 @@ impl<'a> Paths<'a> {
     fn kind_of(&self, family: &Family) -> Option<Kind> {
         let (urls, Family { depth, word, members }) = (self.urls, family);
         let (depth, meaning) = (*depth, path_word(word));
+        let has_writings = meaning == Some(PathWord::Writings);
         let most = |holds: &dyn Fn(&Url) -> bool| {
             self.members(family).filter(|url| holds(url)).count() * 5 >= members.len() * 3
         };
@@ -74,7 +75,8 @@ impl<'a> Paths<'a> {
             depth == 0 && (of_its_own.count() * 10 > members.len() || urls.peoples_share(members) > 0.05)
         };
         let may_be_a_view = (meaning == Some(PathWord::MaybeView) || word.contains(&b':')) && !may_be_a_subject();
-        if meaning == Some(PathWord::Assets) || meaning.is_some() && self.has_views_of_its_own(family) {
+        if meaning == Some(PathWord::Assets) || meaning.is_some() && !has_writings && self.has_views_of_its_own(family)
+        {
             return None;
         }
         let is_a_chapter = || {
@@ -106,7 +108,8 @@ impl<'a> Paths<'a> {
         }
         let is_numbered =
             |url: &Url| url.segments.get(depth + 1).is_some_and(|next| is_number(next) || is_short_hash(next));
-        (is_avoided && most(&is_numbered) && self.multiplies_its_parents(family)).then_some(Kind::Views)
+        (is_avoided && !has_writings && most(&is_numbered) && self.multiplies_its_parents(family))
+            .then_some(Kind::Views)
     }
 
     fn members(&self, family: &Family) -> impl Iterator<Item = &'a Url<'a>> {
@@ -249,7 +252,7 @@ fn find_repetition(index: usize, url: &Url, findings: &mut Findings) {
     let is_repeated = |word: &&&[u8]| word.len() >= 3 && url.segments.iter().filter(|other| other == word).count() >= 3;
     if let Some(word) = url.segments.iter().take(DEEPEST_WORD).find(is_repeated).filter(|word| !is_number(word)) {
         findings.mark(index, Kind::Combinations);
-        findings.propose(Scope::WholeSite, &[&[Own("/")], &[[Own("*"), Logged(word)]; 3].concat()[..]].concat());
+        findings.propose(url, Scope::WholeSite, &[&[Own("/")], &[[Own("*"), Logged(word)]; 3].concat()[..]].concat());
     }
 }
 
@@ -291,8 +294,8 @@ fn propose_around(url: &Url, depth: usize, end: &[Piece], findings: &mut Finding
         return;
     }
     let word = [Own("/"), Logged(url.segments[depth])];
-    findings.propose(Scope::Family, &[&vec![Own("/*"); depth], &word[..], end].concat());
+    findings.propose(url, Scope::Family, &[&vec![Own("/*"); depth], &word[..], end].concat());
     if depth > 0 {
-        findings.propose(Scope::OnePath, &[&[Logged(url.before(depth))], &word[..], end].concat());
+        findings.propose(url, Scope::OnePath, &[&[Logged(url.before(depth))], &word[..], end].concat());
     }
 }

@@ -228,6 +228,7 @@ impl<'a> Program<'a> {
                 for (index, url) in wider {
                     findings.mark(index, Kind::Views);
                     findings.propose(
+                        url,
                         Scope::OnePath,
                         &[Logged(path_as_sent(url)), Own(if has_pages { "?*&" } else { "?" })],
                     );
@@ -245,8 +246,11 @@ impl<'a> Program<'a> {
         let Some((view, thing)) = memchr::memchr(b'/', value).map(|slash| value.split_at(slash + 1)) else { return };
         if view.contains(&b':') && self.has_simple_url(&(key, thing)) {
             findings.mark(index, Kind::Views);
-            findings
-                .propose(Scope::OnePath, &[Logged(path_as_sent(url)), Own("?"), Logged(key), Own("="), Logged(view)]);
+            findings.propose(
+                url,
+                Scope::OnePath,
+                &[Logged(path_as_sent(url)), Own("?"), Logged(key), Own("="), Logged(view)],
+            );
         }
     }
 }
@@ -266,9 +270,9 @@ fn propose_key(url: &Url, key: &[u8], is_first: bool, findings: &mut Findings) {
         _ => "?*&",
     };
     let end = [Own(before_key), Logged(key), Own("=")];
-    findings.propose(Scope::OnePath, &[&[Logged(path_as_sent(url))], &end[..]].concat());
-    findings.propose(Scope::WholeSite, &[&[Own("/*")], &end[..]].concat());
+    findings.propose(url, Scope::OnePath, &[&[Logged(path_as_sent(url))], &end[..]].concat());
+    findings.propose(url, Scope::WholeSite, &[&[Own("/*")], &end[..]].concat());
     if url.segments.len() > 1 {
-        findings.propose(Scope::Section, &[&[Logged(url.before(1)), Own("/*")], &end[..]].concat());
+        findings.propose(url, Scope::Section, &[&[Logged(url.before(1)), Own("/*")], &end[..]].concat());
     }
 }

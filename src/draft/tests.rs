@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Draft, LoggedRequest, Sample};
+use super::{Draft, LoggedRequest, Sample, file};
 use crate::client::{Class, Registry};
 use crate::robots::{Case, Robots};
 
@@ -90,7 +90,7 @@ impl Log {
         let disallows = |url: &&String| {
             let mut theirs = robotstxt::DefaultMatcher::default();
             let is_allowed = theirs.one_agent_allowed_by_robots(&robots_txt, "GPTBot", &format!("http://a.org{url}"));
-            assert_eq!(ours.wildcard().unwrap().disallows(url.as_bytes()), !is_allowed, "{url} in {robots_txt}");
+            assert_eq!(file::disallows(ours.wildcard().unwrap(), url.as_bytes()), !is_allowed, "{url} in {robots_txt}");
             !is_allowed
         };
         assert_eq!(self.pages.iter().find(disallows), None, "{robots_txt}");
@@ -304,6 +304,50 @@ fn the_sites_own_file_is_kept_and_added_to() {
     );
     let drafted = log.draft(None).robots_txt;
     assert_eq!(log.draft(Some(&drafted)).robots_txt, drafted);
+}
+
+#[test]
+fn the_own_files_other_encoding_groups_and_saving_are_told_truly() {
+    let own =
+        b"User-agent: *\nUser-agent: CCBot\nDisallow: /caf\xe9/\nDisallow: /*/*/raw/\n\nUser-agent: Xbot\nDisallow: /private\n";
+    let own = Robots::parse(own, Case::Sensitive);
+    let draft = Draft::new(&forge().sample, Some(&own), &Registry::built_in(), &Class::ROBOTS).unwrap();
+    for robots in [&own, &Robots::parse(draft.robots_txt.as_bytes(), Case::Sensitive)] {
+        assert!(file::disallows(robots.wildcard().unwrap(), b"/caf%E9/menu"));
+    }
+    let raw_files = forge().endless.iter().filter(|url| url.contains("/raw/")).count();
+    assert_eq!(draft.remarks[0], format!("Without the new rules, it would have been spared {raw_files} requests."));
+    assert!(draft.remarks[1].ends_with("such as Xbot. The file has 1."), "{:?}", draft.remarks);
+}
+
+#[test]
+fn a_family_is_found_under_a_word_in_another_script() {
+    let special = "/wiki/%D0%A1%D0%BB%D1%83%D0%B6%D0%B5%D0%B1%D0%BD%D0%B0%D1%8F:Links/";
+    let under = |start: &'static str| names(200).into_iter().map(move |name| format!("{start}%D0%96{name}"));
+    let log = Log::default().pages(under("/wiki/")).with_people().endless(30, under(special));
+    assert_eq!(log.rules(), [special.replace("/wiki/", "/*/")]);
+    assert_eq!(log.draft(None).spared.requests, 200.0);
+}
+
+#[test]
+fn no_rule_shows_a_token() {
+    for (start, token) in [("share", "Zk3Qx9LmP2vT7bNw4RsY8cHd"), ("reset", "a8Kq2z")] {
+        for end in ["/list?sort=", "/search/", "?q=", "/"] {
+            let urls = names(200).into_iter().map(|name| format!("/{start}/{token}{end}{name}"));
+            let articles = names(200).into_iter().map(|name| format!("/blog/{name}"));
+            let draft = Log::default().pages(articles).with_people().endless(900, urls).draft(None);
+            let shown = serde_json::to_string(&draft).unwrap();
+            assert!(!draft.rules.is_empty() && !shown.contains(token), "{shown}");
+        }
+    }
+}
+
+#[test]
+fn numbered_writings_stay_allowed_though_only_robots_read_them() {
+    let projects = || names(8).into_iter().map(|name| format!("/ada/{name}"));
+    let numbered = |word| each(projects(), 1..30).into_iter().map(move |(at, number)| format!("{at}/{word}/{number}"));
+    let log = Log::default().pages(projects()).with_people().pages(numbered("issues")).endless(30, numbered("zorp"));
+    assert_eq!(log.rules(), ["/*/*/zorp/"]);
 }
 
 #[test]

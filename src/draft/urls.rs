@@ -1,5 +1,7 @@
 //! The distinct URLs of a sample, each with who has asked for it.
 
+use std::borrow::Cow;
+
 use foldhash::{HashMap, HashSet};
 
 use super::sample::{Cost, Sample, Sampled};
@@ -25,6 +27,8 @@ pub struct Urls<'a> {
 #[derive(Default)]
 pub struct Url<'a> {
     pub text: &'a [u8],
+    /// The form that rules are compared with, in which most escapes are decoded.
+    pub normal: Cow<'a, [u8]>,
     /// Without a slash at its end.
     pub path: &'a [u8],
     pub segments: Vec<&'a [u8]>,
@@ -124,8 +128,10 @@ impl<'a> Url<'a> {
         let parameters = pairs.filter(|(key, _)| key_word(key) != Some(KeyWord::Tracking)).collect();
         let is_among_assets =
             segments.iter().rev().skip(1).rev().take(2).any(|folder| path_word(folder) == Some(PathWord::Assets));
-        let is_asset = is_among_assets || is_asset(&Target::new(text, Case::Sensitive));
-        Self { text, path, segments, parameters, is_asset, ..self }
+        let target = Target::new(text, Case::Sensitive);
+        let is_asset = is_among_assets || is_asset(&target);
+        let normal = if target.sent() == text { text.into() } else { target.sent().to_vec().into() };
+        Self { text, normal, path, segments, parameters, is_asset, ..self }
     }
 
     /// The path before the segment at this depth, without a slash at its end.

@@ -13,6 +13,8 @@ pub enum PathWord {
     Calendar,
     /// What follows it is an asset, even without an extension.
     Assets,
+    /// What people have written, even where it has only a number.
+    Writings,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,7 +30,7 @@ pub enum KeyWord {
 
 const LEAST_LATE_DATES: usize = 5;
 
-const PATH_WORDS: [(PathWord, &str); 4] = [
+const PATH_WORDS: [(PathWord, &str); 5] = [
     (PathWord::View, "annotate blame changeset commit commits diff revisions search"),
     (
         PathWord::MaybeView,
@@ -37,6 +39,11 @@ const PATH_WORDS: [(PathWord, &str); 4] = [
     ),
     (PathWord::Calendar, "agenda calendar"),
     (PathWord::Assets, "assets attachments avatar avatars fonts images img repo-avatars static thumb thumbs uploads"),
+    (
+        PathWord::Writings,
+        "article articles bug bugs chapter chapters discussion discussions episode episodes issue issues lesson lessons \
+         merge_requests post posts pull pulls question questions thread threads ticket tickets topic topics",
+    ),
 ];
 
 const KEY_WORDS: [(KeyWord, &str); 4] = [

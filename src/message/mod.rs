@@ -26,6 +26,6 @@ pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
 pub use request::{RefusalFormat, Request, Scheme};
 pub use response::{is_download, is_event_stream, is_page};
-pub use secrets::{recorded_url, remove_secrets, without_secrets};
+pub use secrets::{recorded_url, remove_secrets, secrets_in, without_secrets};
 pub use secrets_in_text::{recorded_line, recorded_user_agent, without_secrets_in_urls};
 pub use signature::Signature;

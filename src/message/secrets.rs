@@ -48,7 +48,7 @@ pub fn remove_secrets(url: &mut String) {
 
 /// Puts `REDACTED` in place of each secret. A second call changes nothing more.
 pub fn without_secrets(url: &[u8]) -> Cow<'_, [u8]> {
-    let secrets = Finder::secrets_in(url, 0);
+    let secrets = secrets_in(url);
     if secrets.is_empty() {
         return Cow::Borrowed(url);
     }
@@ -61,6 +61,11 @@ pub fn without_secrets(url: &[u8]) -> Cow<'_, [u8]> {
     }
     clean.extend_from_slice(&url[copied..]);
     Cow::Owned(clean)
+}
+
+/// The parts of a URL that [`without_secrets`] takes out.
+pub fn secrets_in(url: &[u8]) -> Vec<&[u8]> {
+    Finder::secrets_in(url, 0)
 }
 
 /// Bounds the work. It does not end in a stump of a token, which would look harmless.
