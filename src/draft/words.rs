@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
+use crate::message::is_tracking_key;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PathWord {
     /// What follows it is no page of its own.
@@ -54,7 +56,7 @@ const KEY_WORDS: [(KeyWord, &str); 4] = [
     ),
     (KeyWord::Name, "article cat category id item name p post product slug t tag thread title topic v"),
     (KeyWord::Page, "page paged start"),
-    (KeyWord::Tracking, "fbclid gclid mc_cid mc_eid msclkid ref source"),
+    (KeyWord::Tracking, "ref source"),
 ];
 
 const STARTS_OF_VIEW_KEYS: [&str; 10] =
@@ -77,12 +79,8 @@ pub fn key_word(key: &[u8]) -> Option<KeyWord> {
         b"order" | b"session" | b"sessionid" | b"session_id" => Some(KeyWord::View),
         _ if key.is_empty() || key.ends_with(b"id") => Some(KeyWord::Name),
         _ if STARTS_OF_VIEW_KEYS.iter().any(|start| key.starts_with(start.as_bytes())) => Some(KeyWord::View),
-        _ => is_tracking(&key).then_some(KeyWord::Tracking),
+        _ => is_tracking_key(&key).then_some(KeyWord::Tracking),
     })
-}
-
-fn is_tracking(key: &[u8]) -> bool {
-    key.starts_with(b"utm_")
 }
 
 pub fn is_number(text: &[u8]) -> bool {

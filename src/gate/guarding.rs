@@ -9,7 +9,7 @@ use super::sequence::Gate;
 use crate::browser_check::{Checkpoint, PassKind, Signer, pass_cookie};
 use crate::client::{Class, Verification};
 use crate::crowd::{Account, Applicant, ClientKind, ClientLeft, Credentials, NoPlace, Rank};
-use crate::message::{Headers, Request, Scheme, cookies};
+use crate::message::{Headers, Request, Scheme, cookies, is_tracking_key};
 use crate::policy::{BoundAs, Mode, PassReason, Reason, Verdict};
 use crate::robots::{Target, split_query};
 use crate::site::Site;
@@ -68,7 +68,7 @@ impl Gate {
             has_body: !matches!(request.method, "GET" | "HEAD"),
             may_be_cut_off: false,
         };
-        applicant.is_disallowed = (is_guarding || applicant.is_visit()) && is_disallowed(decided, target);
+        applicant.is_disallowed = (is_guarding || applicant.is_visit()) && is_disallowed(decided, request, target);
         applicant.may_be_cut_off = applicant.is_rationed() && !cannot_press(request, decided.decision.verdict);
         decided.guard_notes.is_a_part = is_guarding && !applicant.is_visit() && ranking.is_from_a_page;
         decided.guard_notes.page_of = match ranking.rank {
@@ -162,12 +162,23 @@ fn cannot_press(request: &Request, verdict: Verdict) -> bool {
     is_git || !matches!(request.method, "GET" | "HEAD") || verdict.is_exempt()
 }
 
-fn is_disallowed(decided: &SiteDecision, target: &Target) -> bool {
+fn is_disallowed(decided: &SiteDecision, request: &Request, target: &Target) -> bool {
+    let policy = &decided.site.policy;
     match (decided.decision.verdict, decided.decision.binding) {
         (Verdict::Pass(PassReason::RobotsTxt | PassReason::AcmeChallenge | PassReason::ExemptPath), _) => false,
         (Verdict::Pass(PassReason::Allowed(_)), Some(binding)) if binding.bound_as == BoundAs::Wildcard => false,
-        _ => decided.site.policy.wildcard_disallows(target),
+        _ if !policy.wildcard_disallows(target) => false,
+        // Under `Disallow: /*?`, the readers of a newsletter would look like a crowd.
+        _ => without_tracking(request.target)
+            .is_none_or(|path| policy.wildcard_disallows(&Target::new(path, policy.case))),
     }
+}
+
+/// The path, if the query does nothing but track.
+fn without_tracking(target: &[u8]) -> Option<&[u8]> {
+    let (path, query) = split_query(target);
+    let mut parameters = query.get(1..)?.split(|byte| b"&;".contains(byte));
+    parameters.all(|pair| pair.split(|byte| *byte == b'=').next().is_some_and(is_tracking_key)).then_some(path)
 }
 
 /// As at a sign-out, which anyone can ask for.

@@ -116,6 +116,11 @@ pub fn split_url(url: &[u8]) -> Option<UrlParts<'_>> {
     Some((Some(authority), if target.starts_with(b"/") { target.into() } else { [b"/", target].concat().into() }))
 }
 
+/// Whether a query's key only says where a link was published, as those of newsletters and advertisements do.
+pub fn is_tracking_key(key: &[u8]) -> bool {
+    key.starts_with(b"utm_") || matches!(key, b"fbclid" | b"gclid" | b"mc_cid" | b"mc_eid" | b"msclkid")
+}
+
 /// The target of a request line: as `split_url`, and `*` is judged as the root.
 pub fn split_target(target: &[u8]) -> Option<UrlParts<'_>> {
     split_url(if target == b"*" { b"/" } else { target })

@@ -63,6 +63,15 @@ fn beyond_the_allowance_a_stranger_gets_the_button_and_one_press_is_enough() {
 }
 
 #[test]
+fn a_newsletters_link_to_an_allowed_page_needs_no_press() {
+    let (_setup, gate) = started(ALWAYS_ON);
+    spend_the_allowance(&gate);
+    let targets =
+        ["/a?utm_source=news&fbclid=1", "/a?utm_source=news&q=1", "/a?utm_source=news;q=1", "/private?gclid=1", "/a?"];
+    assert_eq!(targets.map(|target| open(&gate, target, &visitor(1)).status), [200, 403, 403, 403, 403]);
+}
+
+#[test]
 fn a_pass_that_a_browser_got_by_itself_is_no_press() {
     let (_setup, gate) = started(&format!("browser_check.when = 'always'\n{ALWAYS_ON}"));
     let pass = take_pass(gate.proxy, "/private", &visitor(1));
