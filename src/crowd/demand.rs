@@ -74,6 +74,11 @@ impl Demand {
         self.unwanted.is_exceeded()
     }
 
+    /// It looks like one, and is more than the site has on a calm day.
+    pub fn is_a_new_crowd(&self) -> bool {
+        self.looks_like_a_crowd() && (!self.is_learned() || self.disallowed.is_exceeded())
+    }
+
     pub fn is_learned(&self) -> bool {
         self.calm_seconds >= SECONDS_TO_LEARN
     }

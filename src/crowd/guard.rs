@@ -10,6 +10,7 @@ use strum::IntoStaticStr;
 use tokio::sync::Semaphore;
 
 use super::applicant::{Applicant, Rank};
+use super::calls::CallTimes;
 use super::demand::Demand;
 use super::limit::PlaceLimit;
 use super::observations::{AnswerKind, LastSampled, Observations, SITE_MEMORY, Sample, SampleKind};
@@ -43,6 +44,7 @@ pub(super) struct Guard {
     settings: Settings,
     demand: Demand,
     strain: Strain,
+    calls: CallTimes,
     places: Places,
     seen: Observations,
     pressure: Pressure,
@@ -109,6 +111,7 @@ pub struct GuardSummary {
 pub struct GuardCopy {
     demand: Demand,
     strain: Strain,
+    calls: CallTimes,
     on_since: Option<Timestamp>,
     crowd_since: Option<Timestamp>,
     places: usize,
@@ -121,6 +124,7 @@ impl Guard {
             settings: Settings { mode: GuardMode::Off, ..settings },
             demand: Demand::default(),
             strain: Strain::default(),
+            calls: CallTimes::default(),
             places: Places::default(),
             seen: Observations::default(),
             pressure: Pressure::default(),
@@ -191,7 +195,7 @@ impl Guard {
         }
         self.seen.note_wait(applicant, self.places.are_all_taken());
         match self.places.queue(applicant, room) {
-            Some(ticket) => Entry::Queued(ticket, self.max_wait(applicant.ranking.rank)),
+            Some(ticket) => Entry::Queued(ticket, self.max_wait(applicant)),
             None => Entry::TurnedAway,
         }
     }
@@ -207,7 +211,7 @@ impl Guard {
             self.counts[applicant.ranking.rank][fate] += 1;
             // Or programs that poll would keep the guard on for ever, and never become regulars.
             if !applicant.is_retry {
-                self.pressure.count(fate == Fate::TurnedAway);
+                self.pressure.count(applicant, fate == Fate::TurnedAway);
             }
         }
     }
@@ -223,10 +227,14 @@ impl Guard {
         let sample = Sample { began: holder.began, load, time: now - holder.began };
         let is_quick = sample.time <= slow_time(self.target());
         self.seen.answers += 1;
+        self.pressure.note_answer(&holder.applicant, sample.time);
+        if kind == AnswerKind::Data && holder.applicant.ranking.is_from_a_page {
+            self.seen.add_call(sample);
+        }
         match kind {
             AnswerKind::Unavailable => self.seen.unavailable += 1,
             _ if holder.applicant.has_body => {}
-            AnswerKind::Other => self.seen.add_sample(SampleKind::Other, sample, is_quick),
+            AnswerKind::Data | AnswerKind::Other => self.seen.add_sample(SampleKind::Other, sample, is_quick),
             AnswerKind::Page => {
                 let is_disallowed = holder.applicant.is_disallowed;
                 let kind = if is_disallowed { SampleKind::DisallowedPage } else { SampleKind::AllowedPage };
@@ -261,6 +269,7 @@ impl Guard {
         self.places.first_waiting().for_each(|applicant| seen.note_wait(applicant, self.places.are_all_taken()));
         self.strain.end_second(&seen, !has_pages && self.demand.is_learned());
         self.demand.end_second(self.is_calm() && !self.strain.is_strained());
+        self.calls.end_second(&seen, self.is_calm() && !self.demand.is_a_new_crowd());
 
         let event = if self.is_on() { self.go_on_or_end(&seen, now) } else { self.start_if_needed(&seen, now) };
         if let Some(page) = seen.page_sample().filter(|_| self.is_calm() || self.strain.is_learning()) {
@@ -274,8 +283,11 @@ impl Guard {
     }
 
     fn start_if_needed(&mut self, seen: &Observations, now: Time) -> Option<GuardEvent> {
-        let cause = self.strain.cause_to_guard(seen, &self.demand).filter(|_| self.settings.mode == GuardMode::Auto)?;
-        let (load, usual) = (seen.at_the_end.load, self.target());
+        let by_pages = self.strain.cause_to_guard(seen, &self.demand).map(|cause| (cause, self.target()));
+        let has_slow_calls = self.demand.is_a_new_crowd() && self.calls.show_a_queue();
+        let by_calls = has_slow_calls.then_some((Cause::Overload, self.calls.usual));
+        let (cause, usual) = by_pages.or(by_calls).filter(|_| self.settings.mode == GuardMode::Auto)?;
+        let load = seen.at_the_end.load;
         let limit = match cause {
             Cause::Doubt(_) if !self.settings.is_applied => return None,
             Cause::Doubt(before) => PlaceLimit::for_a_trial(before, now.monotonic),
@@ -310,6 +322,7 @@ impl Guard {
         own_time.inspect(|time| self.strain.start_afresh(*time));
         self.on = None;
         self.strain.forget_run();
+        self.calls.forget_run();
         self.pressure.note_end(now.monotonic);
         Some(GuardEvent::Ended)
     }
@@ -325,10 +338,11 @@ impl Guard {
         self.on.as_ref().map_or(usual, |on| on.limit.target(usual))
     }
 
-    /// A press would gain a regular or a page's part nothing, so they wait longest.
-    fn max_wait(&self, rank: Rank) -> Micros {
-        let seconds = match rank {
+    /// A press would gain a regular or a page's part nothing, and git or a form's post cannot press. So they wait longest.
+    fn max_wait(&self, applicant: &Applicant) -> Micros {
+        let seconds = match applicant.ranking.rank {
             Rank::Regular | Rank::Part => 20,
+            Rank::Pressed if !applicant.is_navigation => 20,
             Rank::Pressed => 5,
             Rank::Stranger => 1,
             Rank::Robot => 2,
@@ -352,6 +366,7 @@ impl Guard {
         GuardCopy {
             demand: self.demand.clone(),
             strain: self.strain.clone(),
+            calls: self.calls.clone(),
             on_since: against_a_crowd.map(|on| on.since),
             crowd_since: self.crowd.as_ref().map(|crowd| crowd.start),
             places: against_a_crowd.map_or(0, |on| on.limit.places),
@@ -360,7 +375,7 @@ impl Guard {
     }
 
     pub fn restore(&mut self, copy: GuardCopy, now: Monotonic) {
-        (self.demand, self.strain) = (copy.demand, copy.strain);
+        (self.demand, self.strain, self.calls) = (copy.demand, copy.strain, copy.calls);
         if let Some(since) = copy.on_since.filter(|_| self.settings.mode != GuardMode::Off) {
             let mut limit = PlaceLimit::new(copy.places, false, now);
             limit.own_time = copy.own_time;

@@ -5,6 +5,7 @@
 
 mod admission;
 mod applicant;
+mod calls;
 mod demand;
 mod guard;
 mod limit;

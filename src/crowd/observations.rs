@@ -16,6 +16,8 @@ pub(super) const SITE_MEMORY: Micros = Micros::from_seconds(600);
 pub enum AnswerKind {
     /// HTML, with a status of success.
     Page,
+    /// JSON, with a status of success.
+    Data,
     /// 502, 503 or 504, which is how some origins say that they are full.
     Unavailable,
     Other,
@@ -41,6 +43,8 @@ pub(super) struct Sample {
 #[derive(Default)]
 pub(super) struct Observations {
     pub samples: EnumMap<SampleKind, Vec<Sample>>,
+    /// What open pages have asked for and got as JSON.
+    pub calls: Vec<Sample>,
     pub answers: u32,
     pub quick_pages: u32,
     pub slow_pages: u32,
@@ -81,6 +85,12 @@ impl Observations {
         }
         if self.samples[kind].len() < MAX_SAMPLES {
             self.samples[kind].push(sample);
+        }
+    }
+
+    pub fn add_call(&mut self, sample: Sample) {
+        if self.calls.len() < MAX_SAMPLES {
+            self.calls.push(sample);
         }
     }
 

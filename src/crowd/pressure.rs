@@ -1,5 +1,6 @@
 //! Whether a crowd is still there. Under the guard the origin is well, so only those who are kept out can show it.
 
+use super::applicant::Applicant;
 use crate::time::{Micros, Monotonic};
 
 /// The guard ends after so many quiet seconds. It waits twice as long for each time that it has had to start again soon.
@@ -12,10 +13,15 @@ const CLEAR_EXCESS: f64 = 10.0;
 
 const HARMLESS_QUEUE: usize = 3;
 
+/// A program's request counts in full if such requests take this long, and as a part of one if they are quicker.
+const COSTLY_CALL: Micros = Micros(400_000);
+
 #[derive(Default)]
 pub(super) struct Pressure {
     passed: u32,
-    turned_away: u32,
+    turned_away: f64,
+    /// A recent mean of what programs get within the allowance.
+    call_time: Option<Micros>,
     presses: u32,
     excess: f64,
     /// How many more quiet seconds it takes.
@@ -25,8 +31,19 @@ pub(super) struct Pressure {
 }
 
 impl Pressure {
-    pub fn count(&mut self, is_turned_away: bool) {
-        *(if is_turned_away { &mut self.turned_away } else { &mut self.passed }) += 1;
+    pub fn count(&mut self, applicant: &Applicant, is_turned_away: bool) {
+        // Or one script with cheap calls would keep the guard on for ever, and never become a regular.
+        let call_time = self.call_time.filter(|_| is_a_programs_call(applicant));
+        match is_turned_away {
+            true => self.turned_away += call_time.map_or(1.0, |time| time.ratio(COSTLY_CALL).min(1.0)),
+            false => self.passed += 1,
+        }
+    }
+
+    pub fn note_answer(&mut self, applicant: &Applicant, time: Micros) {
+        if is_a_programs_call(applicant) {
+            self.call_time = Some((self.call_time.unwrap_or(COSTLY_CALL) * 3 + time.min(COSTLY_CALL * 4)) / 4);
+        }
     }
 
     /// Whoever presses the button was probably a person.
@@ -46,11 +63,10 @@ impl Pressure {
 
     /// A large site has hidden robots at all times, which ask for `usual_unwanted_rate` disallowed paths a second.
     pub fn end_second(&mut self, waiting: usize, usual_unwanted_rate: f64) {
-        let kept_out =
-            f64::from(self.turned_away) - f64::from(self.presses) + waiting.saturating_sub(HARMLESS_QUEUE) as f64;
+        let kept_out = self.turned_away - f64::from(self.presses) + waiting.saturating_sub(HARMLESS_QUEUE) as f64;
         let harmless = 1.0 + 1.5 * usual_unwanted_rate + 0.02 * f64::from(self.passed);
         self.excess = (self.excess + kept_out - harmless).clamp(0.0, 1.5 * CLEAR_EXCESS);
-        (self.passed, self.turned_away, self.presses) = (0, 0, 0);
+        (self.passed, self.turned_away, self.presses) = (0, 0.0, 0);
         self.seconds_left = match self.is_high() {
             true => self.seconds_needed.max(QUIET_SECONDS),
             false => self.seconds_left.saturating_sub(1),
@@ -64,4 +80,8 @@ impl Pressure {
     pub fn has_passed(&self) -> bool {
         self.seconds_left == 0
     }
+}
+
+fn is_a_programs_call(applicant: &Applicant) -> bool {
+    applicant.is_rationed() && !applicant.is_navigation
 }

@@ -143,11 +143,15 @@ impl Strain {
         }
         let is_at_full_speed = f64::from(run.pages) >= 0.8 * self.pages_per_second * f64::from(run.seconds);
         let has_crept_up = run.slower_periods >= 2 && is_at_full_speed;
-        let has_a_queue = run.has_got_slower() || open.overdue_unwanted_pages >= PILE_OF_UNWANTED;
+        // While the origin answers nothing, a calm day's requests pile up too.
+        let usual_pile = 1.5 * demand.usual_unwanted_rate() * f64::from(run.seconds + SECONDS_TO_BE_SURE);
+        let pile = PILE_OF_UNWANTED.max(usual_pile as u32);
+        let has_a_queue = run.has_got_slower() || open.overdue_unwanted_pages >= pile;
         // A crowd with a fixed number of connections asks seldom, once it has filled the origin.
-        let is_filled = open.overdue_unwanted >= PILE_OF_UNWANTED.max(open.load as u32 / 2)
-            && (demand.is_learned() || open.overdue_unwanted_pages >= PILE_OF_UNWANTED);
-        if demand.looks_like_a_crowd() || is_filled || demand.has_risen() && has_a_queue || has_crept_up {
+        let is_filled = open.overdue_unwanted >= pile.max(open.load as u32 / 2)
+            && (demand.is_learned() || open.overdue_unwanted_pages >= pile);
+        let may_be_the_cause = demand.has_risen() || demand.looks_like_a_crowd();
+        if demand.is_a_new_crowd() || is_filled || may_be_the_cause && has_a_queue || has_crept_up {
             return Some(Cause::Overload);
         }
         let is_in_doubt = demand.has_risen() && run.seconds >= SECONDS_BEFORE_A_TRIAL;

@@ -63,7 +63,7 @@ fn log_guard(site: &Site, event: GuardEvent) {
     let (name, applies) = (&site.name, site.policy.mode == Mode::Enforce);
     match event {
         GuardEvent::Started { load, usual } => tracing::warn!(
-            "site {name}: the guard against crowds {}; the origin has {load} requests, and its pages take far longer than their usual {} ms",
+            "site {name}: the guard against crowds {}; the origin has {load} requests, and its pages take far longer than their usual {} ms; the status page shows who is asking",
             if applies { "is on" } else { "would start now" },
             usual.ceil_milliseconds()
         ),

@@ -57,6 +57,7 @@ impl Exchange {
         self.place.note_answer(match status.as_u16() {
             502..=504 => AnswerKind::Unavailable,
             _ if is_page(status, headers) => AnswerKind::Page,
+            200..300 if headers.announce_json() => AnswerKind::Data,
             _ => AnswerKind::Other,
         });
         self.site.stats.count_upstream_response(status.as_u16(), latency);

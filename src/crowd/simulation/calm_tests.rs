@@ -3,7 +3,7 @@
 use super::origin::Origin;
 use super::scenario::Scenario;
 use super::traffic::Behaviour::{Browser, Person, Tool};
-use super::traffic::Resource::{Archive, Blame, Call, LongPoll, Page, Report};
+use super::traffic::Resource::{Archive, Blame, Call, Hook, Item, LongPoll, Page, Report, Shell};
 use super::traffic::{END, ONSET, Pace, Traffic, people, slow_by_nature};
 use crate::config::GuardMode;
 use crate::crowd::GuardEvent;
@@ -38,6 +38,41 @@ fn a_database_that_is_slow_for_good() {
         judged: ONSET..2000.0,
         ..Scenario::new(people(1.0, []))
     });
+}
+
+#[test]
+fn a_slow_database_on_a_site_whose_strangers_always_ask_for_disallowed_paths() {
+    for (behaviour, asks_for, rate) in [(Tool, &[Item], 3.0), (Person, &[Blame], 3.0), (Person, &[Blame], 20.0)] {
+        let origin = Origin {
+            workers: 24,
+            stalls: vec![330.0..340.0],
+            slow_database: (ONSET..ONSET + 60.0, 3.0),
+            ..Origin::default()
+        };
+        assert_nobody_notices(Scenario {
+            origin,
+            ..Scenario::new(people(1.0, [Traffic::new("usual", behaviour, asks_for, rate)]))
+        });
+    }
+}
+
+#[test]
+fn a_single_page_application_with_a_slow_database_or_a_rush_that_it_can_bear() {
+    let usual = Traffic::new("new", Person, &[Shell], 2.0);
+    let polls = Traffic::new("poll", Tool, &[LongPoll], 0.0).at(Pace::Connections(10)).with_members(10, 1);
+    let regulars = usual.clone().at(Pace::PerSecond(1.0)).with_members(10, 1);
+    let rush = usual.clone().at(Pace::PerSecond(15.0)).during(ONSET..END);
+    let origin = Origin { workers: 16, ..Origin::default() };
+    assert_nobody_notices(Scenario { origin, ..Scenario::new(vec![usual.clone(), regulars, polls, rush]) });
+    assert_nobody_notices(Scenario { origin: slow_database(), ..Scenario::new(vec![usual]) });
+}
+
+#[test]
+fn a_burst_of_webhooks_is_worked_off() {
+    let hooks = Traffic::new("hook", Tool, &[Hook], 15.0).during(ONSET..ONSET + 10.0);
+    for outcome in Scenario::new(people(1.0, [hooks])).runs() {
+        assert_eq!(outcome.of["hook"].failed, 0);
+    }
 }
 
 #[test]
@@ -111,6 +146,14 @@ fn a_rush_of_people_that_is_too_much_still_gets_all_that_the_origin_can_do() {
     for outcome in Scenario::new(people(1.0, [rush_of_people(50.0)])).runs() {
         assert!(outcome.of["regular"].served() >= 0.98 && outcome.of["regular"].pressed() <= 0.01);
         assert!(outcome.of["new"].served() >= 0.5 && outcome.of["new"].origin_used >= 2.9);
+    }
+}
+
+#[test]
+fn the_guard_ends_after_a_crowd_although_a_script_has_started_meanwhile() {
+    let script = Traffic::new("script", Tool, &[Item], 3.0).with_members(1, 99).during(ONSET + 10.0..END);
+    for outcome in Scenario::new(people(1.0, [script, Traffic::crowd(Tool).during(ONSET..ONSET + 15.0)])).runs() {
+        assert!(matches!(outcome.events[..], [(_, GuardEvent::Started { .. }), (..280, GuardEvent::Ended)]));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::origin::Origin;
 use super::scenario::{Outcome, Scenario};
 use super::traffic::Behaviour::{Browser, Person, Robot, Tool};
-use super::traffic::Resource::{Archive, Blame, Cached, Call, History, Page};
+use super::traffic::Resource::{Archive, Blame, Cached, Call, History, Page, Shell};
 use super::traffic::{END, ONSET, Pace, Traffic, people, slow_by_nature};
 use crate::config::GuardMode;
 use crate::crowd::GuardEvent;
@@ -197,6 +197,25 @@ fn quick_answers_from_a_cache_do_not_hide_a_crowd() {
     let cached = Traffic::new("cached", Person, &[Cached], 30.0);
     for outcome in Scenario::new(people(1.0, [cached, Traffic::crowd(Browser).asking_for(&[Blame])])).runs() {
         assert_regulars_are_served(&outcome);
+    }
+}
+
+#[test]
+fn a_single_page_application_is_guarded_by_the_time_of_its_calls() {
+    let regulars = Traffic::new("regular", Person, &[Shell], 1.5).with_members(15, 1);
+    let newcomers = Traffic::new("deep", Person, &[Shell], 0.5);
+    for outcome in Scenario::new(vec![regulars, newcomers, Traffic::crowd(Browser).asking_for(&[Shell])]).runs() {
+        assert!(outcome.of["regular"].served() >= 0.97 && outcome.of["deep"].served() >= 0.9);
+        assert!(outcome.of["regular"].mean_wait() < 1.0 && outcome.events.len() == 1);
+    }
+}
+
+#[test]
+fn hidden_robots_of_any_day_are_turned_away_when_the_origin_can_no_longer_bear_them() {
+    let origin = Origin { busy_machine: (ONSET..f64::MAX, 3.0), ..Origin::default() };
+    let hidden = Traffic::new("hidden", Browser, &[Blame], 4.0);
+    for outcome in (Scenario { origin, ..Scenario::new(people(1.0, [hidden])) }).runs() {
+        assert!(outcome.of["regular"].served() >= 0.9);
     }
 }
 

@@ -194,7 +194,7 @@ impl Run<'_> {
             (count, first) => first + self.random.u64(..count),
         };
         let resource = *self.random.choice(traffic.asks_for).unwrap();
-        let (began, has_pressed, has_failed) = (self.now, resource == Resource::Upload, false);
+        let (began, has_pressed, has_failed) = (self.now, resource.has_body(), false);
         let visit = Visit { traffic: number, visitor, resource, began, open_requests: 0, has_pressed, has_failed };
         let visit = self.visits.insert(visit);
         if let Some(figures) = self.figures_of(visit) {
@@ -212,7 +212,7 @@ impl Run<'_> {
         let credentials =
             Credentials { visitor, accounts: &[], client: behaviour.client(), is_navigation, has_pressed };
         let ranking = self.visitors.rank(&credentials, self.guard.is_calm(), now);
-        let (is_disallowed, has_body) = (resource.is_disallowed(), resource == Resource::Upload);
+        let (is_disallowed, has_body) = (resource.is_disallowed(), resource.has_body());
         let is_retry = matches!(resource, Resource::LongPoll | Resource::Call)
             && ranking.rank > Rank::Part
             && self.guard.is_on()
@@ -265,7 +265,7 @@ impl Run<'_> {
             self.visitors.note_page(applicant.visitor, now);
         }
         match resource {
-            Resource::Cached => self.plan(0.001, Event::Answer(request)),
+            Resource::Cached | Resource::Shell => self.plan(0.001, Event::Answer(request)),
             Resource::Upload => {
                 // On a calm site, nothing watches the transfer.
                 self.guard.set_waits_for_client(key, self.guard.is_on(), now);
@@ -287,15 +287,20 @@ impl Run<'_> {
 
     fn answer(&mut self, request: usize) {
         let Request { visit, resource, key, .. } = self.requests[request];
-        let kind = if resource.is_html() { AnswerKind::Page } else { AnswerKind::Other };
+        let kind = match resource {
+            _ if resource.is_html() => AnswerKind::Page,
+            _ if resource.is_json() => AnswerKind::Data,
+            _ => AnswerKind::Other,
+        };
         self.requests[request].key = key.filter(|key| self.guard.note_answer(*key, kind, self.time().monotonic));
         match resource {
             Resource::Clone => self.plan(60.0, Event::Finish(request)),
             _ => self.release(request),
         }
         if resource.is_html() && self.behaviour_of(visit).renders() {
-            self.ask(visit, Resource::Asset);
-            self.ask(visit, Resource::Call);
+            let parts =
+                if resource == Resource::Shell { &[Resource::Query][..] } else { &[Resource::Asset, Resource::Call] };
+            parts.iter().for_each(|part| self.ask(visit, *part));
         }
         self.end_request_of(visit);
     }
@@ -327,7 +332,8 @@ impl Run<'_> {
         let is_upload = resource == Resource::Upload;
         let wait = self.now - began - resource.idle_time() - if is_upload { 30.0 } else { 0.0 };
         if let Some(figures) = self.figures_of(visit) {
-            figures.pressed += u32::from(has_pressed && !is_upload);
+            figures.pressed += u32::from(has_pressed && !resource.has_body());
+            figures.failed += u32::from(has_failed);
             if !has_failed && wait < DEADLINE {
                 figures.served += 1;
                 figures.seconds_waited += wait;

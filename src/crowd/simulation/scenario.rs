@@ -31,6 +31,8 @@ pub struct Outcome {
 pub struct Figures {
     pub visits: u32,
     pub served: u32,
+    /// They were turned away for good. Others that are not served were only late.
+    pub failed: u32,
     pub pressed: u32,
     pub seconds_waited: f64,
     /// In workers, on average.

@@ -19,9 +19,16 @@ pub enum Resource {
     Report,
     /// A page that a cache before the application answers.
     Cached,
+    /// The HTML of a single-page application, at a disallowed path. It is a file, and makes a `Query`.
+    Shell,
+    Query,
     Asset,
     /// For JSON, at a disallowed path.
     Call,
+    /// As costly as a page, for a new path each time.
+    Item,
+    /// A webhook's POST, or the request for a pack with which git clones.
+    Hook,
     Archive,
     LongPoll,
     WebSocket,
@@ -69,12 +76,12 @@ impl Resource {
     /// In seconds of a worker.
     pub fn work(self) -> f64 {
         match self {
-            Self::Page | Self::Upload => 0.08,
-            Self::Blame | Self::History | Self::Archive => 0.4,
+            Self::Page | Self::Item | Self::Upload => 0.08,
+            Self::Blame | Self::History | Self::Query | Self::Hook | Self::Archive => 0.4,
             Self::Report | Self::Clone => 0.2,
             Self::Call => 0.02,
             Self::Asset | Self::LongPoll | Self::WebSocket => 0.005,
-            Self::Cached => 0.0,
+            Self::Cached | Self::Shell => 0.0,
         }
     }
 
@@ -88,11 +95,19 @@ impl Resource {
     }
 
     pub fn is_html(self) -> bool {
-        matches!(self, Self::Page | Self::Blame | Self::History | Self::Report | Self::Cached)
+        matches!(self, Self::Page | Self::Blame | Self::History | Self::Report | Self::Cached | Self::Shell)
     }
 
     pub fn is_disallowed(self) -> bool {
-        matches!(self, Self::Blame | Self::Call | Self::Archive | Self::LongPoll)
+        matches!(self, Self::Blame | Self::Shell | Self::Call | Self::Item | Self::Archive | Self::LongPoll)
+    }
+
+    pub fn is_json(self) -> bool {
+        matches!(self, Self::Query | Self::Call | Self::Item | Self::LongPoll)
+    }
+
+    pub fn has_body(self) -> bool {
+        matches!(self, Self::Upload | Self::Hook)
     }
 }
 
