@@ -24,6 +24,7 @@ fn people_and_their_tools_work_under_the_guard_while_crawlers_are_refused() {
          git push -q http://tester:test-password@127.0.0.1:{port}/tester/project.git main"
     );
     shell(&setup, &push).success();
+    eventually("Gitea has worked through the push", || get(gitea.address, FIREFOX, BLAME, "").status == 200);
 
     shell(&setup, &format!("git clone -q {url}/tester/project.git clone; cmp work/data clone/data")).success();
 
