@@ -24,7 +24,6 @@ const EMPTY_IMAGE: &str = "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"1\"
 const NOT_IN_A_LOCATION: &AsciiSet = &CONTROLS.add(b' ');
 
 /// What an action comes to, for the proxy and for forward-auth alike.
-#[expect(clippy::large_enum_variant, reason = "a box would cost every request that passes an allocation")]
 pub(super) enum Answer<'a> {
     Own(Reply),
     Pass(Box<SiteDecision<'a>>, Record),
