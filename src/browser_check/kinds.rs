@@ -90,7 +90,7 @@ impl Checkpoint<'_> {
                 || target.always(|form| has_word(form, &DOWNLOAD_NAMES))
         };
         let is_linked_from_here = || request.source() == Source::OwnSite || self.has_a_page_open();
-        request.opens_a_page() && !claims_chrome(request.user_agent) && is_a_file() && is_linked_from_here()
+        !claims_chrome(request.user_agent) && request.opens_a_page() && is_a_file() && is_linked_from_here()
     }
 }
 

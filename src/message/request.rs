@@ -139,6 +139,7 @@ impl Request<'_> {
         self.first_accepted_type_is(&MEDIA_TYPES)
     }
 
+    #[inline]
     fn first_accepted_type_is(&self, types: &[&str]) -> bool {
         self.header(ACCEPT).is_some_and(|accepted| starts_with_any(accepted, types))
     }

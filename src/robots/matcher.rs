@@ -161,6 +161,12 @@ fn longest_prefix(rules: &[CompiledRule], store: &PatternStore, path: &[u8]) -> 
 
 /// `<=` without its call to `memcmp`, which costs more than the few bytes that mostly decide.
 fn is_not_after(text: &[u8], path: &[u8]) -> bool {
+    // Both start with a slash, and the next byte mostly differs.
+    if let (Some(of_text), Some(of_path)) = (text.first_chunk::<2>(), path.first_chunk::<2>())
+        && of_text != of_path
+    {
+        return u16::from_be_bytes(*of_text) < u16::from_be_bytes(*of_path);
+    }
     let shared = shared_length(text, path);
     text.get(shared) <= path.get(shared)
 }

@@ -152,11 +152,12 @@ impl Budgets {
 
     /// Nobody without the key can tell what it is of. The next process of an upgrade has the same key.
     pub fn keyed_hash(&self, parts: &[&[u8]]) -> u64 {
-        let mut hasher = SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]);
         // The lengths keep the parts apart, and one word holds those of four.
-        hasher.write_u64(parts.iter().fold(0, |lengths, part| lengths << 16 | part.len() as u64 & 0xffff));
-        parts.iter().for_each(|part| hasher.write(part));
-        hasher.finish()
+        let lengths = parts.iter().fold(0, |lengths, part| lengths << 16 | part.len() as u64 & 0xffff);
+        let mut bytes = Vec::with_capacity(8 + parts.iter().map(|part| part.len()).sum::<usize>());
+        bytes.extend_from_slice(&lengths.to_le_bytes());
+        parts.iter().for_each(|part| bytes.extend_from_slice(part));
+        SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]).hash(&bytes)
     }
 
     /// The least recently used first.
