@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::observations::{Observations, lower_quartile};
-use super::strain::slow_time;
+use super::strain::{Rises, slow_time};
 use crate::time::Micros;
 
 /// The usual time is a mean over about so many seconds with a call.
@@ -23,12 +23,10 @@ pub(super) struct CallTimes {
 }
 
 /// Since a second last had quick calls.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct SlowRun {
     calls: usize,
-    /// How many seconds have brought clearly slower calls than all before, and the last such time.
-    rises: u32,
-    last_rise: Micros,
+    rises: Rises,
 }
 
 impl CallTimes {
@@ -36,11 +34,9 @@ impl CallTimes {
     pub fn end_second(&mut self, seen: &Observations, is_calm: bool) {
         let Some(time) = lower_quartile(seen.calls.iter()).map(|sample| sample.time) else { return };
         if self.seconds_learned >= MEMORY_SECONDS / 2 && time > slow_time(self.usual) {
-            let run = self.run.get_or_insert(SlowRun { calls: 0, rises: 0, last_rise: time });
+            let run = self.run.get_or_insert_default();
             run.calls = run.calls.saturating_add(seen.calls.len());
-            if time > run.last_rise.scaled(1.15) {
-                (run.rises, run.last_rise) = (run.rises + 1, time);
-            }
+            run.rises.note(Some(time));
         } else {
             self.run = None;
         }
@@ -50,9 +46,8 @@ impl CallTimes {
         }
     }
 
-    /// They get slower step by step, as they do while a queue grows in the origin.
     pub fn show_a_queue(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.rises >= 2 && run.calls >= LEAST_SLOW_CALLS)
+        self.run.as_ref().is_some_and(|run| run.rises.are_repeated() && run.calls >= LEAST_SLOW_CALLS)
     }
 
     pub fn forget_run(&mut self) {

@@ -62,13 +62,18 @@ struct StrainedRun {
     slow_pages: u32,
     first_time: Option<Micros>,
     latest: Option<Sample>,
-    /// How many seconds have brought a clearly slower page than all before, and the last such time.
-    rises: u32,
-    last_rise: Option<Micros>,
+    rises: Rises,
     time_a_period_ago: Option<Micros>,
     load_a_period_ago: usize,
     /// In a row.
     slower_periods: u32,
+}
+
+/// How many seconds have brought a clearly slower answer than all before, and the last such time.
+#[derive(Clone, Default)]
+pub(super) struct Rises {
+    count: u32,
+    last: Option<Micros>,
 }
 
 /// A page that takes longer than this is a sign of strain.
@@ -169,9 +174,7 @@ impl StrainedRun {
         self.latest = sample.or(self.latest);
         let time = self.latest.map(|sample| sample.time);
         self.first_time = self.first_time.or(time);
-        if time > self.last_rise.map(|last| last.scaled(1.15)) {
-            (self.rises, self.last_rise) = (self.rises + u32::from(self.last_rise.is_some()), time);
-        }
+        self.rises.note(time);
         if self.seconds.is_multiple_of(PERIOD_SECONDS) {
             let earlier = self.time_a_period_ago.or(self.first_time);
             let is_slower = time.zip(earlier).is_some_and(|(time, earlier)| time > earlier.scaled(1.25));
@@ -182,9 +185,21 @@ impl StrainedRun {
         }
     }
 
-    /// Step by step, as they do while a queue grows in the origin.
     fn has_got_slower(&self) -> bool {
-        self.rises >= 2
+        self.rises.are_repeated()
             && self.latest.zip(self.first_time).is_some_and(|(latest, first)| latest.time > first.scaled(1.5))
+    }
+}
+
+impl Rises {
+    pub fn note(&mut self, time: Option<Micros>) {
+        if time > self.last.map(|last| last.scaled(1.15)) {
+            (self.count, self.last) = (self.count + u32::from(self.last.is_some()), time);
+        }
+    }
+
+    /// Answers get slower step by step, as they do while a queue grows in the origin.
+    pub fn are_repeated(&self) -> bool {
+        self.count >= 2
     }
 }

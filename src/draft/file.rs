@@ -13,7 +13,7 @@ use super::urls::Urls;
 use super::{paths, queries};
 use crate::client::{Class, Registry};
 use crate::policy::Rules;
-use crate::robots::{Case, Group, Robots, Target};
+use crate::robots::{Case, Group, Robots};
 use crate::text::{counted, grouped, percent, printable, span};
 
 const LEAST_REQUESTS: u64 = 100;
@@ -64,15 +64,11 @@ fn spared_by(rules: &Rules, sample: &Sample, registry: &Registry, wildcard: &[Cl
     let mut spared = Cost::default();
     for request in sample.others.requests.iter().filter(|request| !request.target.starts_with(b"/robots.txt")) {
         let binding = rules.bind(&registry.identify(&request.user_agent), wildcard);
-        if binding.is_some_and(|binding| disallows(binding.group, &request.target)) {
+        if binding.is_some_and(|binding| binding.group.disallows_as_sent(&request.target, Case::Sensitive)) {
             spared += Cost::of(request.bytes, request.origin_time, sample.others.weight());
         }
     }
     spared
-}
-
-pub(super) fn disallows(group: &Group, url: &[u8]) -> bool {
-    group.disallows(Target::new(url, Case::Sensitive).sent())
 }
 
 fn lines_of(rule: &Rule, robots: Cost, is_exact: bool) -> String {
@@ -159,7 +155,8 @@ fn remarks(choice: &Choice, drafted: &Robots, spared: Cost, spared_before: Optio
         remarks.insert(0, format!("Without the new rules, it would have been spared {requests}."));
     }
     let examples: Vec<_> = choice.rules.iter().map(|rule| rule.disallow.replace('*', "x").replace('$', "")).collect();
-    let lacks_a_rule = |group: &Group| examples.iter().any(|example| !disallows(group, example.as_bytes()));
+    let lacks_a_rule =
+        |group: &Group| examples.iter().any(|example| !group.disallows_as_sent(example.as_bytes(), Case::Sensitive));
     let with_other_rules = drafted.groups().filter(|group| group.name != "*" && lacks_a_rule(group));
     let names: Vec<_> = with_other_rules.map(|group| printable(group.name.as_bytes(), 40).into_owned()).collect();
     if let Some(first) = names.first() {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Draft, LoggedRequest, Sample, file};
+use super::{Draft, LoggedRequest, Sample};
 use crate::client::{Class, Registry};
 use crate::robots::{Case, Robots};
 
@@ -90,7 +90,11 @@ impl Log {
         let disallows = |url: &&String| {
             let mut theirs = robotstxt::DefaultMatcher::default();
             let is_allowed = theirs.one_agent_allowed_by_robots(&robots_txt, "GPTBot", &format!("http://a.org{url}"));
-            assert_eq!(file::disallows(ours.wildcard().unwrap(), url.as_bytes()), !is_allowed, "{url} in {robots_txt}");
+            assert_eq!(
+                ours.wildcard().unwrap().disallows_as_sent(url.as_bytes(), Case::Sensitive),
+                !is_allowed,
+                "{url} in {robots_txt}"
+            );
             !is_allowed
         };
         assert_eq!(self.pages.iter().find(disallows), None, "{robots_txt}");
@@ -313,7 +317,7 @@ fn the_own_files_other_encoding_groups_and_saving_are_told_truly() {
     let own = Robots::parse(own, Case::Sensitive);
     let draft = Draft::new(&forge().sample, Some(&own), &Registry::built_in(), &Class::ROBOTS).unwrap();
     for robots in [&own, &Robots::parse(draft.robots_txt.as_bytes(), Case::Sensitive)] {
-        assert!(file::disallows(robots.wildcard().unwrap(), b"/caf%E9/menu"));
+        assert!(robots.wildcard().unwrap().disallows_as_sent(b"/caf%E9/menu", Case::Sensitive));
     }
     let raw_files = forge().endless.iter().filter(|url| url.contains("/raw/")).count();
     assert_eq!(draft.remarks[0], format!("Without the new rules, it would have been spared {raw_files} requests."));

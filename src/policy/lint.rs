@@ -7,7 +7,7 @@ use super::signals::lint_signals;
 use super::site_policy::Policy;
 use crate::client::{Class, Entry, Registry, Unenforceable, unenforceable};
 use crate::diagnostic::{Code, Severity};
-use crate::robots::{Effort, Group, Line, MINUTES_PER_DAY, Notice, Rule, Target, google_token};
+use crate::robots::{Effort, Group, Line, MINUTES_PER_DAY, Notice, Rule, google_token};
 use crate::text::{counted, grouped, span};
 use crate::time::SECOND;
 
@@ -60,7 +60,7 @@ pub fn group_allowing<'a>(trap: &str, rules: &'a Rules, registry: &Registry) -> 
 }
 
 fn disallows(group: &Group, path: &[u8], rules: &Rules) -> bool {
-    group.disallows(Target::new(path, rules.robots.case()).sent())
+    group.disallows_as_sent(path, rules.robots.case())
 }
 
 /// `value` is that of a `User-agent` line.

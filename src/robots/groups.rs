@@ -10,7 +10,7 @@ use foldhash::HashMap;
 
 use super::matcher::{Matcher, RuleTable, Span};
 use super::names::{MAX_NAME_BYTES, NameLookup, Names};
-use super::path::Target;
+use super::path::{Case, Target};
 use super::rule::{Hit, Line};
 use super::signal::{ContentUse, Signal, forbidding_line};
 use super::starred::Effort;
@@ -255,6 +255,11 @@ impl Group {
     /// For one form of a path.
     pub fn disallows(&self, path: &[u8]) -> bool {
         self.longest_match(path, &mut Effort::default()).is_some_and(|hit| !hit.allows())
+    }
+
+    /// For a path with its query, as a client would send it.
+    pub fn disallows_as_sent(&self, raw: &[u8], case: Case) -> bool {
+        self.disallows(Target::new(raw, case).sent())
     }
 
     pub fn longest_match(&self, path: &[u8], effort: &mut Effort) -> Option<Hit> {
