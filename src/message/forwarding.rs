@@ -242,7 +242,7 @@ fn as_entry(address: IpAddr) -> Cow<'static, [u8]> {
     address_text(address).into_bytes().into()
 }
 
-/// As `to_string`, which takes five times as long for IPv4.
+/// As `to_string`, without the slow formatting of four numbers.
 fn address_text(address: IpAddr) -> String {
     let IpAddr::V4(address) = address else { return address.to_string() };
     let mut text = String::with_capacity("255.255.255.255.".len());

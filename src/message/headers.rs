@@ -153,7 +153,7 @@ fn lower_case(bytes: u64) -> u64 {
 }
 
 #[inline]
-pub fn is_one_of(names: &[&str], name: &str) -> bool {
+pub(super) fn is_one_of(names: &[&str], name: &str) -> bool {
     names.iter().any(|known| is_same_word(known, name))
 }
 

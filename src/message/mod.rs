@@ -19,9 +19,7 @@ mod tests;
 pub use browser::{RequestKind, Source, claims_a_major_browser, claims_chrome};
 pub use forwarding::{FirstHeaders, Forwarding, Hop, IdentityHeaders, OutgoingRequest, OwnMarks, Peer};
 pub use head::{RequestHead, RequestUrl, is_tracking_key, normal_host, split_target, split_url};
-pub use headers::{
-    HeaderEdits, HeaderLine, Headers, best_item, cookies, has_prefix, is_one_of, lines_of, list_items, names,
-};
+pub use headers::{HeaderEdits, HeaderLine, Headers, best_item, cookies, has_prefix, lines_of, list_items, names};
 pub use hop_by_hop::{Framing, asks_for_websocket};
 pub use loop_detection::LoopMark;
 pub use request::{RefusalFormat, Request, Scheme};

@@ -80,6 +80,18 @@ fn a_forged_header_is_replaced_once_however_it_is_spelt_or_repeated() {
 }
 
 #[test]
+fn every_name_that_the_parser_takes_can_be_removed() {
+    for byte in 0..=u8::MAX {
+        let (text, mut lines) = ([b"Robotgate", &[byte][..], b": 1\r\n\r\n"].concat(), [httparse::EMPTY_HEADER]);
+        if let Ok(httparse::Status::Complete((_, [line]))) = httparse::parse_headers(&text, &mut lines) {
+            let mut edits = HeaderEdits::default();
+            edits.remove(line.name);
+            assert!(edits.drops(line.name), "{}", line.name);
+        }
+    }
+}
+
+#[test]
 fn only_chunked_is_a_known_transfer_coding() {
     for coding in ["gzip, chunked", "gzip|Transfer-Encoding: chunked", "chunked, chunked", "identity"] {
         assert_eq!(
