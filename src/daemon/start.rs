@@ -1,7 +1,6 @@
 //! From the configuration to a service that accepts connections.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -22,7 +21,7 @@ use crate::gate::Gate;
 use crate::handlers::App;
 use crate::history::History;
 use crate::logging::{DecisionLog, start_logging};
-use crate::net::{Acceptor, OpenConnections, Sockets, Worker};
+use crate::net::{Acceptor, Sockets, Worker};
 use crate::reload::{Loader, Purpose, Reloader, Setup, max_downloads};
 use crate::runtime::{background_runtime, now};
 use crate::site::Snapshot;
@@ -82,13 +81,8 @@ impl Server {
 
         let workers = (0..threads).map(|_| Worker::start(descriptors.idle_per_worker));
         let (shutdown, watching) = watch::channel(false);
-        let acceptor = Arc::new(Acceptor {
-            app: Arc::clone(&app),
-            workers: workers.collect::<Result<_, _>>().context("cannot start a worker")?,
-            shutdown: watching,
-            by_address: Arc::new(OpenConnections::default()),
-            admin_connections: AtomicUsize::new(0),
-        });
+        let workers = workers.collect::<Result<_, _>>().context("cannot start a worker")?;
+        let acceptor = Acceptor::start(Arc::clone(&app), workers, watching);
         let listeners = Listeners::start(Arc::clone(&acceptor), sockets, bound)?;
         drop(entered);
         // Loading leaves garbage, and the allocator returns it only when this thread next allocates much.

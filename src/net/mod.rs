@@ -9,8 +9,9 @@ pub mod demo_origin;
 mod origin;
 mod outbox;
 mod relay;
+mod supervisor;
 mod timer;
 mod worker;
 
-pub use client::{Acceptor, ListenSocket, Listener, OpenConnections, OpenSocket, SocketName, Sockets, tls_acceptor};
+pub use client::{Acceptor, ListenSocket, Listener, OpenSocket, SocketName, Sockets, tls_acceptor};
 pub use worker::Worker;

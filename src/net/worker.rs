@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::origin::OriginPool;
+use super::supervisor::Supervisor;
 
 /// Polls between looks at the sockets. tokio's 61 would cut each batch of writes short.
 const EVENT_INTERVAL: u32 = 1024;
@@ -21,6 +22,7 @@ const EVENT_INTERVAL: u32 = 1024;
 pub struct Worker {
     pub runtime: Handle,
     pub(super) origin_pool: OriginPool,
+    pub(super) supervisor: Supervisor,
     pub(super) connections: AtomicUsize,
     /// Changes at the end of a stop. Each task that may have a request holds a receiver until it has recorded that.
     pub(super) cut_off: watch::Sender<()>,
@@ -36,6 +38,7 @@ impl Worker {
         let worker = Arc::new(Self {
             runtime: runtime.handle().clone(),
             origin_pool,
+            supervisor: Supervisor::default(),
             connections: AtomicUsize::new(0),
             cut_off: watch::Sender::new(()),
         });

@@ -38,8 +38,8 @@ pub struct Acceptor {
     pub app: Arc<App>,
     pub workers: Vec<Arc<Worker>>,
     pub shutdown: ShutdownWatch,
-    pub by_address: Arc<OpenConnections>,
-    pub admin_connections: AtomicUsize,
+    by_address: Arc<OpenConnections>,
+    admin_connections: AtomicUsize,
 }
 
 /// A connection's place under the cap, given back however its task ends.
@@ -50,6 +50,20 @@ struct ConnectionPermit {
 }
 
 impl Acceptor {
+    /// Also starts each worker's supervisor.
+    pub fn start(app: Arc<App>, workers: Vec<Arc<Worker>>, shutdown: ShutdownWatch) -> Arc<Self> {
+        for worker in &workers {
+            let (own, app, shutdown) = (Arc::clone(worker), Arc::clone(&app), shutdown.clone());
+            worker.runtime.spawn(async move {
+                tokio::join!(
+                    own.supervisor.enforce_deadlines(&app.limits),
+                    own.supervisor.close_quiet_at_stop(&app.is_stopping, shutdown),
+                )
+            });
+        }
+        Arc::new(Self { app, workers, shutdown, by_address: Arc::default(), admin_connections: AtomicUsize::new(0) })
+    }
+
     pub async fn run(self: Arc<Self>, socket: ListenSocket, listener: Arc<Listener>) {
         static FAILING: Throttle = Throttle::every(10);
         loop {
@@ -68,7 +82,10 @@ impl Acceptor {
 
     /// Closes the connections that a stop has not waited out, and returns when their requests are recorded.
     pub async fn close_connections(&self) {
-        self.workers.iter().for_each(|worker| worker.cut_off.send_replace(()));
+        for worker in &self.workers {
+            worker.cut_off.send_replace(());
+            worker.supervisor.close_all();
+        }
         for worker in &self.workers {
             _ = tokio::time::timeout(CUT_OFF_PATIENCE, worker.cut_off.closed()).await;
         }

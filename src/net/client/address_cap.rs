@@ -13,7 +13,8 @@ use ipnet::IpNet;
 use parking_lot::Mutex;
 
 use crate::client::network_of;
-use crate::net::connection::Activity;
+use crate::net::supervisor::Activity;
+use crate::stats::Rejection;
 
 /// An address is sure of one in so many connections.
 const SHARES: usize = 32;
@@ -88,7 +89,7 @@ impl OpenConnections {
         let network = table.network_to_give_way(newcomer)?;
         let open = table.by_network.get(&network)?;
         let chosen = open.values().find(|activity| activity.is_quiet()).or_else(|| open.values().next_back())?;
-        chosen.displaced.notify_one();
+        chosen.close(Some(Rejection::AddressLimit));
         table.remove(network, chosen.serial, cap);
         Some(network)
     }

@@ -78,8 +78,10 @@ async fn read_proxy_header(stream: &mut BufReader<BoxedStream>) -> Option<ProxyH
 }
 
 /// Gives the stream that HTTP runs over, and whether HTTP/2 was agreed.
-pub async fn shake_hands(listener: &Listener, stream: BoxedStream) -> Result<(BoxedStream, bool), Option<Rejection>> {
-    let Some(acceptor) = &listener.tls else { return Ok((stream, false)) };
+pub async fn shake_hands(
+    acceptor: &TlsAcceptor,
+    stream: BoxedStream,
+) -> Result<(BoxedStream, bool), Option<Rejection>> {
     let stream = acceptor.accept(stream).await.map_err(|_| Rejection::Tls)?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), is_http2))

@@ -11,6 +11,5 @@ mod sockets;
 mod stream;
 
 pub use accept::{Acceptor, ListenSocket};
-pub use address_cap::OpenConnections;
 pub use handshake::{Listener, tls_acceptor};
 pub use sockets::{OpenSocket, SocketName, Sockets};

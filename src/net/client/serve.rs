@@ -1,10 +1,13 @@
-//! One client connection, from its first byte until it closes or a deadline passes.
+//! One client connection, from its first byte until it ends or the supervisor closes it.
 //!
 //! A future has room for its largest step. So here and in `http1`, what an idle connection does not need is boxed.
 
+use std::future::poll_fn;
 use std::net::IpAddr;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::task::Poll;
 use std::time::Duration;
 
 use pingora_core::server::ShutdownWatch;
@@ -20,7 +23,8 @@ use super::{http1, http2};
 use crate::handlers::{App, Role, TOO_MANY_CONNECTIONS};
 use crate::logging::Throttle;
 use crate::message::Peer;
-use crate::net::connection::{Activity, Connection, Deadlines, Expiry};
+use crate::net::connection::Connection;
+use crate::net::supervisor::Activity;
 use crate::net::worker::Worker;
 use crate::runtime::now;
 use crate::stats::Rejection;
@@ -42,33 +46,24 @@ pub struct Accepted {
 }
 
 pub async fn serve_connection(accepted: Box<Accepted>) {
-    let (app, shutdown) = (Arc::clone(&accepted.app), accepted.shutdown.clone());
-    let activity = Arc::new(Activity::new(Deadlines::new(&app.limits)));
-    let mut cut_off = accepted.worker.cut_off.subscribe();
-    // Moving out of a named box would leave it allocated for as long as the connection lasts.
-    let accepted = *std::convert::identity(accepted);
-    // A task of its own, so that the deadlines are not polled each time that a byte moves.
-    let mut requests = tokio::spawn(serve_requests(accepted, Arc::clone(&activity)));
-    let rejection = tokio::select! {
-        biased;
-        outcome = &mut requests => outcome.ok().and_then(Result::err).flatten(),
-        expiry = activity.deadlines.expired() => (expiry == Expiry::TooSlow).then_some(Rejection::Timeout),
-        () = activity.quiet_at_stop(&app, shutdown) => None,
-        () = activity.displaced.notified() => Some(Rejection::AddressLimit),
-        _ = cut_off.changed() => None,
-    };
-    if let Some(rejection) = rejection {
+    let (app, worker) = (Arc::clone(&accepted.app), Arc::clone(&accepted.worker));
+    let _until_recorded = worker.cut_off.subscribe();
+    let activity = Activity::of_this_task(&app.limits).await;
+    let _supervised = worker.supervisor.add(&activity);
+    let mut requests = pin!(serve_requests(accepted, &activity));
+    let rejection = poll_fn(|context| match activity.poll_closing() {
+        Poll::Pending => requests.as_mut().poll(context).map(|outcome| outcome.err().flatten()),
+        closing => closing,
+    });
+    if let Some(rejection) = rejection.await {
         app.counts.reject(rejection);
-    }
-    if !requests.is_finished() {
-        requests.abort();
-        // The connection counts as open until its last request has been recorded.
-        _ = requests.await;
     }
 }
 
-async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(), Option<Rejection>> {
-    let Accepted { socket, peer, needs_room, listener, app, worker, by_address, mut shutdown } = accepted;
+async fn serve_requests(accepted: Box<Accepted>, activity: &Arc<Activity>) -> Result<(), Option<Rejection>> {
+    // Moving out of a named box would leave it allocated for as long as the connection lasts.
+    let Accepted { socket, peer, needs_room, listener, app, worker, by_address, mut shutdown } =
+        *std::convert::identity(accepted);
     let (mut stream, source) = Box::pin(open(&app, &listener, socket, peer)).await?;
     let cap = AddressCap::new(app.limits.connections_per_address, app.max_connections);
     if needs_room && !make_room(&by_address, source, cap) {
@@ -76,7 +71,7 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         return Err(Some(Rejection::ConnectionLimit));
     }
     let _permit = match source.filter(|address| is_capped(&app, &listener, *address, cap)) {
-        Some(address) => match admit(&by_address, address, cap, &activity) {
+        Some(address) => match admit(&by_address, address, cap, activity) {
             None => {
                 turn_away(&mut stream, &listener, LINGER).await;
                 return Err(Some(Rejection::AddressLimit));
@@ -85,15 +80,18 @@ async fn serve_requests(accepted: Accepted, activity: Arc<Activity>) -> Result<(
         },
         None => None,
     };
-    let (stream, is_http2) = Box::pin(shake_hands(&listener, stream)).await?;
-    let stream = ClientStream::new(stream, Arc::clone(&activity));
+    let (stream, is_http2) = match &listener.tls {
+        Some(acceptor) => Box::pin(shake_hands(acceptor, stream)).await?,
+        None => (stream, false),
+    };
+    let stream = ClientStream::new(stream, Arc::clone(activity));
     let connection = Connection {
         app,
         worker,
         role: listener.role,
         front_end: listener.front_end,
         peer: Peer::new(source.unwrap_or(LOCAL_PEER), listener.tls.is_some()),
-        activity,
+        activity: Arc::clone(activity),
         own_origin_permit: Semaphore::new(1),
         streams: AtomicUsize::new(0),
     };

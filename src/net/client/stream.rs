@@ -14,8 +14,8 @@ use tokio::io::{AsyncRead, AsyncWrite, BufReader, ReadBuf};
 use tokio::net::{TcpStream, UnixStream};
 
 use crate::message::http1::ChunkParser;
-use crate::net::connection::Activity;
 use crate::net::outbox::Outbox;
+use crate::net::supervisor::Activity;
 
 const READ_AHEAD_BYTES: usize = 16 << 10;
 
