@@ -3,4 +3,4 @@
 pub mod fetch;
 mod origin;
 
-pub use origin::Origin;
+pub use origin::{Origin, Server};

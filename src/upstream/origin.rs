@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use http::HeaderMap;
 use parking_lot::Mutex;
 use pingora_core::protocols::l4::socket::SocketAddr;
-use pingora_core::upstreams::peer::HttpPeer;
+use pingora_core::upstreams::peer::{HttpPeer, Peer};
 use pingora_core::utils::tls::{WrappedX509, parse_x509};
 use pingora_load_balancing::discovery::ServiceDiscovery;
 use pingora_load_balancing::health_check::HealthCheck;
@@ -36,9 +36,15 @@ pub struct Origin {
     tls: fetch::Trust,
 }
 
+pub struct Server {
+    pub peer: HttpPeer,
+    /// Servers with the same key can use each other's connections.
+    pub pool_key: u64,
+}
+
 enum Servers {
     /// One fixed address: nothing to resolve, check or choose.
-    One(Arc<HttpPeer>),
+    One(Arc<Server>),
     Pool {
         balancer: Arc<LoadBalancer<RoundRobin>>,
         resolved: watch::Receiver<bool>,
@@ -54,6 +60,12 @@ struct Discovery {
     authority: Option<(u64, Arc<[WrappedX509]>)>,
     /// The last answer for each upstream, which stands while DNS fails, and whether it is failing.
     known: Mutex<HashMap<usize, (Vec<std::net::SocketAddr>, bool)>>,
+}
+
+impl Server {
+    fn new(peer: HttpPeer) -> Arc<Self> {
+        Arc::new(Self { pool_key: peer.reuse_hash(), peer })
+    }
 }
 
 impl Origin {
@@ -82,7 +94,7 @@ impl Origin {
             _ => None,
         };
         if let Some(peer) = fixed {
-            return Some(Arc::new(Self { servers: Servers::One(Arc::new(peer)), tls }));
+            return Some(Arc::new(Self { servers: Servers::One(Server::new(peer)), tls }));
         }
         let mut balancer = LoadBalancer::from_backends(Backends::new(Box::new(discovery)));
         balancer.set_health_check(Box::new(ServerCheck::new(site, config, tls.clone())));
@@ -96,9 +108,9 @@ impl Origin {
     }
 
     /// The next server that has not been tried: a healthy one, else any, since a check can be wrong.
-    pub async fn choose(&self, tried: &[SocketAddr]) -> Option<Arc<HttpPeer>> {
+    pub async fn choose(&self, tried: &[SocketAddr]) -> Option<Arc<Server>> {
         let (balancer, resolved) = match &self.servers {
-            Servers::One(peer) => return tried.is_empty().then(|| peer.clone()),
+            Servers::One(server) => return tried.is_empty().then(|| Arc::clone(server)),
             Servers::Pool { balancer, resolved, .. } => (balancer, resolved),
         };
         if !*resolved.borrow() {
@@ -108,19 +120,19 @@ impl Origin {
         let healthy = balancer.select_with(b"", MAX_SERVERS, |backend, healthy| healthy && untried(backend));
         let backend =
             healthy.or_else(|| balancer.backends().get_backend().iter().find(|backend| untried(backend)).cloned())?;
-        backend.ext.get::<Arc<HttpPeer>>().cloned()
+        backend.ext.get::<Arc<Server>>().cloned()
     }
 
     /// robotgate's own request for a URL of the site, sent to the first server that answers it.
     pub async fn get(&self, url: &Url, headers: &HeaderMap) -> Result<reqwest::Response> {
         let mut tried = Vec::new();
         let mut outcome = None;
-        while let Some(peer) = self.choose(&tried).await {
-            let response = fetch::get_from(&peer, &self.tls, url, headers).await;
+        while let Some(server) = self.choose(&tried).await {
+            let response = fetch::get_from(&server.peer, &self.tls, url, headers).await;
             if response.as_ref().is_ok_and(|response| !response.status().is_server_error()) {
                 return response;
             }
-            tried.push(peer._address.clone());
+            tried.push(server.peer._address.clone());
             outcome = Some(response);
         }
         outcome.context("the upstream's name has no address")?
@@ -219,7 +231,7 @@ impl ServiceDiscovery for Discovery {
         }
         let backends = peers.into_iter().map(|peer| {
             let mut backend = Backend { addr: peer._address.clone(), weight: 1, ext: Extensions::new() };
-            backend.ext.insert(Arc::new(peer));
+            backend.ext.insert(Server::new(peer));
             backend
         });
         Ok((backends.collect(), HashMap::new()))
@@ -249,7 +261,7 @@ impl ServerCheck {
     async fn probe(&self, backend: &Backend) -> Result<()> {
         match (&self.page, &backend.addr) {
             (Some(page), _) => {
-                let peer = backend.ext.get::<Arc<HttpPeer>>().context("no peer")?;
+                let peer = &backend.ext.get::<Arc<Server>>().context("no peer")?.peer;
                 let status = fetch::get_from(peer, &self.tls, page, &Default::default()).await?.status();
                 ensure!(status.as_u16() < 400, "the answer is {status}");
             }

@@ -1,6 +1,6 @@
 //! One connection to an origin's server, while it carries a request and its response.
 
-use std::cell::RefCell;
+use std::cell::Cell;
 use std::io;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -8,33 +8,31 @@ use std::task::{Context, Poll, ready};
 
 use bytes::{BufMut, Bytes, BytesMut};
 use pingora_core::protocols::Stream;
-use pingora_core::upstreams::peer::HttpPeer;
 use tokio::io::{AsyncReadExt, AsyncWrite};
 
 use crate::handlers::Failure;
 use crate::message::http1::{BadResponse, BodyDecoder, BodyEnd, HeadSplitter};
 use crate::net::outbox::Outbox;
+use crate::upstream::Server;
 
-/// pingora's stream has a buffer of this size, through which it would copy any smaller read.
+/// Most pages arrive in one read of this size.
 const FIRST_READ_BYTES: usize = 64 << 10;
 const MAX_READ_BYTES: usize = 256 << 10;
 
-/// Less than this is copied out of the spare buffer. More takes the buffer along.
-const SMALL_READ_BYTES: usize = 8 << 10;
-
 thread_local! {
-    static SPARE_BUFFER: RefCell<BytesMut> = RefCell::default();
+    /// Lent to each read in turn, so that it stays in the processor's cache. Its room is used again once all
+    /// that was cut from it has been dropped, which for most answers is before the next read.
+    static SPARE_BUFFER: Cell<BytesMut> = Cell::default();
 }
 
 pub struct OriginConnection {
-    pub server: Arc<HttpPeer>,
-    /// The server's `reuse_hash`, which is slow to compute.
-    pub(super) pool_key: u64,
+    pub server: Arc<Server>,
     pub(super) stream: Stream,
     /// It has carried a request before, so the origin may have closed it by now.
     pub was_pooled: bool,
     /// Read, and not yet taken. It holds memory only while it holds bytes.
     received: BytesMut,
+    has_buffer: bool,
     read_size: usize,
     has_answered: bool,
     heads: HeadSplitter,
@@ -43,13 +41,13 @@ pub struct OriginConnection {
 }
 
 impl OriginConnection {
-    pub(super) fn new(server: Arc<HttpPeer>, pool_key: u64, stream: Stream, was_pooled: bool) -> Self {
+    pub(super) fn new(server: Arc<Server>, stream: Stream, was_pooled: bool) -> Self {
         Self {
             server,
-            pool_key,
             stream,
             was_pooled,
             received: BytesMut::new(),
+            has_buffer: false,
             read_size: FIRST_READ_BYTES,
             has_answered: false,
             heads: HeadSplitter::default(),
@@ -89,20 +87,14 @@ impl OriginConnection {
         Poll::Ready(Ok(()))
     }
 
-    /// Most reads bring nothing or little. They go through the thread's spare buffer, which stays in the processor's cache.
     fn poll_read(&mut self, context: &mut Context<'_>) -> Poll<io::Result<usize>> {
-        if !self.received.is_empty() {
-            self.received.reserve(self.read_size);
-            return pin!(self.stream.read_buf(&mut self.received)).poll(context);
+        if !std::mem::replace(&mut self.has_buffer, true) {
+            self.received = SPARE_BUFFER.take();
         }
-        SPARE_BUFFER.with_borrow_mut(|spare| {
-            spare.reserve(self.read_size);
-            let read = pin!(self.stream.read_buf(&mut (&mut *spare).limit(self.read_size))).poll(context);
-            self.received =
-                if spare.len() < SMALL_READ_BYTES { BytesMut::from(&spare[..]) } else { std::mem::take(spare) };
-            spare.clear();
-            read
-        })
+        self.received.reserve(self.read_size);
+        let read = pin!(self.stream.read_buf(&mut (&mut self.received).limit(self.read_size))).poll(context);
+        self.free_if_empty();
+        read
     }
 
     /// For a client that does not keep up. Larger reads would only wait in memory.
@@ -137,9 +129,11 @@ impl OriginConnection {
         self.is_response_complete() && self.received.is_empty()
     }
 
+    /// Call after each change to `received`.
     fn free_if_empty(&mut self) {
-        if self.received.is_empty() {
-            self.received = BytesMut::new();
+        if self.received.is_empty() && self.has_buffer {
+            self.has_buffer = false;
+            SPARE_BUFFER.set(std::mem::take(&mut self.received));
         }
     }
 

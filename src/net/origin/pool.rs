@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use pingora_core::ErrorType;
 use pingora_core::connectors::{ConnectorOptions, TransportConnector};
 use pingora_core::protocols::Stream;
-use pingora_core::upstreams::peer::{HttpPeer, Peer};
+use pingora_core::upstreams::peer::Peer;
 use tokio::io::AsyncReadExt;
 
 use super::connection::OriginConnection;
@@ -20,6 +20,7 @@ use super::login::LoginOwner;
 use crate::handlers::Failure;
 use crate::runtime::coarse_now;
 use crate::time::Monotonic;
+use crate::upstream::Server;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -41,7 +42,7 @@ struct Idle {
     /// For each server, with the time when each expires. The most recently used is last.
     by_server: HashMap<u64, Vec<(Stream, Monotonic)>>,
     /// Those on which a login is half done. They serve nothing but its next step.
-    logins: HashMap<LoginOwner, (Arc<HttpPeer>, Stream, Monotonic)>,
+    logins: HashMap<LoginOwner, (Arc<Server>, Stream, Monotonic)>,
     /// Of those in `by_server`.
     count: usize,
 }
@@ -51,26 +52,25 @@ impl OriginPool {
         Self { connector: &CONNECTOR, capacity, idle: Mutex::default() }
     }
 
-    pub async fn connect(&self, server: &Arc<HttpPeer>) -> Result<OriginConnection, Failure> {
+    pub async fn connect(&self, server: &Arc<Server>) -> Result<OriginConnection, Failure> {
         // Boxed, since a TLS handshake would make every request's future large.
-        match Box::pin(self.connector.new_stream(&**server)).await {
-            Ok(stream) => Ok(OriginConnection::new(Arc::clone(server), server.reuse_hash(), stream, false)),
+        match Box::pin(self.connector.new_stream(&server.peer)).await {
+            Ok(stream) => Ok(OriginConnection::new(Arc::clone(server), stream, false)),
             Err(error) => Err(Failure::Unreachable {
-                cause: format!("{}: {}", server._address, error.root_cause().to_string().trim()),
+                cause: format!("{}: {}", server.peer._address, error.root_cause().to_string().trim()),
                 timed_out: matches!(error.etype, ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout),
             }),
         }
     }
 
-    pub fn take(&self, server: &Arc<HttpPeer>, now: Monotonic) -> Option<OriginConnection> {
+    pub fn take(&self, server: &Arc<Server>, now: Monotonic) -> Option<OriginConnection> {
         let Idle { by_server, count, .. } = &mut *self.idle.lock();
-        let key = server.reuse_hash();
-        let streams = by_server.get_mut(&key)?;
+        let streams = by_server.get_mut(&server.pool_key)?;
         loop {
             let (mut stream, expires) = streams.pop()?;
             *count -= 1;
             if now < expires && is_quiet(&mut stream) {
-                return Some(OriginConnection::new(Arc::clone(server), key, stream, true));
+                return Some(OriginConnection::new(Arc::clone(server), stream, true));
             }
         }
     }
@@ -79,22 +79,21 @@ impl OriginPool {
     pub fn put(&self, connection: OriginConnection, now: Monotonic) {
         let idle = &mut *self.idle.lock();
         if self.may_keep(idle, &connection) {
-            let expires = now + connection.server.idle_timeout().unwrap_or_default().into();
-            idle.by_server.entry(connection.pool_key).or_default().push((connection.stream, expires));
+            let expires = now + connection.server.peer.idle_timeout().unwrap_or_default().into();
+            idle.by_server.entry(connection.server.pool_key).or_default().push((connection.stream, expires));
             idle.count += 1;
         }
     }
 
     /// For when one has turned out dead. They mostly die together, and a POST would not get a second try.
-    pub fn close_all_to(&self, server: &HttpPeer) {
+    pub fn close_all_to(&self, server: &Server) {
         let idle = &mut *self.idle.lock();
-        idle.count -= idle.by_server.remove(&server.reuse_hash()).map_or(0, |streams| streams.len());
+        idle.count -= idle.by_server.remove(&server.pool_key).map_or(0, |streams| streams.len());
     }
 
     pub fn take_login(&self, owner: &LoginOwner) -> Option<OriginConnection> {
         let (server, mut stream, _) = self.idle.lock().logins.remove(owner)?;
-        let key = server.reuse_hash();
-        is_quiet(&mut stream).then(|| OriginConnection::new(server, key, stream, true))
+        is_quiet(&mut stream).then(|| OriginConnection::new(server, stream, true))
     }
 
     pub fn put_login(&self, owner: LoginOwner, connection: OriginConnection, now: Monotonic) {

@@ -4,7 +4,6 @@ use std::future::poll_fn;
 use std::sync::Arc;
 
 use http::Version;
-use pingora_core::upstreams::peer::HttpPeer;
 use tokio::sync::SemaphorePermit;
 
 use super::client::Client;
@@ -15,7 +14,7 @@ use crate::net::connection::Connection;
 use crate::net::origin::{LoginOwner, OriginConnection, OriginPool, logs_in_connection};
 use crate::net::worker::YieldOnce;
 use crate::runtime::coarse_now;
-use crate::upstream::Origin;
+use crate::upstream::{Origin, Server};
 
 /// So many servers are tried at most, while none can be reached.
 const MAX_SERVERS_TRIED: usize = 8;
@@ -97,7 +96,7 @@ async fn ask_origin(passing: &mut Passing<'_>) -> Result<(), Failure> {
 async fn connect(
     pool: &OriginPool,
     origin: &Origin,
-    mut retried: Option<Arc<HttpPeer>>,
+    mut retried: Option<Arc<Server>>,
 ) -> Result<OriginConnection, Failure> {
     let may_be_pooled = retried.is_none();
     let (mut unreachable, mut failure) = (Vec::new(), Failure::NoAddress);
@@ -114,7 +113,7 @@ async fn connect(
             Ok(link) => return Ok(link),
             Err(cause) => failure = cause,
         }
-        unreachable.push(server._address.clone());
+        unreachable.push(server.peer._address.clone());
     }
     Err(failure)
 }
