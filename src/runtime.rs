@@ -1,7 +1,6 @@
 //! The clocks, and tasks that run in the background.
 
 use std::sync::LazyLock;
-use std::time::Instant;
 
 use jiff::Timestamp;
 use rustix::time::{ClockId, clock_gettime};
@@ -11,18 +10,26 @@ use crate::time::{Micros, Monotonic, Time};
 
 /// Reads the clocks. The code that decides takes its time as a value.
 pub fn now() -> Time {
-    Time { wall: Timestamp::now(), monotonic: Monotonic(START.0.elapsed().into()), error: Micros::ZERO }
+    Time { wall: Timestamp::now(), monotonic: monotonic_now(), error: Micros::ZERO }
+}
+
+pub fn monotonic_now() -> Monotonic {
+    since_start(ClockId::Monotonic)
 }
 
 /// The monotonic clock to within a few milliseconds, for a fifth of the cost.
 pub fn coarse_now() -> Monotonic {
-    Monotonic(since_boot() - START.1)
+    since_start(ClockId::MonotonicCoarse)
 }
 
-static START: LazyLock<(Instant, Micros)> = LazyLock::new(|| (Instant::now(), since_boot()));
+fn since_start(clock: ClockId) -> Monotonic {
+    static START: LazyLock<Micros> = LazyLock::new(|| since_boot(ClockId::MonotonicCoarse));
+    let start = *START;
+    Monotonic(since_boot(clock) - start)
+}
 
-fn since_boot() -> Micros {
-    let time = clock_gettime(ClockId::MonotonicCoarse);
+fn since_boot(clock: ClockId) -> Micros {
+    let time = clock_gettime(clock);
     Micros::from_seconds(time.tv_sec) + Micros(time.tv_nsec / 1000)
 }
 

@@ -77,7 +77,8 @@ impl Micros {
 
 impl From<Duration> for Micros {
     fn from(duration: Duration) -> Self {
-        Self(duration.as_micros().try_into().unwrap_or(i64::MAX))
+        let seconds = i64::try_from(duration.as_secs()).unwrap_or(i64::MAX);
+        Self(seconds.saturating_mul(SECOND.0).saturating_add(duration.subsec_micros().into()))
     }
 }
 

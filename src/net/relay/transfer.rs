@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use http::{StatusCode, Version};
 use pingora_core::protocols::http::date::get_cached_date;
@@ -18,7 +18,7 @@ use crate::message::names::ACCEPT;
 use crate::message::{RequestHead, is_event_stream};
 use crate::net::connection::{Connection, Streaming};
 use crate::net::origin::{OriginConnection, continues_login};
-use crate::runtime::coarse_now;
+use crate::runtime::{coarse_now, monotonic_now};
 use crate::time::Monotonic;
 
 /// A close and a half-close look the same. After either, the origin gets this long for each part of its answer.
@@ -40,7 +40,7 @@ pub struct Passing<'a> {
 #[derive(Default)]
 pub struct Tally {
     /// When the request last went to the origin.
-    asked_at: Option<Instant>,
+    asked_at: Option<Monotonic>,
     /// From then until the response's head came, or until the wait for it ended.
     origin_time: Option<Duration>,
     /// Of the final response, once the client has been given its head.
@@ -74,7 +74,7 @@ pub struct Transfer<'t, 'a> {
 
 impl<'t, 'a> Transfer<'t, 'a> {
     pub fn new(passing: &'t mut Passing<'a>, upload: &'t mut Upload<'a>, origin: &'t mut OriginConnection) -> Self {
-        (passing.tally.asked_at, passing.tally.origin_time) = (Some(Instant::now()), None);
+        (passing.tally.asked_at, passing.tally.origin_time) = (Some(monotonic_now()), None);
         Self {
             passing,
             upload,
@@ -304,7 +304,7 @@ impl<'t, 'a> Transfer<'t, 'a> {
 impl Tally {
     /// Ends the wait for the response's head, if it has not ended yet.
     pub fn stop_waiting(&mut self) -> Option<Duration> {
-        self.origin_time = self.origin_time.or_else(|| Some(self.asked_at?.elapsed()));
+        self.origin_time = self.origin_time.or_else(|| Some((monotonic_now() - self.asked_at?).into()));
         self.origin_time
     }
 }
