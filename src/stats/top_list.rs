@@ -17,8 +17,15 @@ pub(super) const MAX_NAME_BYTES: usize = 200;
 
 #[derive(Clone, Default)]
 pub(super) struct TopList {
-    by_requests: Heaviest<Entry>,
-    by_time: Heaviest<Entry>,
+    by_requests: Ranking,
+    by_time: Ranking,
+}
+
+#[derive(Clone, Default)]
+struct Ranking {
+    entries: Heaviest<Entry>,
+    /// One byte of each entry's key. Searching these leaves most entries unread.
+    tags: Vec<u8>,
 }
 
 /// It has counted only since it last came into the list.
@@ -59,24 +66,27 @@ pub struct TopItem {
 impl TopList {
     pub fn count_request(&mut self, key: u64, is_a_part: bool, name: impl FnOnce() -> Name) {
         let new = || Entry { key, name: Some(name()), requests: 0, parts: 0, origin_micros: 0 };
-        let entry = self.by_requests.add(ROOM_BY_REQUESTS, 1, |entry| entry.key == key, new);
+        let entry = self.by_requests.add(ROOM_BY_REQUESTS, key, 1, new);
         entry.requests += 1;
         entry.parts += u64::from(is_a_part);
-        if let Some(costly) = self.by_time.iter_mut().find(|entry| entry.key == key) {
+        if let Some(costly) = self.by_time.find(key) {
             costly.requests += 1;
             costly.parts += u64::from(is_a_part);
-            costly.name = costly.name.take().or_else(|| entry.name.clone());
+            if costly.name.is_none() {
+                costly.name.clone_from(&entry.name);
+            }
         }
     }
 
     pub fn count_time(&mut self, key: u64, micros: u64) {
-        let frequent = self.by_requests.iter_mut().find(|entry| entry.key == key);
+        let frequent = self.by_requests.find(key);
         let new = || {
             frequent.as_deref().cloned().unwrap_or(Entry { key, name: None, requests: 1, parts: 0, origin_micros: 0 })
         };
-        let costly = self.by_time.add(ROOM_BY_TIME, micros, |entry| entry.key == key, new);
-        for entry in frequent.into_iter().chain([costly]) {
-            entry.origin_micros = entry.origin_micros.saturating_add(micros);
+        let costly = self.by_time.add(ROOM_BY_TIME, key, micros, new);
+        costly.origin_micros = costly.origin_micros.saturating_add(micros);
+        if let Some(frequent) = frequent {
+            frequent.origin_micros = frequent.origin_micros.saturating_add(micros);
         }
     }
 
@@ -94,7 +104,34 @@ impl TopList {
     }
 
     fn entries(&self) -> impl Iterator<Item = &Entry> {
-        self.by_requests.iter().chain(self.by_time.iter())
+        self.by_requests.entries.iter().chain(self.by_time.entries.iter())
+    }
+}
+
+impl Ranking {
+    #[inline]
+    fn add(&mut self, room: usize, key: u64, weight: u64, new: impl FnOnce() -> Entry) -> &mut Entry {
+        let place = self.place_of(key).unwrap_or_else(|| {
+            let place = self.entries.insert(room, new());
+            self.tags.resize(self.tags.len().max(place + 1), 0);
+            self.tags[place] = key as u8;
+            place
+        });
+        self.entries.add_at(place, weight)
+    }
+
+    fn find(&mut self, key: u64) -> Option<&mut Entry> {
+        self.place_of(key).map(|place| self.entries.add_at(place, 0))
+    }
+
+    #[inline]
+    fn place_of(&self, key: u64) -> Option<usize> {
+        let is_at = |place: &usize| self.entries.get(*place).key == key;
+        match self.tags.len() {
+            // A call of `memchr` costs as much as a look at so many.
+            ..8 => (0..self.tags.len()).find(is_at),
+            _ => memchr::memchr_iter(key as u8, &self.tags).find(is_at),
+        }
     }
 }
 

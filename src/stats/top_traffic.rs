@@ -174,7 +174,7 @@ impl TopTraffic {
     pub fn count_time(&self, keys: TopKeys, micros: u64) {
         let Some(tracked) = &mut *self.0.lock() else { return };
         tracked.present.origin_micros = tracked.present.origin_micros.saturating_add(micros);
-        for (list, key) in tracked.present.lists.values_mut().zip(keys.0.into_values()) {
+        for (list, key) in tracked.present.lists.as_mut_array().iter_mut().zip(keys.0.as_array()) {
             key.inspect(|key| list.count_time(*key, micros));
         }
     }
