@@ -22,6 +22,7 @@ pub struct Visit<'a> {
     pub request: &'a Request<'a>,
     pub ticket: Option<&'a [u8]>,
     pub class: Class,
+    pub user_agent_digest: u64,
     /// Its address may be a proxy's, and a limit on that would be one on everybody.
     pub may_be_a_proxy: &'a dyn Fn() -> bool,
     /// A front end asks about it, and then hands it to the origin as it is.
@@ -53,7 +54,7 @@ impl<'a> Checkpoint<'a> {
             Some(IpNet::V6(network)) => network.addr().octets(),
             None => [0; 16],
         };
-        self.budgets.keyed_hash(&[self.visit.site.as_bytes(), &network, request.user_agent])
+        self.budgets.keyed_hash(&[self.visit.site.as_bytes(), &network, &self.visit.user_agent_digest.to_le_bytes()])
     }
 
     /// Whether this address and User-Agent have lately pressed the button, and then come back without the pass.
@@ -81,8 +82,7 @@ impl<'a> Checkpoint<'a> {
     }
 
     pub(super) fn button_page(&self, link: &Link) -> CheckLinks {
-        let button = self.signer.url_of("continue", &Link { cookies: None, repeated_at: None, ..link.clone() });
-        CheckLinks { button: Some(button), ..self.bare_page(link) }
+        CheckLinks { button: Some(self.signer.url_of_button(link)), ..self.bare_page(link) }
     }
 
     /// The page that goes on as if it were another site's.

@@ -1,5 +1,7 @@
 //! What the steps of the check carry along about a visitor's first request, in signed links and in one brief cookie.
 
+use std::fmt::Write;
+
 use data_encoding::BASE64URL_NOPAD;
 use memchr::memmem;
 
@@ -22,6 +24,8 @@ pub(super) const LINK_LIFE: Micros = Micros::from_seconds(86_400);
 
 /// From the last step to the page, with a wait for a place.
 pub(super) const ARRIVAL_LIFE: Micros = Micros::from_seconds(30);
+
+const USUAL_URL_BYTES: usize = 384;
 
 const FETCH_SITES: [&str; 4] = ["cross-site", "none", "same-origin", "same-site"];
 
@@ -61,14 +65,15 @@ impl Link {
 }
 
 impl Arrival {
-    fn as_query(&self) -> String {
+    fn write_query(&self, query: &mut String) {
         let source = match self.source {
             Source::OwnSite => "0",
             Source::OtherSite => "1",
             Source::Unknown => "",
         };
-        let referer = BASE64URL_NOPAD.encode(self.headers.referer.as_deref().unwrap_or_default());
-        format!("n={:x}&x={source}&s={}&from={referer}", self.id, self.headers.fetch_site.unwrap_or_default())
+        _ = write!(query, "n={:x}", self.id);
+        query.extend(["&x=", source, "&s=", self.headers.fetch_site.unwrap_or_default(), "&from="]);
+        BASE64URL_NOPAD.encode_append(self.headers.referer.as_deref().unwrap_or_default(), query);
     }
 
     fn parse(query: &[u8]) -> Option<Self> {
@@ -86,10 +91,27 @@ impl Arrival {
 
 impl Signer<'_> {
     pub(super) fn url_of(self, step: &str, link: &Link) -> String {
-        let mut query = format!("to={}&{}", BASE64URL_NOPAD.encode(&link.to), link.arrival.as_query());
-        query.extend(link.cookies.iter().map(|cookies| format!("&c={cookies}-")));
-        query.extend(link.repeated_at.map(|second| format!("&r={second}")));
-        format!("{CHECK_PATHS}{step}?{query}&t={}", self.sign(step, &[query.as_bytes()], LINK_LIFE))
+        let cookies = link.cookies.iter().map(|cookies| format!("&c={cookies}-"));
+        let rest: String = cookies.chain(link.repeated_at.map(|second| format!("&r={second}"))).collect();
+        self.signed_url(step, link, &rest)
+    }
+
+    /// A press needs no watch for further cookies, or for a loop.
+    pub(super) fn url_of_button(self, link: &Link) -> String {
+        self.signed_url("continue", link, "")
+    }
+
+    fn signed_url(self, step: &str, link: &Link, rest_of_query: &str) -> String {
+        let mut url = String::with_capacity(USUAL_URL_BYTES);
+        url.extend([CHECK_PATHS, step, "?"]);
+        let query_start = url.len();
+        url += "to=";
+        BASE64URL_NOPAD.encode_append(&link.to, &mut url);
+        url += "&";
+        link.arrival.write_query(&mut url);
+        url += rest_of_query;
+        let token = self.sign(step, &[&url.as_bytes()[query_start..]], LINK_LIFE);
+        url + "&t=" + &token
     }
 
     pub(super) fn read_link(self, step: &str, query: &[u8]) -> Option<Link> {
@@ -105,7 +127,8 @@ impl Signer<'_> {
 
     /// The value of `Set-Cookie` with which the request for the page brings the first request's headers back.
     pub(super) fn arrival_cookie(self, link: &Link) -> String {
-        let query = link.arrival.as_query();
+        let mut query = String::new();
+        link.arrival.write_query(&mut query);
         let token = self.sign("arrival", &[query.as_bytes(), &link.to], ARRIVAL_LIFE);
         arrival_cookie(&link.to, &format!("{query}&t={token}"), ARRIVAL_LIFE)
     }

@@ -25,6 +25,7 @@ struct CachedIdentity {
     registry: Serial,
     serial: Serial,
     header: Vec<u8>,
+    digest: u64,
     class: Class,
     entry: Option<usize>,
     own_name: Option<Range<usize>>,
@@ -55,6 +56,7 @@ pub fn cached_identity<'a>(
             registry,
             serial: identity.serial,
             header: copy,
+            digest: identity.digest,
             class: identity.class,
             entry: identity.entry.map(|entry| entry.id),
             own_name: identity.name.filter(|_| identity.entry.is_none()).map(|name| place(name.as_bytes())),
@@ -84,6 +86,7 @@ impl CachedIdentity {
         let own_name = || str::from_utf8(&header[self.own_name.clone()?]).ok();
         Identity {
             header,
+            digest: self.digest,
             class: self.class,
             name: entry.map(|entry| &*entry.name).or_else(own_name),
             entry,

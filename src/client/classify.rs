@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::cache::cached_identity;
 use super::class::Class;
 use super::hint::{Hint, is_vendors_sdk};
-use super::identity::{Basis, Entry, Identity, Serial};
+use super::identity::{Basis, Entry, Identity, Serial, digest_of};
 use super::scan::{Evidence, Scanner};
 use super::user_agent::{UserAgent, contains_ignore_case};
 
@@ -31,6 +31,7 @@ impl Classifier {
         let evidence = self.scanner.scan(header, entries);
         let identity = |class, name, entry, basis| Identity {
             header: header.0,
+            digest: digest_of(header.0),
             class,
             name,
             entry,

@@ -4,11 +4,15 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use siphasher::sip::SipHasher13;
+
 use super::class::{Class, Purpose};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Identity<'a> {
     pub header: &'a [u8],
+    /// Of the header. It is the same in every release, and no secret.
+    pub digest: u64,
     pub class: Class,
     /// The registry's spelling, else the client's own. Browsers and unknown scripts have none.
     pub name: Option<&'a str>,
@@ -54,6 +58,7 @@ impl<'a> Identity<'a> {
     pub fn by_signature(entry: &'a Entry) -> Self {
         Self {
             header: entry.name.as_bytes(),
+            digest: digest_of(entry.name.as_bytes()),
             class: entry.class,
             name: Some(&entry.name),
             entry: Some(entry),
@@ -82,6 +87,10 @@ impl<'a> Identity<'a> {
     pub fn on_an_errand(self) -> Self {
         Self { class: Class::Fetcher, basis: Basis::Errand, serial: Serial::default(), ..self }
     }
+}
+
+pub(super) fn digest_of(header: &[u8]) -> u64 {
+    SipHasher13::new().hash(header)
 }
 
 impl Default for Serial {

@@ -89,7 +89,7 @@ impl<'a> Costs<'a> {
     ) -> Self {
         let (policy, own_keys) = (&site.policy, &payer.keys);
         let mut now = Charge { site: (*site.name).into(), claims: SmallVec::new(), max_hold: payer.max_hold };
-        let mut if_a_page = Charge { max_hold: policy.rate_wait, ..now.clone() };
+        let mut if_a_page = Charge { site: (*site.name).into(), claims: SmallVec::new(), max_hold: policy.rate_wait };
         let is_uncharged = verdict == Verdict::Pass(PassReason::Uncharged)
             || schedule.is_none() && policy.uncharged.contains(request.method, target)
             || payer.is_proxied && policy.uncharged.may_contain(request.method, target);

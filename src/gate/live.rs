@@ -73,16 +73,17 @@ impl Gate {
         }
         self.refund(pending.as_deref().filter(|_| is_paid), &decided.decision, request.time).await;
         let is_turned_away = decided.decision.enforced().is_some_and(|refusal| refusal.reason == Reason::Crowd);
-        match (is_turned_away && is_navigation).then(|| self.crowd_page(decided.site, via, request)).flatten() {
+        match (is_turned_away && is_navigation).then(|| self.crowd_page(&decided, via, request)).flatten() {
             Some(page) => Action::CheckBrowser(decided, page),
             None => decided.into_action(),
         }
     }
 
-    fn crowd_page(&self, site: &Site, via: Via, request: &Request) -> Option<Box<CheckLinks>> {
+    fn crowd_page(&self, decided: &SiteDecision, via: Via, request: &Request) -> Option<Box<CheckLinks>> {
         let target = split_ticket(request.target).map_or(request.target, |(clean, _)| clean);
         let request = &Request { target, ..*request };
-        let visit = self.visit(site, via, request, Class::Browser);
+        let site = decided.site;
+        let visit = self.visit(site, via, request, &decided.decision.identity);
         Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit).crowd_page().map(Box::new)
     }
 

@@ -11,7 +11,7 @@ use super::banning::{BanCheck, BanEffect};
 use super::charging::{Costs, PendingCharge, queue_client};
 use super::checking::{check_browser, has_checkpoint, may_be_a_proxy};
 use crate::browser_check::{Checkpoint, Outcome, Visit, split_ticket};
-use crate::client::{Class, Proof, Verification};
+use crate::client::{Class, Identity, Proof, Verification};
 use crate::crowd::{Visitors, WaitingRoom};
 use crate::message::{LoopMark, Request};
 use crate::policy::{Assessment, Decision, Mode, OverLimit, PassReason, Verdict};
@@ -111,7 +111,7 @@ impl Gate {
         let (judged_url, ticket) = split_ticket(request.target).filter(|_| has_checkpoint).unzip();
         let request = &Request { target: judged_url.unwrap_or(request.target), ..*request };
         let may_be_a_proxy = &|| may_be_a_proxy(snapshot, request);
-        let visit = Visit { ticket, may_be_a_proxy, ..self.visit(site, via, request, identity.class) };
+        let visit = Visit { ticket, may_be_a_proxy, ..self.visit(site, via, request, &identity) };
         let checkpoint = has_checkpoint.then(|| Checkpoint::new(&site.browser_check, &self.budgets, &self.keys, visit));
         if let Some(answer) = checkpoint.as_ref().and_then(Checkpoint::answer_step) {
             return Progress::Done(Action::AnswerCheck(site, answer));
@@ -196,13 +196,14 @@ impl Gate {
     }
 
     /// For a request without a ticket, whose address is set no limit.
-    pub(super) fn visit<'a>(&self, site: &'a Site, via: Via, request: &'a Request, class: Class) -> Visit<'a> {
+    pub(super) fn visit<'a>(&self, site: &'a Site, via: Via, request: &'a Request, identity: &Identity) -> Visit<'a> {
         let (is_via_front_end, is_in_a_fleet) = (via.is_a_front_end(), self.redis.is_some());
         Visit {
             site: &site.name,
             request,
             ticket: None,
-            class,
+            class: identity.class,
+            user_agent_digest: identity.digest,
             may_be_a_proxy: &|| true,
             is_via_front_end,
             is_in_a_fleet,

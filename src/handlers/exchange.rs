@@ -20,7 +20,7 @@ use crate::message::{Forwarding, Framing, Headers, Scheme, is_page};
 use crate::policy::Charge;
 use crate::runtime::now;
 use crate::site::Site;
-use crate::stats::{OriginFault, UpstreamError};
+use crate::stats::{OriginFault, OriginRequest, UpstreamError};
 
 /// A hung origin loses its clients long before `origin.timeout`. One that leaves sooner than this says nothing about it.
 const PATIENT_WAIT: Duration = Duration::from_secs(4);
@@ -28,6 +28,7 @@ const PATIENT_WAIT: Duration = Duration::from_secs(4);
 pub struct Exchange {
     pub site: Arc<Site>,
     pub(super) record: Record,
+    pub(super) origin_request: OriginRequest,
     pub forwarding: Forwarding,
     pub framing: Framing,
     pub deferred_charge: Option<Box<Charge<'static>>>,
@@ -42,7 +43,7 @@ pub struct Exchange {
 impl Exchange {
     pub(super) fn on_start(&self, time: Timestamp) {
         if self.has_no_body() {
-            self.site.stats.origin_health.start_waiting(&self.record.origin_request, time);
+            self.site.stats.origin_health.start_waiting(&self.origin_request, time);
         }
     }
 
@@ -61,14 +62,14 @@ impl Exchange {
             _ => AnswerKind::Other,
         });
         self.site.stats.count_upstream_response(status.as_u16(), latency);
-        self.site.stats.origin_health.note_response(&self.record.origin_request);
+        self.site.stats.origin_health.note_response(&self.origin_request);
         match OriginFault::of_status(status.as_u16()) {
             Some(fault) => {
                 let is_a_browser = self.record.counted.class == Class::Browser;
                 self.site.stats.browser_server_errors.fetch_add(is_a_browser.into(), Relaxed);
                 self.count_fault(fault);
             }
-            None => self.site.stats.origin_health.count_answer(&self.record.origin_request, Timestamp::now),
+            None => self.site.stats.origin_health.count_answer(&self.origin_request, Timestamp::now),
         }
         if let Some(charge) = &self.deferred_charge {
             let (uncharged, class) = (&self.site.policy.uncharged, self.forwarding.identity.class);
@@ -104,7 +105,7 @@ impl Exchange {
 
     pub fn finish(self: Box<Self>, sent: Sent) {
         if self.has_no_body() {
-            self.site.stats.origin_health.stop_waiting(&self.record.origin_request);
+            self.site.stats.origin_health.stop_waiting(&self.origin_request);
             if sent.status.is_none() && sent.origin_time.is_some_and(|wait| wait >= PATIENT_WAIT) {
                 self.count_fault(OriginFault::Silent);
             }
@@ -118,7 +119,7 @@ impl Exchange {
     }
 
     fn count_fault(&self, fault: OriginFault) {
-        let request = &self.record.origin_request;
+        let request = &self.origin_request;
         let host_is_named = self.site.config.hosts.iter().any(|pattern| pattern.exact() == Some(request.host()));
         self.site.stats.origin_health.count_failure(request, host_is_named, fault, now().wall);
     }

@@ -11,12 +11,11 @@ use crate::logging::{Line, OpenLine, ResponseFacts};
 use crate::message::Request;
 use crate::policy::{Ban, Reason};
 use crate::site::{Site, Snapshot};
-use crate::stats::{Cost, Counted, OriginRequest, Person, SERVED_WITHIN};
+use crate::stats::{Cost, Counted, Person, SERVED_WITHIN};
 
 /// A request whose decision is recorded, and whose response is not yet.
 pub struct Record {
     pub(super) counted: Counted,
-    pub(super) origin_request: OriginRequest,
     is_avoidable: bool,
     /// With its wait for a place.
     page_of: Option<(Person, Duration)>,
@@ -48,7 +47,6 @@ impl Record {
         let line = || app.decision_log.open_line(&Line::judged(&decided.site.name, request, &decided.decision));
         Self {
             counted: decided.count(request, snapshot.networks.as_deref()),
-            origin_request: OriginRequest::new(request, decided.decision.identity.class),
             // A browser that is checked mostly gets its page after all.
             is_avoidable: refusal.is_some_and(|refusal| refusal.reason != Reason::BrowserCheck),
             page_of: decided

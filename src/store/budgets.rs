@@ -154,10 +154,10 @@ impl Budgets {
     pub fn keyed_hash(&self, parts: &[&[u8]]) -> u64 {
         // The lengths keep the parts apart, and one word holds those of four.
         let lengths = parts.iter().fold(0, |lengths, part| lengths << 16 | part.len() as u64 & 0xffff);
-        let mut bytes = Vec::with_capacity(8 + parts.iter().map(|part| part.len()).sum::<usize>());
-        bytes.extend_from_slice(&lengths.to_le_bytes());
-        parts.iter().for_each(|part| bytes.extend_from_slice(part));
-        SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]).hash(&bytes)
+        let mut hasher = self.hasher();
+        hasher.write_u64(lengths);
+        parts.iter().for_each(|part| hasher.write(part));
+        hasher.finish()
     }
 
     /// The least recently used first.
@@ -250,12 +250,16 @@ impl Budgets {
 
     /// The same in every release, so that budgets go across an upgrade.
     fn hash(&self, site: &str, claim: &Claim) -> u64 {
-        let mut hasher = SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1]);
+        let mut hasher = self.hasher();
         hasher.write_u64(claim.site_rate.map_or(0, |rate| rate.0));
         hasher.write(site.as_bytes());
         hasher.write_u8(0xff);
         claim.key.hash(&mut hasher);
         hasher.finish()
+    }
+
+    fn hasher(&self) -> SipHasher13 {
+        SipHasher13::new_with_keys(self.hash_key[0], self.hash_key[1])
     }
 }
 

@@ -81,7 +81,8 @@ impl SigningKeys {
         // Only if the clock is set while this runs can the key be missing. The token is then invalid.
         let signature =
             self.keys.load().get(&week_of(expires)).map(|week| hmac::sign(&week.key, &signed_bytes(claim, expires)));
-        format!("{expires}.{}", signature.map(|signature| hex(signature.as_ref())).unwrap_or_default())
+        let signature = signature.map(|signature| hex(signature.as_ref())).unwrap_or_default();
+        [itoa::Buffer::new().format(expires), ".", &signature].concat()
     }
 
     pub fn accepts(&self, token: &[u8], claim: &[&[u8]], now: Timestamp) -> bool {
@@ -111,7 +112,7 @@ fn parse_token(token: &[u8]) -> Option<(i64, [u8; 32])> {
 }
 
 /// Each part comes with its length, so that no two claims give the same bytes.
-fn signed_bytes(claim: &[&[u8]], expires: i64) -> SmallVec<[u8; 128]> {
+fn signed_bytes(claim: &[&[u8]], expires: i64) -> SmallVec<[u8; 256]> {
     let mut bytes = SmallVec::from_slice(&expires.to_be_bytes());
     for part in claim {
         bytes.extend_from_slice(&(part.len() as u32).to_be_bytes());
