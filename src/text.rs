@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::Read;
+use std::net::IpAddr;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -52,6 +53,17 @@ fn is_invisible(character: char) -> bool {
 pub fn split_lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split(|byte| *byte == b'\n')
         .flat_map(|line| line.strip_suffix(b"\r").unwrap_or(line).split(|byte| *byte == b'\r'))
+}
+
+/// As `to_string`, without the slow formatting of four numbers.
+pub fn address_text(address: IpAddr) -> String {
+    let IpAddr::V4(address) = address else { return address.to_string() };
+    let mut text = String::with_capacity("255.255.255.255.".len());
+    for octet in address.octets() {
+        text.extend([itoa::Buffer::new().format(octet), "."]);
+    }
+    text.pop();
+    text
 }
 
 pub fn hex(bytes: &[u8]) -> String {

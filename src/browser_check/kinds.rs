@@ -2,20 +2,20 @@
 
 use super::checkpoint::Checkpoint;
 use crate::client::Class;
-use crate::message::{RequestKind, Source, claims_chrome};
+use crate::message::{RequestKind, Source, WordSet, claims_chrome};
 use crate::policy::{Memo, is_asset, may_name_a_file, names_a_file, names_any_file};
 use crate::robots::{Target, split_query};
 
-const MEDIA_AND_FEED_EXTENSIONS: [&str; 25] = [
+static MEDIA_AND_FEED_EXTENSIONS: WordSet = WordSet::new(&[
     "aac", "atom", "avi", "flac", "ics", "m3u", "m3u8", "m4a", "m4b", "m4v", "mkv", "mov", "mp3", "mp4", "mpd", "oga",
     "ogg", "ogv", "opus", "rdf", "rss", "vtt", "wav", "webm", "xml",
-];
+]);
 
-const DOWNLOAD_EXTENSIONS: [&str; 33] = [
+static DOWNLOAD_EXTENSIONS: WordSet = WordSet::new(&[
     "7z", "apk", "bundle", "bz2", "csv", "deb", "diff", "dmg", "doc", "docx", "epub", "exe", "gz", "iso", "jar",
     "json", "mobi", "msi", "odp", "ods", "odt", "patch", "pdf", "pptx", "rar", "rpm", "tar", "tgz", "torrent", "xlsx",
     "xz", "zip", "zst",
-];
+]);
 
 /// What a feed is called in a segment of its path, before any extension, or in its query.
 const FEED_NAMES: [&[u8]; 7] = [b"atom", b"feed", b"feedformat", b"feeds", b"ical", b"rss", b"rss2"];

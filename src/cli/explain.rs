@@ -16,7 +16,7 @@ use super::offline::Offline;
 use super::output::{say, say_json};
 use crate::client::{Class, SignatureResult, Verification};
 use crate::gate::{Action, SiteDecision, Via};
-use crate::message::{Headers, Request, Scheme, lines_of, normal_host, split_url};
+use crate::message::{Request, Scheme, lines_of, normal_host, split_url};
 use crate::policy::Ban;
 use crate::reload::Purpose;
 use crate::state::{BanFile, KeyFile, StateDir};
@@ -149,7 +149,7 @@ fn answer(offline: &Offline, args: &Explain, question: &Question) -> Result<Answ
     let request = Request {
         method: &method,
         // Without any, a browser would be suspicious for lacking them.
-        headers: (!headers.is_empty()).then_some(Headers::new(&lines)),
+        headers: (!headers.is_empty()).then_some(lines.headers()),
         host: offline.host(&host)?,
         authority: authority.unwrap_or(offline.host(&host)?.as_bytes()),
         scheme: match question.url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).as_deref() {

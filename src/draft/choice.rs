@@ -10,9 +10,12 @@ use super::findings::{Findings, Kind, LEAST_URLS, Scope};
 use super::sample::Cost;
 use super::urls::{Arrival, Url, Urls};
 use super::words::is_safe_in_a_rule;
+use crate::message::WordSet;
 use crate::message::without_secrets;
 use crate::policy::may_name_a_file;
 use crate::robots::{Case, Effort, Group, Robots, Target};
+
+static IMAGE_EXTENSIONS: WordSet = WordSet::new(&["gif", "jpeg", "jpg", "png", "svg", "webp"]);
 
 /// With their `Allow` lines.
 const MAX_RULES: usize = 25;
@@ -183,8 +186,7 @@ impl Chooser<'_> {
 
 /// Such as a picture of a README, which a forge serves among its raw files.
 fn is_shown_in_pages(url: &Url) -> bool {
-    let is_a_picture =
-        || may_name_a_file(&Target::new(url.text, Case::Sensitive), &["gif", "jpeg", "jpg", "png", "svg", "webp"]);
+    let is_a_picture = || may_name_a_file(&Target::new(url.text, Case::Sensitive), &IMAGE_EXTENSIONS);
     url.people > 0.0 && !super::words::has_version_hash(url.text) && is_a_picture()
 }
 

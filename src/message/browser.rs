@@ -5,17 +5,19 @@ use std::sync::LazyLock;
 
 use memchr::memmem;
 
-use super::head::{normal_host, split_url};
+use super::head::{extension_of, normal_host, split_url};
 use super::headers::names::{ACCEPT, ACCEPT_LANGUAGE, ORIGIN, REFERER, UPGRADE};
 use super::request::{Request, Scheme};
+use super::words::WordSet;
+use crate::robots::split_query;
 
 const FETCH_DEST: &str = "sec-fetch-dest";
 const FETCH_SITE: &str = "sec-fetch-site";
 
-const ASSET_EXTENSIONS: [&str; 22] = [
+static ASSET_EXTENSIONS: WordSet = WordSet::new(&[
     "avif", "css", "gif", "ico", "jpeg", "jpg", "js", "json", "jxl", "map", "mjs", "mp3", "mp4", "ogg", "png", "svg",
     "ttf", "wasm", "webm", "webp", "woff", "woff2",
-];
+]);
 
 /// What a browser would make such a request for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -154,7 +156,5 @@ fn version_of(user_agent: &[u8], name: &[u8]) -> Option<u32> {
 }
 
 fn has_asset_extension(target: &[u8]) -> bool {
-    let path = &target[..memchr::memchr(b'?', target).unwrap_or(target.len())];
-    let Some(dot) = memchr::memrchr(b'.', path) else { return false };
-    ASSET_EXTENSIONS.iter().any(|extension| path[dot + 1..].eq_ignore_ascii_case(extension.as_bytes()))
+    extension_of(split_query(target).0).is_some_and(|extension| ASSET_EXTENSIONS.contains(extension))
 }

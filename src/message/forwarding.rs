@@ -6,14 +6,16 @@ use std::net::{IpAddr, Ipv4Addr};
 use http::{HeaderName, Version};
 
 use super::headers::names::{COOKIE, FORWARDED_FOR, FORWARDED_HOST, FORWARDED_PROTO, HOST, REFERER};
-use super::headers::{HeaderEdits, Headers, NameSet, has_prefix, is_same_word, joined, list_items};
+use super::headers::{HeaderEdits, Headers, joined, list_items};
 use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
 use super::loop_detection::{FINDING_NAMES, LoopMark};
+use super::words::{WordSet, has_prefix, is_same_word};
 use crate::client::{Class, Verification, parse_forwarded_entry};
+use crate::text::address_text;
 
 /// Headers from which origins take the client's address.
-const ADDRESS_HEADERS: NameSet =
-    NameSet::new(&["x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "x-client-ip"]);
+static ADDRESS_HEADERS: WordSet =
+    WordSet::new(&["x-real-ip", "cf-connecting-ip", "true-client-ip", "fastly-client-ip", "x-client-ip"]);
 
 /// Stands for a client whose address a proxy did not give. An origin that cannot read an entry falls back to 127.0.0.1.
 const UNKNOWN_ADDRESS: IpAddr = IpAddr::V4(Ipv4Addr::UNSPECIFIED);
@@ -222,7 +224,12 @@ impl Forwarding {
 
     /// CGI and its heirs read `_` as `-`, so `X_Forwarded_For` would pass for the real thing.
     fn is_forged(&self, name: &str) -> bool {
+        // The first letter or the length clears most names.
+        let is_suspect = matches!(name.as_bytes(), [b'f' | b'F' | b'r' | b'R' | b'x' | b'X', ..])
+            || ADDRESS_HEADERS.has_one_like(name.as_bytes())
+            || name.len() == self.address_header.as_str().len();
         match name {
+            _ if !is_suspect => false,
             name if has_prefix(name, "robotgate") => true,
             name if name.bytes().any(|byte| byte == b'_') => self.is_set_by_proxies(&name.replace('_', "-")),
             name => !self.peer_is_trusted && self.is_set_by_proxies(name),
@@ -240,15 +247,4 @@ impl Forwarding {
 
 fn as_entry(address: IpAddr) -> Cow<'static, [u8]> {
     address_text(address).into_bytes().into()
-}
-
-/// As `to_string`, without the slow formatting of four numbers.
-fn address_text(address: IpAddr) -> String {
-    let IpAddr::V4(address) = address else { return address.to_string() };
-    let mut text = String::with_capacity("255.255.255.255.".len());
-    for octet in address.octets() {
-        text.extend([itoa::Buffer::new().format(octet), "."]);
-    }
-    text.pop();
-    text
 }

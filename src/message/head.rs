@@ -6,9 +6,12 @@ use http::{Method, Version};
 
 use super::headers::Headers;
 use super::headers::names::{FORWARDED_PROTO, HOST};
+use super::words::ByteSet;
 
 /// The longest host name that DNS allows, with its final dot.
 const MAX_HOST_BYTES: usize = 254;
+
+static IN_A_HOST: ByteSet = ByteSet::letters().with(b"0123456789-._");
 
 #[derive(Clone, Copy)]
 pub struct RequestHead<'a> {
@@ -77,28 +80,32 @@ pub struct RequestUrl<'a> {
 
 /// A host in lower case, without its port or final dot. `None` if it is malformed.
 pub fn normal_host(authority: &[u8]) -> Option<Cow<'_, str>> {
-    // Nearly every host is normal already, and one look at it is enough.
-    let is_plain = |byte: &u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
-    if authority.len() < MAX_HOST_BYTES && !authority.ends_with(b".") && authority.iter().all(is_plain) {
-        return str::from_utf8(authority).ok().map(Cow::Borrowed);
-    }
-    let (host, port) = match authority {
-        [b'[', ..] => authority.split_at(memchr::memchr(b']', authority)? + 1),
-        _ => authority.split_at(authority.iter().position(|byte| *byte == b':').unwrap_or(authority.len())),
-    };
-    let well_formed = match host {
-        [b'[', inner @ .., b']'] => inner.iter().all(|byte| byte.is_ascii_hexdigit() || b":.".contains(byte)),
-        _ => host.iter().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b'_')),
-    };
-    let has_valid_port = port.is_empty() || port[0] == b':' && port[1..].iter().all(u8::is_ascii_digit);
-    let host =
-        str::from_utf8(host).ok().filter(|host| well_formed && has_valid_port && host.len() <= MAX_HOST_BYTES)?;
-    let host = &host[..host.len() - usize::from(host.as_bytes().last() == Some(&b'.'))];
+    let host = str::from_utf8(host_in(authority)?).ok()?;
     Some(if host.bytes().any(|byte| byte.is_ascii_uppercase()) {
         host.to_ascii_lowercase().into()
     } else {
         host.into()
     })
+}
+
+/// As [`normal_host`], but in the case in which it was written.
+pub(super) fn host_in(authority: &[u8]) -> Option<&[u8]> {
+    let length = match authority {
+        [b'[', inner @ ..] => {
+            let digits = inner.iter().take_while(|byte| byte.is_ascii_hexdigit() || b":.".contains(byte)).count();
+            (inner.get(digits) == Some(&b']')).then_some(digits + 2)?
+        }
+        _ => authority.iter().take_while(|byte| IN_A_HOST.contains(**byte)).count(),
+    };
+    let (host, port) = authority.split_at(length);
+    let has_valid_port = port.is_empty() || port[0] == b':' && port[1..].iter().all(u8::is_ascii_digit);
+    (has_valid_port && length <= MAX_HOST_BYTES).then(|| host.strip_suffix(b".").unwrap_or(host))
+}
+
+/// What follows the last dot of a path's last segment.
+pub fn extension_of(path: &[u8]) -> Option<&[u8]> {
+    let dot = path.iter().rposition(|byte| matches!(byte, b'.' | b'/')).filter(|at| path[*at] == b'.')?;
+    Some(&path[dot + 1..])
 }
 
 /// A path, or a full URL as its authority and its path with the query. `None` for anything else.

@@ -6,6 +6,8 @@ use http::HeaderMap;
 pub use httparse::Header as HeaderLine;
 use smallvec::SmallVec;
 
+use super::words::{WORD_SLOTS, is_one_of, is_same_word, word_slot};
+
 /// The header names that the rules look for. As plain text, they are compared without a call.
 pub mod names {
     pub const ACCEPT: &str = "accept";
@@ -27,139 +29,99 @@ pub mod names {
     pub const USER_AGENT: &str = "user-agent";
 }
 
-/// Names may be in any case. A message has so few lines that looking through them is quicker than building a map.
+/// A message's lines, in their order and spelling.
+#[derive(Debug)]
+pub struct HeaderList<'a> {
+    lines: Vec<HeaderLine<'a>>,
+    /// By the [`word_slot`] of a name, how many lines can be skipped in a search for it. That mostly leaves
+    /// none, or the right one first.
+    skipped: [u8; WORD_SLOTS],
+}
+
+/// Looks up lines by their names, which may be in any case.
 #[derive(Clone, Copy, Debug)]
-pub struct Headers<'a> {
-    lines: &'a [HeaderLine<'a>],
-    /// The [`name_bit`] of each line. Most headers that are looked for are absent, and this mostly says so at once.
-    name_bits: u64,
+pub struct Headers<'a>(&'a HeaderList<'a>);
+
+impl<'a> HeaderList<'a> {
+    pub fn new(lines: Vec<HeaderLine<'a>>) -> Self {
+        let mut skipped = [u8::MAX; WORD_SLOTS];
+        for (line, place) in lines.iter().zip(0..u8::MAX).rev() {
+            skipped[word_slot(line.name.as_bytes())] = place;
+        }
+        Self { lines, skipped }
+    }
+
+    pub fn headers(&self) -> Headers<'_> {
+        Headers(self)
+    }
+}
+
+impl<'a> FromIterator<HeaderLine<'a>> for HeaderList<'a> {
+    fn from_iter<Lines: IntoIterator<Item = HeaderLine<'a>>>(lines: Lines) -> Self {
+        Self::new(lines.into_iter().collect())
+    }
 }
 
 impl<'a> Headers<'a> {
-    pub fn new(lines: &'a [HeaderLine<'a>]) -> Self {
-        Self { lines, name_bits: lines.iter().fold(0, |bits, line| bits | name_bit(line.name)) }
-    }
-
     pub fn lines(self) -> &'a [HeaderLine<'a>] {
-        self.lines
+        &self.0.lines
     }
 
     /// The first line of a header.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, name: &str) -> Option<&'a [u8]> {
-        if self.name_bits & name_bit(name) == 0 { None } else { first_value(self.lines, name) }
+        self.find(name.as_bytes()).map(|line| line.value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get_all<'n>(self, name: &'n str) -> impl DoubleEndedIterator<Item = &'a [u8]> + use<'a, 'n> {
-        let lines = if self.name_bits & name_bit(name) == 0 { &[] } else { self.lines };
+        let lines = self.lines_to_search(name.as_bytes());
         lines.iter().filter(move |line| is_same_word(line.name, name)).map(|line| line.value)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn contains(self, name: &str) -> bool {
         self.get(name).is_some()
     }
 
     /// One for each line, so a name may come more than once.
     pub fn names(self) -> impl Iterator<Item = &'a str> {
-        self.lines.iter().map(|line| line.name)
+        self.lines().iter().map(|line| line.name)
+    }
+
+    /// Inlined, so that most of the work on a constant name is done by the compiler.
+    #[inline(always)]
+    pub(super) fn find(self, name: &[u8]) -> Option<&'a HeaderLine<'a>> {
+        let (likely, others) = self.lines_to_search(name).split_first()?;
+        if is_same_word(likely.name, name) { Some(likely) } else { find_among(others, name) }
+    }
+
+    #[inline(always)]
+    fn lines_to_search(self, name: &[u8]) -> &'a [HeaderLine<'a>] {
+        self.0.lines.get(self.0.skipped[word_slot(name)].into()..).unwrap_or_default()
     }
 }
 
-/// Names that each line of a message is compared with.
-pub(super) struct NameSet {
-    names: &'static [&'static str],
-    name_bits: u64,
-}
-
-impl NameSet {
-    pub const fn new(names: &'static [&'static str]) -> Self {
-        let (mut name_bits, mut rest) = (0, names);
-        while let [name, others @ ..] = rest {
-            (name_bits, rest) = (name_bits | name_bit(name), others);
-        }
-        Self { names, name_bits }
-    }
-
-    #[inline]
-    pub fn contains(&self, name: &str) -> bool {
-        self.name_bits & name_bit(name) != 0 && is_one_of(self.names, name)
+impl Default for Headers<'_> {
+    fn default() -> Self {
+        static NO_LINES: HeaderList = HeaderList { lines: Vec::new(), skipped: [0; WORD_SLOTS] };
+        Self(&NO_LINES)
     }
 }
 
-/// Lines that outlive the parser's room for them.
-pub(super) struct KeptHeaders<'a> {
-    lines: Vec<HeaderLine<'a>>,
-    name_bits: u64,
+#[cold]
+fn find_among<'a>(lines: &'a [HeaderLine<'a>], name: &[u8]) -> Option<&'a HeaderLine<'a>> {
+    lines.iter().find(|line| is_same_word(line.name, name))
 }
 
-impl<'a> KeptHeaders<'a> {
-    pub fn new(lines: Vec<HeaderLine<'a>>) -> Self {
-        Self { name_bits: Headers::new(&lines).name_bits, lines }
-    }
-
-    pub fn get(&self) -> Headers<'_> {
-        Headers { lines: &self.lines, name_bits: self.name_bits }
-    }
-}
-
-/// One copy for all callers keeps a request's code small enough for the processor's cache.
-#[inline(never)]
-fn first_value<'a>(lines: &[HeaderLine<'a>], name: &str) -> Option<&'a [u8]> {
-    lines.iter().find(|line| is_same_word(line.name, name)).map(|line| line.value)
-}
-
-/// The same for a name in any case.
 #[inline]
-const fn name_bit(name: &str) -> u64 {
-    let last_letter = if let [.., letter] = name.as_bytes() { (*letter & 0x1f) as usize } else { 0 };
-    1 << ((5 * name.len() + last_letter) % 64)
+fn name_bit(name: &str) -> u64 {
+    1 << word_slot(name.as_bytes())
 }
 
 /// For a transport that keeps its headers in a map.
-pub fn lines_of(map: &HeaderMap) -> Vec<HeaderLine<'_>> {
-    let mut lines = Vec::with_capacity(map.len());
-    lines.extend(map.iter().map(|(name, value)| HeaderLine { name: name.as_str(), value: value.as_bytes() }));
-    lines
-}
-
-/// As `eq_ignore_ascii_case`, which goes byte by byte through a short word, and took a fiftieth of a request's time.
-#[inline(always)]
-pub(super) fn is_same_word(one: impl AsRef<[u8]>, other: impl AsRef<[u8]>) -> bool {
-    let (one, other) = (one.as_ref(), other.as_ref());
-    one.len() == other.len() && have_same_letters(one, other)
-}
-
-/// Both have the same length. Their first and last eight bytes, or four, are compared as numbers.
-fn have_same_letters(one: &[u8], other: &[u8]) -> bool {
-    let ends = |word: &[u8]| match word.len() {
-        4..8 => Some([word.first_chunk()?, word.last_chunk()?].map(|end| u32::from_ne_bytes(*end).into())),
-        8..=16 => Some([word.first_chunk()?, word.last_chunk()?].map(|end| u64::from_ne_bytes(*end))),
-        _ => None,
-    };
-    match (ends(one), ends(other)) {
-        (Some(one), Some(other)) => (0..2).all(|end| lower_case(one[end]) == lower_case(other[end])),
-        _ => one.eq_ignore_ascii_case(other),
-    }
-}
-
-/// Of eight bytes at once. Each sum carries into a byte's top bit if that byte has reached the letter.
-fn lower_case(bytes: u64) -> u64 {
-    let each = |byte| u64::from_ne_bytes([byte; 8]);
-    let reaches = |letter: u8| (bytes & each(0x7f)) + each(0x80 - letter);
-    let capitals = reaches(b'A') & !reaches(b'Z' + 1) & !bytes & each(0x80);
-    bytes | capitals >> 2
-}
-
-#[inline]
-pub(super) fn is_one_of(names: &[&str], name: &str) -> bool {
-    names.iter().any(|known| is_same_word(known, name))
-}
-
-#[inline]
-pub fn has_prefix(text: impl AsRef<[u8]>, prefix: &str) -> bool {
-    text.as_ref().get(..prefix.len()).is_some_and(|start| is_same_word(start, prefix))
+pub fn lines_of(map: &HeaderMap) -> HeaderList<'_> {
+    map.iter().map(|(name, value)| HeaderLine { name: name.as_str(), value: value.as_bytes() }).collect()
 }
 
 /// A transport removes first and adds second, and adds nothing of its own.
@@ -208,7 +170,7 @@ impl<'a> HeaderEdits<'a> {
     /// Whether the message's own lines of this name are left out.
     #[inline]
     pub fn drops(&self, name: &str) -> bool {
-        self.name_bits & name_bit(name) != 0 && (is_one_of(&self.removed, name) || self.adds(name))
+        self.name_bits & name_bit(name) != 0 && (is_one_of(&self.removed, name.as_bytes()) || self.adds(name))
     }
 
     pub fn adds(&self, name: &str) -> bool {

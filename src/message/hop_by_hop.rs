@@ -2,12 +2,13 @@
 //! say where a body ends (RFC 9112 section 6).
 
 use super::headers::names::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE};
-use super::headers::{HeaderEdits, Headers, NameSet, has_prefix, is_one_of, is_same_word, list_items};
+use super::headers::{HeaderEdits, Headers, list_items};
+use super::words::{WordSet, has_prefix, is_one_of};
 
 /// Real messages name one or two. It bounds the work that a `Connection` header can cause.
 const MAX_NAMED: usize = 32;
 
-const ALWAYS_HOP_BY_HOP: NameSet = NameSet::new(&[
+static ALWAYS_HOP_BY_HOP: WordSet = WordSet::new(&[
     "connection",
     "keep-alive",
     "proxy-connection",
@@ -22,8 +23,8 @@ const ALWAYS_HOP_BY_HOP: NameSet = NameSet::new(&[
 pub(super) fn remove_hop_by_hop<'a>(headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
     headers.names().filter(|name| ALWAYS_HOP_BY_HOP.contains(name)).for_each(|name| edits.remove(name));
     for named in list_items(headers.get_all(CONNECTION)).take(MAX_NAMED) {
-        if let Some(name) = headers.names().find(|name| is_same_word(name, named) && !is_protected(name)) {
-            edits.remove(name);
+        if let Some(line) = headers.find(named).filter(|line| !is_protected(line.name)) {
+            edits.remove(line.name);
         }
     }
 }
@@ -40,7 +41,8 @@ pub fn asks_for_websocket(headers: Headers) -> bool {
 
 /// Naming one of these in `Connection` must not change where a message goes, where it ends or whom it is from.
 fn is_protected(name: &str) -> bool {
-    is_one_of(&["host", "content-length", "transfer-encoding", "cdn-loop"], name) || has_prefix(name, "x-forwarded-")
+    is_one_of(&["host", "content-length", "transfer-encoding", "cdn-loop"], name.as_bytes())
+        || has_prefix(name, "x-forwarded-")
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

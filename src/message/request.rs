@@ -4,7 +4,8 @@ use std::net::IpAddr;
 
 use super::head::RequestUrl;
 use super::headers::names::{ACCEPT, USER_AGENT};
-use super::headers::{Headers, best_item, has_prefix, list_items};
+use super::headers::{Headers, best_item, list_items};
+use super::words::has_prefix;
 use crate::client::Forwarded;
 use crate::time::Time;
 
@@ -107,7 +108,7 @@ impl<'a> Request<'a> {
     }
 
     /// The first line of a header.
-    #[inline]
+    #[inline(always)]
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.headers?.get(name)
     }
@@ -145,12 +146,15 @@ impl Request<'_> {
     }
 
     fn accepted_types(&self) -> impl Iterator<Item = &[u8]> {
-        list_items(self.headers.unwrap_or(Headers::new(&[])).get_all(ACCEPT))
+        list_items(self.headers.unwrap_or_default().get_all(ACCEPT))
     }
 }
 
+#[inline]
 fn starts_with_any(accepted: &[u8], types: &[&str]) -> bool {
-    types.iter().any(|start| has_prefix(accepted, start))
+    // The first letter mostly decides.
+    let initial = accepted.first().map(u8::to_ascii_lowercase);
+    types.iter().any(|start| start.bytes().next() == initial && has_prefix(accepted, start))
 }
 
 /// The form in which a client wants a refusal.

@@ -3,8 +3,9 @@
 use http::{StatusCode, Version};
 
 use super::headers::names::{CONTENT_TYPE, UPGRADE};
-use super::headers::{HeaderEdits, Headers, has_prefix};
+use super::headers::{HeaderEdits, Headers};
 use super::hop_by_hop::{Framing, keep_websocket_upgrade, remove_hop_by_hop};
+use super::words::has_prefix;
 
 /// `stated_length` is that of a valid Content-Length.
 pub(super) fn response_edits(

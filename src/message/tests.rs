@@ -2,14 +2,15 @@ use http::{HeaderName, Method, Version};
 
 use super::forwarding::{Forwarding, Hop, IdentityHeaders, OutgoingRequest, Peer};
 use super::head::{normal_host, split_url};
-use super::headers::{HeaderEdits, HeaderLine, Headers, is_same_word};
+use super::headers::{HeaderEdits, HeaderLine, HeaderList, Headers};
 use super::hop_by_hop::{Framing, UnsupportedCoding, asks_for_websocket};
 use super::http1::ResponseHead;
 use super::loop_detection::LoopMark;
 use super::request::RefusalFormat;
+use super::words::{WordSet, is_same_word};
 use crate::client::{Class, Verification};
 
-fn lines_in(text: &str) -> Vec<HeaderLine<'_>> {
+fn lines_in(text: &str) -> HeaderList<'_> {
     let fields = text.split('|').filter_map(|line| line.split_once(": "));
     fields.map(|(name, value)| HeaderLine { name, value: value.as_bytes() }).collect()
 }
@@ -26,7 +27,7 @@ fn edited(headers: Headers, edits: HeaderEdits) -> String {
 
 fn forwarded(lines: &str, loop_mark: &LoopMark) -> String {
     let lines = lines_in(lines);
-    let (headers, peer) = (Headers::new(&lines), Peer::new([192, 0, 2, 1].into(), false));
+    let (headers, peer) = (lines.headers(), Peer::new([192, 0, 2, 1].into(), false));
     let forwarding = Forwarding {
         identity: IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked },
         client: peer.address,
@@ -95,7 +96,7 @@ fn every_name_that_the_parser_takes_can_be_removed() {
 fn only_chunked_is_a_known_transfer_coding() {
     for coding in ["gzip, chunked", "gzip|Transfer-Encoding: chunked", "chunked, chunked", "identity"] {
         assert_eq!(
-            Framing::of(Headers::new(&lines_in(&format!("Transfer-Encoding: {coding}")))),
+            Framing::of(lines_in(&format!("Transfer-Encoding: {coding}")).headers()),
             Err(UnsupportedCoding),
             "{coding}"
         );
@@ -123,11 +124,11 @@ fn a_request_loops_once_it_has_passed_the_same_process_three_times() {
     let (own, other) = (LoopMark::new(1), LoopMark::new(2));
     let mut lines = "CDN-Loop: cdn; hop=1|Connection: CDN-Loop".to_owned();
     for pass in 0..3 {
-        assert!(!own.is_looping(Headers::new(&lines_in(&lines))), "pass {pass}");
+        assert!(!own.is_looping(lines_in(&lines).headers()), "pass {pass}");
         lines = forwarded(&lines, &own);
     }
     assert_eq!(
-        [own.is_looping(Headers::new(&lines_in(&lines))), other.is_looping(Headers::new(&lines_in(&lines)))],
+        [own.is_looping(lines_in(&lines).headers()), other.is_looping(lines_in(&lines).headers())],
         [true, false]
     );
     assert!(lines.starts_with("cdn-loop: cdn; hop=1, robotgate-"), "{lines}");
@@ -154,11 +155,7 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
         ("Application/JSON; charset=utf-8; q=0", RefusalFormat::Text),
         ("text/plain, text/html", RefusalFormat::Text),
     ] {
-        assert_eq!(
-            RefusalFormat::preferred_by(Headers::new(&lines_in(&format!("Accept: {accept}")))),
-            format,
-            "{accept}"
-        );
+        assert_eq!(RefusalFormat::preferred_by(lines_in(&format!("Accept: {accept}")).headers()), format, "{accept}");
     }
 }
 
@@ -166,12 +163,12 @@ fn a_refusal_takes_the_form_that_the_client_weighs_highest() {
 fn a_proof_holds_for_one_request_with_its_findings_and_not_for_long() {
     let (mark, then) = (LoopMark::new(1), jiff::Timestamp::UNIX_EPOCH + jiff::SignedDuration::from_hours(1));
     let identity = IdentityHeaders { class: Class::Browser, crawler: None, verification: Verification::Unchecked };
-    let proof = mark.with_proof(mark.digest("GET", "h", b"/", Headers::new(&[])), identity.headers().collect(), then);
+    let proof = mark.with_proof(mark.digest("GET", "h", b"/", Headers::default()), identity.headers().collect(), then);
     let holds = |mark: &LoopMark, host, target: &str, more: &str, seconds| {
         let text = format!("CDN-Loop: other, {proof}|{more}");
         let (lines, now) = (lines_in(&text), then + jiff::SignedDuration::from_secs(seconds));
-        let digest = mark.digest("GET", host, target.as_bytes(), Headers::new(&lines));
-        mark.proven_findings(digest, Headers::new(&lines), now).is_some()
+        let digest = mark.digest("GET", host, target.as_bytes(), lines.headers());
+        mark.proven_findings(digest, lines.headers(), now).is_some()
     };
     let found = "Robotgate-Class: browser";
     assert!(holds(&mark, "h", "/", found, 10));
@@ -193,7 +190,16 @@ fn words_are_the_same_only_if_they_differ_in_nothing_but_case() {
         for (place, byte) in (0..length).flat_map(|place| (0..=u8::MAX).map(move |byte| (place, byte))) {
             let mut other = word.to_ascii_lowercase();
             other[place] = byte;
-            assert_eq!(is_same_word(word, &other), word.eq_ignore_ascii_case(&other), "{other:?}");
+            let both_ways = [is_same_word(word, &other), is_same_word(&other, word)];
+            assert_eq!(both_ways, [word.eq_ignore_ascii_case(&other); 2], "{other:?}");
         }
     }
+}
+
+#[test]
+fn a_set_has_its_words_in_any_case_and_none_that_only_look_like_them() {
+    let set = WordSet::new(&["js", "mp3", "x-real-ip", "proxy-authorization"]);
+    let found = |words: &str| words.split(' ').filter(|word| set.contains(word)).count();
+    assert_eq!(found("js JS Mp3 X-Real-IP Proxy-Authorization"), 5);
+    assert_eq!(found(" s cs mps x-real_ip x-real-ipp proxy-authentication"), 0);
 }

@@ -5,7 +5,7 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use bytes::{Buf, Bytes, BytesMut};
+use bytes::{Buf, Bytes};
 use smallvec::SmallVec;
 use tokio::io::AsyncWrite;
 
@@ -22,14 +22,14 @@ pub struct Outbox {
     /// Large parts of a body, with the framing that goes before each.
     parts: VecDeque<Bytes>,
     /// What follows them.
-    tail: BytesMut,
+    tail: Vec<u8>,
 }
 
 impl Outbox {
     /// Whatever is written here is sent after all that the outbox holds.
-    pub fn tail(&mut self) -> &mut BytesMut {
+    pub fn tail(&mut self) -> &mut Vec<u8> {
         if self.tail.capacity() == 0 {
-            self.tail = BytesMut::with_capacity(FIRST_CAPACITY);
+            self.tail = Vec::with_capacity(FIRST_CAPACITY);
         }
         &mut self.tail
     }
@@ -37,14 +37,14 @@ impl Outbox {
     /// Makes room for a head and as much of its body as would be copied behind it.
     pub fn reserve_for(&mut self, body_bytes: u64) {
         if self.tail.capacity() == 0 && (FIRST_CAPACITY as u64 / 2..LARGE_PART_BYTES as u64).contains(&body_bytes) {
-            self.tail = BytesMut::with_capacity(FIRST_CAPACITY / 2 + body_bytes as usize);
+            self.tail = Vec::with_capacity(FIRST_CAPACITY / 2 + body_bytes as usize);
         }
     }
 
     pub fn push(&mut self, part: Bytes) {
         if part.len() >= LARGE_PART_BYTES {
             let before = std::mem::take(&mut self.tail);
-            self.parts.extend((!before.is_empty()).then(|| before.freeze()));
+            self.parts.extend((!before.is_empty()).then(|| before.into()));
             self.parts.push_back(part);
         } else {
             self.tail.extend_from_slice(&part);
@@ -95,9 +95,13 @@ impl Outbox {
             written -= part.len();
             self.parts.pop_front();
         }
-        self.tail.advance(written);
-        if self.tail.is_empty() {
-            *self = Self::default();
+        if written < self.tail.len() {
+            self.tail.drain(..written);
+            return;
+        }
+        self.tail = Vec::new();
+        if self.parts.capacity() > 0 {
+            self.parts = VecDeque::new();
         }
     }
 }

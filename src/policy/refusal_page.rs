@@ -11,6 +11,7 @@ use strum::{EnumString, VariantNames};
 
 use super::decision::{Decision, Reason, Refusal};
 use super::template::{PLAIN_STYLE, Template, escape_html};
+use crate::text::address_text;
 
 /// Its fields are those of `application/problem+json`: RFC 9457.
 #[derive(Serialize)]
@@ -58,7 +59,7 @@ impl<'a> RefusalFacts<'a> {
     pub fn into_text(self) -> String {
         let mut text = self.detail + "\n";
         if let Some(address) = self.address {
-            _ = writeln!(text, "Your address is {address}.");
+            text.extend(["Your address is ", &address_text(address), ".\n"]);
         }
         if let Some(contact) = self.contact {
             _ = writeln!(text, "If this is a mistake, contact {contact}");

@@ -2,11 +2,11 @@
 
 use http::StatusCode;
 
-use crate::message::{Headers, is_page};
+use crate::message::{Headers, WordSet, extension_of, is_page};
 use crate::robots::{Limit, PathList, Target, split_query};
 use crate::time::Micros;
 
-const ASSET_EXTENSIONS: [&str; 24] = [
+static ASSET_EXTENSIONS: WordSet = WordSet::new(&[
     "apng",
     "avif",
     "bmp",
@@ -31,17 +31,18 @@ const ASSET_EXTENSIONS: [&str; 24] = [
     "webp",
     "woff",
     "woff2",
-];
+]);
 
 /// How the paths end at which Next.js, Astro, MediaWiki and WordPress serve the asset that a query names.
 const ASSET_LOADERS: [&[u8]; 5] =
     [b"/_next/image", b"/_image", b"/load.php", b"/load-scripts.php", b"/load-styles.php"];
 
 /// A program with such a name gets the rest of the path, as in `/index.php/Main_Page/a.css`.
-const PROGRAM_EXTENSIONS: [&str; 10] = ["asp", "aspx", "cfm", "cgi", "do", "htm", "html", "jsp", "php", "pl"];
+static PROGRAM_EXTENSIONS: WordSet =
+    WordSet::new(&["asp", "aspx", "cfm", "cgi", "do", "htm", "html", "jsp", "php", "pl"]);
 
 /// Under these, a forge has a page for each file of a repository.
-const FORGE_VIEWS: [&str; 6] = ["blame", "blob", "branch", "commit", "commits", "tree"];
+static FORGE_VIEWS: WordSet = WordSet::new(&["blame", "blob", "branch", "commit", "commits", "tree"]);
 
 /// A first page brings many assets. Later pages share most of theirs with it.
 const ASSETS_OF_A_FIRST_PAGE: u32 = 50;
@@ -94,7 +95,7 @@ pub fn is_asset(target: &Target) -> bool {
 }
 
 /// Whether every form of the path has one of these extensions, and nothing in it says that it is a page all the same.
-pub fn names_a_file(target: &Target, extensions: &[&str]) -> bool {
+pub fn names_a_file(target: &Target, extensions: &WordSet) -> bool {
     target.always(|form| ends_in_extension(path_of(form), extensions) && !is_likely_a_page(path_of(form)))
 }
 
@@ -102,17 +103,16 @@ pub fn names_a_file(target: &Target, extensions: &[&str]) -> bool {
 pub fn names_any_file(target: &Target) -> bool {
     target.always(|form| {
         let path = path_of(form);
-        let name = path.rsplit(|byte| *byte == b'/').next().unwrap_or_default();
-        let extension = memchr::memrchr(b'.', name).map_or(&[][..], |dot| &name[dot + 1..]);
+        let extension = extension_of(path).unwrap_or_default();
         (1..=8).contains(&extension.len())
             && extension.iter().any(u8::is_ascii_alphabetic)
-            && !is_among(extension, &PROGRAM_EXTENSIONS)
+            && !PROGRAM_EXTENSIONS.contains(extension)
             && !is_likely_a_page(path)
     })
 }
 
 /// Whether some form of the path has one of these extensions.
-pub fn may_name_a_file(target: &Target, extensions: &[&str]) -> bool {
+pub fn may_name_a_file(target: &Target, extensions: &WordSet) -> bool {
     target.forms().any(|form| ends_in_extension(path_of(form), extensions))
 }
 
@@ -132,19 +132,15 @@ fn is_likely_a_page(path: &[u8]) -> bool {
     let name = segments.next().unwrap_or_default();
     // A wiki has pages such as `File:Cat.png`. A colon after a digit is in a time of day.
     let has_namespace = name.windows(2).any(|pair| pair[1] == b':' && !pair[0].is_ascii_digit());
-    has_namespace || segments.any(|folder| has_extension(folder, &PROGRAM_EXTENSIONS) || is_among(folder, &FORGE_VIEWS))
+    has_namespace
+        || segments.any(|folder| ends_in_extension(folder, &PROGRAM_EXTENSIONS) || FORGE_VIEWS.contains(folder))
 }
 
-fn ends_in_extension(path: &[u8], extensions: &[&str]) -> bool {
-    path.rsplit(|byte| *byte == b'/').next().is_some_and(|name| has_extension(name, extensions))
-}
-
-fn has_extension(name: &[u8], extensions: &[&str]) -> bool {
-    memchr::memrchr(b'.', name).is_some_and(|dot| dot > 0 && is_among(&name[dot + 1..], extensions))
-}
-
-fn is_among(word: &[u8], words: &[&str]) -> bool {
-    words.iter().any(|listed| word.eq_ignore_ascii_case(listed.as_bytes()))
+/// A name that starts with its only dot has none.
+fn ends_in_extension(path: &[u8], extensions: &WordSet) -> bool {
+    extension_of(path).is_some_and(|extension| {
+        extensions.contains(extension) && !matches!(path[..path.len() - extension.len() - 1], [] | [.., b'/'])
+    })
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
+use crate::message::ByteSet;
 use crate::robots::split_query;
 
 /// Words that name a kind of page on many sites. Any other word has to be learnt first.
@@ -45,31 +46,35 @@ struct Word {
     changes: u8,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Segment<'a> {
+    /// In the path, after its slash.
+    start: usize,
+    text: &'a [u8],
+}
+
 impl PathPatterns {
     /// `network` is a hash of the client's. The pattern is printable, and a client cannot put a wildcard into it.
     pub fn pattern_of(&mut self, target: &[u8], network: u64) -> Pattern {
         let (path, query) = split_query(target);
-        let segments: SmallVec<[&[u8]; DEEPEST_WORD + 1]> =
-            path.split(|byte| *byte == b'/').skip(1).take(DEEPEST_WORD + 1).collect();
-        let mut pattern = Pattern::from_slice(b"/");
-        match self.telling_word(&segments, path, network) {
+        let (segments, count) = first_segments(path);
+        let segments = &segments[..count];
+        let mut pattern = Pattern::new();
+        match self.telling_word(segments, path, network) {
             Some((depth, word)) => {
-                for (place, segment) in segments[..depth].iter().enumerate() {
-                    pattern.extend_from_slice(
-                        known_word(segment).filter(|word| place == 0 && word == segment).unwrap_or(b"*"),
-                    );
+                for (place, Segment { text, .. }) in segments[..depth].iter().enumerate() {
                     pattern.push(b'/');
+                    pattern.extend_from_slice(if place == 0 && known_word(text) == Some(text) { text } else { b"*" });
                 }
-                pattern.extend_from_slice(word);
-                let before: usize = segments[..depth].iter().map(|segment| segment.len() + 1).sum();
-                let rest = &path[before + 1 + word.len()..];
-                pattern.extend(rest.first().copied().filter(|byte| *byte == b'/'));
+                let (start, end) = (segments[depth].start, segments[depth].start + word.len());
+                let rest = &path[end..];
+                pattern.extend_from_slice(&path[start - 1..end + usize::from(rest.starts_with(b"/"))]);
                 with_query(pattern, if matches!(rest, b"" | b"/") { query } else { b"" })
             }
-            None if path == b"/" => with_query(pattern, query),
+            None if path == b"/" => with_query(Pattern::from_slice(path), query),
             None => {
-                pattern.push(b'*');
                 let extension = extension_of(path);
+                pattern.extend_from_slice(b"/*");
                 pattern.extend_from_slice(extension);
                 with_query(pattern, if extension.is_empty() { query } else { b"" })
             }
@@ -77,18 +82,20 @@ impl PathPatterns {
     }
 
     /// With its place among the segments. A deeper word says more than the first.
-    fn telling_word<'a>(&mut self, segments: &[&'a [u8]], path: &[u8], network: u64) -> Option<(usize, &'a [u8])> {
-        let deeper = || segments.iter().copied().enumerate().take(DEEPEST_WORD).skip(1);
-        if let Some(known) = deeper().find_map(|(depth, segment)| Some((depth, known_word(segment)?))) {
+    fn telling_word<'a>(&mut self, segments: &[Segment<'a>], path: &[u8], network: u64) -> Option<(usize, &'a [u8])> {
+        let deeper = || segments.iter().enumerate().skip(1);
+        if let Some(known) = deeper().find_map(|(depth, segment)| Some((depth, known_word(segment.text)?))) {
             return Some(known);
         }
         // The second segment is mostly the name of a user, a repository or an article.
-        let learnt =
-            deeper().skip(1).find(|(depth, segment)| self.is_shared((*depth, segment), hash(&segments[..*depth])));
-        let first = *segments.first()?;
-        learnt
-            .or_else(|| Some((0, known_word(first)?)))
-            .or_else(|| self.is_shared((0, first), hash((path, network))).then_some((0, first)))
+        for (depth, Segment { start, text }) in deeper().skip(1) {
+            if self.is_shared((depth, text), hash(&path[..*start])) {
+                return Some((depth, text));
+            }
+        }
+        let first = segments.first()?.text;
+        let learnt = || self.is_shared((0, first), hash((path, network))).then_some(first);
+        Some((0, known_word(first).or_else(learnt)?))
     }
 
     /// Notes the word. Words that compete for a slot wear each other down, so the most frequent keeps it.
@@ -109,6 +116,20 @@ impl PathPatterns {
         }
         false
     }
+}
+
+/// Those that may hold the telling word, and their number.
+fn first_segments(path: &[u8]) -> ([Segment<'_>; DEEPEST_WORD], usize) {
+    let (mut segments, mut count) = ([Segment::default(); DEEPEST_WORD], 0);
+    let end_of = |start: usize| path[start..].iter().position(|byte| *byte == b'/').map_or(path.len(), |at| start + at);
+    let mut end = end_of(0);
+    while count < DEEPEST_WORD && end < path.len() {
+        let start = end + 1;
+        end = end_of(start);
+        segments[count] = Segment { start, text: &path[start..end] };
+        count += 1;
+    }
+    (segments, count)
 }
 
 fn hash(value: impl std::hash::Hash) -> u64 {
@@ -135,7 +156,8 @@ fn is_word(text: &[u8]) -> bool {
 }
 
 fn is_in_a_word(byte: u8) -> bool {
-    byte.is_ascii_alphabetic() || matches!(byte, b'-' | b'_' | b'.')
+    static IN_A_WORD: ByteSet = ByteSet::letters().with(b"-_.");
+    IN_A_WORD.contains(byte)
 }
 
 /// With its dot, or empty.

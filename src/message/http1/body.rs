@@ -1,6 +1,5 @@
 //! Where a body ends, and the chunked coding: RFC 9112 sections 6 and 7.
 
-use std::fmt::Write;
 use std::ops::Range;
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -43,8 +42,7 @@ impl BodyDecoder {
             Self::Remaining(remaining) => {
                 let length = up_to(*remaining, received);
                 *remaining -= length as u64;
-                // Taking all needs no count of references.
-                if length == received.len() { std::mem::take(received) } else { received.split_to(length) }
+                received.split_to(length)
             }
             Self::Chunks(parser) => parser.take_data(received)?,
             Self::UntilClose => received.split(),
@@ -185,9 +183,10 @@ fn up_to(wanted: u64, bytes: &[u8]) -> usize {
 }
 
 /// What goes before a part of a chunked body. An empty part gets nothing, since an empty chunk would end the body.
-pub fn write_chunk_size(length: usize, out: &mut BytesMut) {
+pub fn write_chunk_size(length: usize, out: &mut Vec<u8>) {
     if length > 0 {
-        _ = write!(out, "{length:x}\r\n");
+        let digit = |place: u32| b"0123456789abcdef"[(length >> (4 * place)) % 16];
+        out.extend((0..=length.ilog(16)).rev().map(digit).chain(*b"\r\n"));
     }
 }
 

@@ -1,9 +1,7 @@
 //! A message's first line and header: where they end, and how header lines are written.
 
-use std::sync::LazyLock;
-
 use bytes::{Buf, BytesMut};
-use memchr::memmem::Finder;
+use wide::u8x16;
 
 use crate::message::{HeaderEdits, Headers};
 
@@ -14,6 +12,7 @@ const MAX_RESPONSE_HEAD_BYTES: usize = 1 << 20;
 #[derive(Default)]
 pub struct HeadSplitter {
     searched: usize,
+    has_folds: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,16 +29,21 @@ impl HeadSplitter {
         if unread.first().is_some_and(|first| !first.is_ascii_graphic()) {
             return Err(HeadFault::NotHttp);
         }
-        self.take(unread, MAX_REQUEST_HEAD_BYTES)
+        let Some(end) = self.find_end(unread, MAX_REQUEST_HEAD_BYTES)? else { return Ok(None) };
+        *self = Self::default();
+        // Taking all leaves the connection without a buffer while it is idle.
+        Ok(Some(if end == unread.len() { std::mem::take(unread) } else { unread.split_to(end) }))
     }
 
     /// `None` until the head is whole. A line that was folded comes out as one line.
     pub fn take_response(&mut self, unread: &mut BytesMut) -> Result<Option<BytesMut>, HeadFault> {
         skip_empty_lines(unread);
-        if unread.iter().zip(b"HTTP/1.").any(|(byte, expected)| byte != expected) {
+        if !unread.starts_with(b"HTTP/1.") && !b"HTTP/1.".starts_with(unread) {
             return Err(HeadFault::NotHttp);
         }
-        Ok(self.take(unread, MAX_RESPONSE_HEAD_BYTES)?.map(unfolded))
+        let Some(end) = self.find_end(unread, MAX_RESPONSE_HEAD_BYTES)? else { return Ok(None) };
+        let head = unread.split_to(end);
+        Ok(Some(if std::mem::take(self).has_folds { unfolded(&head) } else { head }))
     }
 
     /// Whether a part of a head has come.
@@ -47,27 +51,42 @@ impl HeadSplitter {
         self.searched > 0
     }
 
-    fn take(&mut self, unread: &mut BytesMut, max_bytes: usize) -> Result<Option<BytesMut>, HeadFault> {
+    /// Where the first empty line ends.
+    fn find_end(&mut self, unread: &[u8], max_bytes: usize) -> Result<Option<usize>, HeadFault> {
         let allowed = &unread[..unread.len().min(max_bytes)];
         // An end may have begun in the last two bytes that were searched.
-        let start = self.searched.saturating_sub(2);
-        let Some(end) = end_of_head(&allowed[start..]).map(|end| start + end) else {
-            self.searched = allowed.len();
-            return if self.searched == max_bytes { Err(HeadFault::TooLarge) } else { Ok(None) };
-        };
-        self.searched = 0;
-        // Taking all leaves the connection without a buffer while it is idle.
-        Ok(Some(if end == unread.len() { std::mem::take(unread) } else { unread.split_to(end) }))
+        let mut line = self.searched.saturating_sub(2);
+        while let Some(distance) = next_line_without_a_name(&allowed[line..]) {
+            line += distance;
+            match &allowed[line..] {
+                [b'\n', ..] => return Ok(Some(line + 1)),
+                [b'\r', b'\n', ..] => return Ok(Some(line + 2)),
+                [b' ' | b'\t', ..] => self.has_folds = true,
+                _ => {}
+            }
+        }
+        self.searched = allowed.len();
+        if self.searched == max_bytes { Err(HeadFault::TooLarge) } else { Ok(None) }
     }
 }
 
-/// Where the first empty line ends.
-fn end_of_head(text: &[u8]) -> Option<usize> {
-    static EMPTY_LINES: LazyLock<[Finder; 2]> = LazyLock::new(|| ["\n\r\n", "\n\n"].map(Finder::new));
-    let end_of = |line: &Finder, text| Some(line.find(text)? + line.needle().len());
-    let [usual, bare] = &*EMPTY_LINES;
-    let usual_end = end_of(usual, text);
-    end_of(bare, &text[..usual_end.unwrap_or(text.len())]).or(usual_end)
+/// The place of the first space or control character that follows a line feed.
+fn next_line_without_a_name(text: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 16;
+    let Some(last_start) = text.len().checked_sub(BLOCK + 1) else {
+        return text.windows(2).position(|pair| pair[0] == b'\n' && pair[1] <= b' ').map(|at| at + 1);
+    };
+    let mut start = 0;
+    loop {
+        let (bytes, next) =
+            (u8x16::from_array(*text[start..].first_chunk()?), u8x16::from_array(*text[start + 1..].first_chunk()?));
+        let found = (bytes.simd_eq(u8x16::splat(b'\n')) & next.simd_eq(next.min(u8x16::splat(b' ')))).to_bitmask();
+        if found != 0 || start == last_start {
+            return (found != 0).then(|| start + found.trailing_zeros() as usize + 1);
+        }
+        // The last block may overlap the one before.
+        start = (start + BLOCK).min(last_start);
+    }
 }
 
 /// RFC 9112 section 2.2.
@@ -77,11 +96,7 @@ fn skip_empty_lines(unread: &mut BytesMut) {
 }
 
 /// RFC 9112 section 5.2: a line that starts with a space or a tab continues the header line before it.
-fn unfolded(head: BytesMut) -> BytesMut {
-    static FOLDS: LazyLock<[Finder; 2]> = LazyLock::new(|| ["\n ", "\n\t"].map(Finder::new));
-    if FOLDS.iter().all(|fold| fold.find(&head).is_none()) {
-        return head;
-    }
+fn unfolded(head: &[u8]) -> BytesMut {
     let mut joined = BytesMut::with_capacity(head.len());
     for (number, line) in head.split_inclusive(|byte| *byte == b'\n').enumerate() {
         // The status line cannot be continued, and the parser refuses a head that tries.
@@ -97,19 +112,26 @@ fn unfolded(head: BytesMut) -> BytesMut {
 }
 
 /// Writes the lines in their own order and spelling, but not the empty one that ends them.
-pub(super) fn write_headers(headers: Headers, edits: &HeaderEdits, out: &mut BytesMut) {
-    edited_lines(headers, edits).for_each(|(name, value)| {
-        out.extend_from_slice(name.as_bytes());
-        out.extend_from_slice(b": ");
-        out.extend_from_slice(value);
-        out.extend_from_slice(b"\r\n");
-    });
+pub(super) fn write_headers(headers: Headers, edits: &HeaderEdits, out: &mut Vec<u8>) {
+    for (name, value) in kept_lines(headers, edits) {
+        write_line(name, value, out);
+    }
+    for (name, value) in edits.added() {
+        write_line(name, value, out);
+    }
 }
 
-pub(super) fn edited_lines<'a>(
+#[inline(always)]
+fn write_line(name: &str, value: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(name.as_bytes());
+    out.extend_from_slice(b": ");
+    out.extend_from_slice(value);
+    out.extend_from_slice(b"\r\n");
+}
+
+pub(super) fn kept_lines<'a>(
     headers: Headers<'a>,
     edits: &'a HeaderEdits,
 ) -> impl Iterator<Item = (&'a str, &'a [u8])> {
-    let kept = headers.lines().iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value));
-    kept.chain(edits.added())
+    headers.lines().iter().filter(|line| !edits.drops(line.name)).map(|line| (line.name, line.value))
 }

@@ -7,14 +7,18 @@ use http::{Method, Version};
 use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::head::write_headers;
-use crate::message::headers::{KeptHeaders, is_same_word};
+use crate::message::head::host_in;
 use crate::message::names::{CONNECTION, CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
-use crate::message::{HeaderEdits, Headers, RequestHead, normal_host};
+use crate::message::words::{ByteSet, is_same_word};
+use crate::message::{HeaderEdits, HeaderList, Headers, RequestHead};
 
 /// A request with more is not plain.
 const MAX_PLAIN_HEADERS: usize = 64;
 
 const NOT_PLAIN: [&str; 4] = [CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE, EXPECT];
+
+/// All that is visible in ASCII, but for `#` and those that pingora refuses.
+static IN_A_PLAIN_PATH: ByteSet = ByteSet::letters().with(b"0123456789!$%&'()*+,-./:;=?@[\\]^_{|}~");
 
 /// With bytes that are not UTF-8, these are what nginx takes in a target and pingora's parser does not.
 const REFUSED_BY_PINGORA: &AsciiSet = &CONTROLS.add(b'"').add(b'<').add(b'>').add(b'`');
@@ -24,7 +28,7 @@ pub struct PlainRequest<'a> {
     method: Method,
     target: &'a [u8],
     version: Version,
-    headers: KeptHeaders<'a>,
+    list: HeaderList<'a>,
     pub keeps_alive: bool,
 }
 
@@ -35,31 +39,30 @@ impl<'a> PlainRequest<'a> {
         if request.parse_with_uninit_headers(bytes, &mut lines) != Ok(httparse::Status::Complete(bytes.len())) {
             return None;
         }
-        let (target, kept) = (request.path?.as_bytes(), KeptHeaders::new(request.headers.to_vec()));
-        let headers = kept.get();
+        let (target, list) = (request.path?.as_bytes(), HeaderList::new(request.headers.to_vec()));
+        let headers = list.headers();
         if !is_plain_path(target) || !has_one_host(headers) || NOT_PLAIN.iter().any(|name| headers.contains(name)) {
             return None;
         }
         let method = request.method?.parse().ok().filter(|method| method != Method::CONNECT)?;
         let version = if request.version? == 0 { Version::HTTP_10 } else { Version::HTTP_11 };
         let keeps_alive = keeps_alive(version, headers)?;
-        Some(Self { method, target, version, keeps_alive, headers: kept })
+        Some(Self { method, target, version, keeps_alive, list })
     }
 
     pub fn head(&self) -> RequestHead<'_> {
-        let (raw_target, headers) = (self.target, self.headers.get());
+        let (raw_target, headers) = (self.target, self.list.headers());
         RequestHead { method: &self.method, version: self.version, raw_target, authority: None, headers }
     }
 }
 
 fn is_plain_path(target: &[u8]) -> bool {
-    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !matches!(byte, b'#' | b'"' | b'<' | b'>' | b'`');
-    target.starts_with(b"/") && target.iter().all(is_plain)
+    target.starts_with(b"/") && target.iter().all(|byte| IN_A_PLAIN_PATH.contains(*byte))
 }
 
 fn has_one_host(headers: Headers) -> bool {
     let mut hosts = headers.get_all(HOST);
-    hosts.next().and_then(normal_host).is_some_and(|host| !host.is_empty()) && hosts.next().is_none()
+    hosts.next().and_then(host_in).is_some_and(|host| !host.is_empty()) && hosts.next().is_none()
 }
 
 /// `None` if `Connection` says anything but that.
@@ -88,7 +91,7 @@ pub fn with_escaped_target(head: BytesMut) -> BytesMut {
 }
 
 /// The target and the lines must come from a parser, since they are written as they are.
-pub fn write_request_head(method: &Method, target: &[u8], headers: Headers, edits: &HeaderEdits, out: &mut BytesMut) {
+pub fn write_request_head(method: &Method, target: &[u8], headers: Headers, edits: &HeaderEdits, out: &mut Vec<u8>) {
     for part in [method.as_str().as_bytes(), b" ", target, b" HTTP/1.1\r\n"] {
         out.extend_from_slice(part);
     }

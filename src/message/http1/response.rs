@@ -2,15 +2,14 @@
 
 use std::mem::MaybeUninit;
 
-use bytes::BytesMut;
 use http::{Method, StatusCode, Version};
 
 use super::body::{BadChunk, BodyEnd};
-use super::head::{HeadFault, edited_lines, write_headers};
-use crate::message::headers::{KeptHeaders, is_same_word};
+use super::head::{HeadFault, kept_lines, write_headers};
 use crate::message::names::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
 use crate::message::response::response_edits;
-use crate::message::{Framing, HeaderEdits, Headers, list_items};
+use crate::message::words::is_same_word;
+use crate::message::{Framing, HeaderEdits, HeaderList, Headers, list_items};
 
 const MAX_HEADERS: usize = 256;
 
@@ -21,7 +20,7 @@ pub struct BadResponse(pub &'static str);
 pub struct ResponseHead<'a> {
     pub status: StatusCode,
     reason: &'a str,
-    headers: KeptHeaders<'a>,
+    list: HeaderList<'a>,
     /// It may be that of a body which is not sent, as after HEAD.
     stated_length: Option<u64>,
     pub body_end: BodyEnd,
@@ -53,8 +52,8 @@ impl<'a> ResponseHead<'a> {
             _ => return Err(MALFORMED),
         }
         let status = response.code.and_then(|code| StatusCode::from_u16(code).ok()).ok_or(MALFORMED)?;
-        let (mut headers, is_http_10) = (KeptHeaders::new(response.headers.to_vec()), response.version == Some(0));
-        let stated_end = stated_end(headers.get())?;
+        let (mut list, is_http_10) = (HeaderList::new(response.headers.to_vec()), response.version == Some(0));
+        let stated_end = stated_end(list.headers())?;
         let body_end = match status {
             StatusCode::SWITCHING_PROTOCOLS => BodyEnd::Close,
             StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED => BodyEnd::NO_BODY,
@@ -62,21 +61,21 @@ impl<'a> ResponseHead<'a> {
             _ => stated_end,
         };
 
-        let mut keeps_alive = body_end != BodyEnd::Close && offers_to_keep_alive(headers.get(), is_http_10);
+        let mut keeps_alive = body_end != BodyEnd::Close && offers_to_keep_alive(list.headers(), is_http_10);
         if stated_end == BodyEnd::LastChunk {
             keeps_alive &= !is_http_10;
             // RFC 9112 section 6: chunks override a length. A sender of both may not mean what we read.
-            if headers.get().contains(CONTENT_LENGTH) {
+            if list.headers().contains(CONTENT_LENGTH) {
                 let others = response.headers.iter().filter(|line| !is_same_word(line.name, CONTENT_LENGTH));
-                (headers, keeps_alive) = (KeptHeaders::new(others.copied().collect()), false);
+                (list, keeps_alive) = (others.copied().collect(), false);
             }
         }
         let stated_length = if let BodyEnd::Length(length) = stated_end { Some(length) } else { None };
-        Ok(Self { status, reason: response.reason.unwrap_or_default(), headers, stated_length, body_end, keeps_alive })
+        Ok(Self { status, reason: response.reason.unwrap_or_default(), list, stated_length, body_end, keeps_alive })
     }
 
     pub fn headers(&self) -> Headers<'_> {
-        self.headers.get()
+        self.list.headers()
     }
 
     /// Another head follows this one.
@@ -125,11 +124,11 @@ fn offers_to_keep_alive(headers: Headers, is_http_10: bool) -> bool {
 
 impl OutgoingResponse<'_> {
     pub fn lines(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        edited_lines(self.headers, &self.edits)
+        kept_lines(self.headers, &self.edits).chain(self.edits.added())
     }
 
     /// As HTTP/1.1. `keeps_alive` is about the client's connection.
-    pub fn write(&self, keeps_alive: bool, out: &mut BytesMut) {
+    pub fn write(&self, keeps_alive: bool, out: &mut Vec<u8>) {
         for part in ["HTTP/1.1 ", self.status.as_str(), " ", self.reason, "\r\n"] {
             out.extend_from_slice(part.as_bytes());
         }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::session::{Session, SharedStream};
 use crate::handlers::{Failure, Reply, Role};
 use crate::message::http1::{BodyEnd, HeadFault, HeadSplitter, OutgoingResponse, PlainRequest};
-use crate::message::{HeaderLine, Headers, RequestHead};
+use crate::message::{HeaderLine, HeaderList, RequestHead};
 use crate::net::connection::Connection;
 use crate::net::relay::{Client, Closed, Ending, answer, send_reply};
 use crate::net::supervisor::Deadlines;
@@ -118,7 +118,7 @@ async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, time
     let Some((header, mut session)) = Session::read_head(head, stream).await else {
         return reject(stream, connection.app.reject_malformed()).await;
     };
-    let lines: Vec<HeaderLine> = header
+    let lines: HeaderList = header
         .case_header_iter()
         .map(|(name, value)| HeaderLine {
             name: str::from_utf8(name.as_slice()).expect("a header's name is ASCII"),
@@ -130,7 +130,7 @@ async fn serve_with_pingora(connection: &Connection, stream: &SharedStream, time
         version: header.version,
         raw_target: header.raw_path(),
         authority: header.uri.authority().map(|authority| authority.as_str().as_bytes()),
-        headers: Headers::new(&lines),
+        headers: lines.headers(),
     };
     let mut client = Http1Client::new(stream, timer, Body::Framed(&mut session), true);
     let ending = answer(connection, head, &mut client).await;

@@ -27,7 +27,7 @@ use tokio::time::{Sleep, sleep, timeout};
 use super::stream::ClientStream;
 use crate::handlers::Failure;
 use crate::message::http1::{BodyEnd, OutgoingResponse};
-use crate::message::{HeaderLine, Headers, RequestHead};
+use crate::message::{HeaderList, RequestHead};
 use crate::net::connection::Connection;
 use crate::net::relay::{Client, Closed, Ending, answer, header_lines, send_reply};
 use crate::net::timer::Timer;
@@ -53,6 +53,9 @@ const COPIED_PART_BYTES: usize = 16 << 10;
 
 /// Frames are gathered up to this size for one write.
 const GATHERED_BYTES: usize = 48 << 10;
+
+/// It is a little under the size at which clients have a body cut up.
+const LARGE_FRAME_BYTES: usize = 15 << 10;
 
 pub async fn serve(connection: Arc<Connection>, stream: ClientStream, shutdown: &mut ShutdownWatch) {
     // Boxed, so that an idle connection holds no room for the handshake.
@@ -118,14 +121,15 @@ async fn serve_stream(connection: Arc<Connection>, header: RequestHeader, mut cl
 }
 
 async fn serve_request(connection: &Connection, header: &RequestHeader, client: &mut Http2Client) {
-    let mut lines: Vec<HeaderLine> = Vec::with_capacity(header.headers.len());
+    let mut lines = Vec::with_capacity(header.headers.len());
     lines.extend(header_lines(header.headers.iter()));
+    let lines = HeaderList::new(lines);
     let head = RequestHead {
         method: &header.method,
         version: header.version,
         raw_target: header.raw_path(),
         authority: header.uri.authority().map(|authority| authority.as_str().as_bytes()),
-        headers: Headers::new(&lines),
+        headers: lines.headers(),
     };
     let ending = match is_well_formed(header) {
         true => answer(connection, head, client).await,
@@ -226,11 +230,11 @@ impl Client for Http2Client {
         reset.map(|_| Closed::Wholly)
     }
 
-    /// The connection has other requests, and stays open.
     fn poll_deadline(&mut self, context: &mut Context<'_>, deadline: Monotonic) -> Poll<()> {
         self.timer.poll_until(context, deadline)
     }
 
+    /// The connection has other requests, and stays open.
     fn close_after_response(&mut self) {}
 
     fn queue_head(&mut self, response: &OutgoingResponse) -> Result<(), Failure> {
@@ -320,7 +324,12 @@ impl AsyncWrite for Frames {
             context.waker().wake_by_ref();
         }
         let taken = &bytes[..bytes.len().min(GATHERED_BYTES)];
-        self.stream.outbox.tail().extend_from_slice(taken);
+        let gathered = self.stream.outbox.tail();
+        if taken.len() >= LARGE_FRAME_BYTES {
+            // More such frames mostly follow, and growing would copy those before.
+            gathered.reserve((GATHERED_BYTES + LARGE_FRAME_BYTES).saturating_sub(gathered.len()));
+        }
+        gathered.extend_from_slice(taken);
         Poll::Ready(Ok(taken.len()))
     }
 

@@ -44,10 +44,13 @@ fn has_connection_scheme(value: &[u8]) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::message::HeaderLine;
+    use crate::message::{HeaderLine, HeaderList};
 
     fn holds(test: fn(Headers) -> bool, name: &str, value: &str) -> bool {
-        test(Headers::new(&[HeaderLine { name, value: b"Basic YQ==" }, HeaderLine { name, value: value.as_bytes() }]))
+        test(
+            HeaderList::from_iter(["Basic YQ==", value].map(|value| HeaderLine { name, value: value.as_bytes() }))
+                .headers(),
+        )
     }
 
     #[test]

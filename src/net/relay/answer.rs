@@ -7,14 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use http::Method;
 use pingora_core::protocols::http::date::get_cached_date;
-use smallvec::SmallVec;
 
 use super::attempts::relay;
 use super::client::{Client, header_lines};
 use super::transfer::{Passing, Tally};
 use crate::handlers::{Exchange, Failure, Reply, Sent, Step, handle};
 use crate::message::http1::{BodyEnd, OutgoingResponse};
-use crate::message::{HeaderEdits, HeaderLine, Headers, RequestHead};
+use crate::message::{HeaderEdits, HeaderLine, HeaderList, RequestHead};
 use crate::net::connection::Connection;
 use crate::stats::UpstreamError;
 
@@ -76,15 +75,15 @@ pub async fn send_reply(reply: Reply, method: &Method, client: &mut dyn Client) 
 
 fn queue_reply(reply: Reply, method: &Method, client: &mut dyn Client) -> Result<(), Failure> {
     let (mut length, date) = (itoa::Buffer::new(), get_cached_date());
-    let mut lines: SmallVec<[HeaderLine; 8]> =
-        header_lines(reply.headers.iter().map(|(name, value)| (name, value))).collect();
+    let mut lines = Vec::with_capacity(reply.headers.len() + 2);
+    lines.extend(header_lines(reply.headers.iter().map(|(name, value)| (name, value))));
     lines.push(HeaderLine { name: "Content-Length", value: length.format(reply.body.len()).as_bytes() });
     lines.push(HeaderLine { name: "Date", value: date.as_bytes() });
     let body = if method == Method::HEAD { Bytes::new() } else { reply.body };
     client.queue_head(&OutgoingResponse {
         status: reply.status,
         reason: reply.status.canonical_reason().unwrap_or_default(),
-        headers: Headers::new(&lines),
+        headers: HeaderList::new(lines).headers(),
         edits: HeaderEdits::default(),
         body_end: BodyEnd::Length(body.len() as u64),
     })?;

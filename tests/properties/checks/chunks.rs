@@ -100,8 +100,8 @@ fn in_random_chunks(mut body: &[u8]) -> Vec<u8> {
 }
 
 /// As the relay writes a body, of which any part may be empty.
-fn written_in_parts(mut body: &[u8]) -> BytesMut {
-    let (mut random, mut written) = (random_for(body), BytesMut::new());
+fn written_in_parts(mut body: &[u8]) -> Vec<u8> {
+    let (mut random, mut written) = (random_for(body), Vec::new());
     loop {
         let part = body.split_off(..random.usize(..40).min(body.len())).unwrap();
         let is_last = body.is_empty() && random.bool();

@@ -34,7 +34,7 @@ pub fn request_head(bytes: &[u8]) -> bool {
         assert_eq!(request_by_pingora(&head).as_ref(), Some(&expected));
         assert_eq!(request_by_pingora(&head[..head.len() - 1]), None, "pingora's head ends earlier");
 
-        let mut written = BytesMut::new();
+        let mut written = Vec::new();
         write_request_head(ours.method, ours.raw_target, ours.headers, &HeaderEdits::default(), &mut written);
         assert_lines_end_in_crlf(&written);
         let read_back = request_by_pingora(&written).expect("what we write is a request");
@@ -141,7 +141,7 @@ fn read_response(pieces: &[&[u8]], method: &Method) -> Option<OriginsResponse> {
 }
 
 fn write_and_read_back(response: &OriginsResponse, method: &Method, client_version: Version) -> WholeResponse {
-    let (mut written, mut statuses, mut last) = (BytesMut::new(), Vec::new(), None);
+    let (mut written, mut statuses, mut last) = (Vec::new(), Vec::new(), None);
     for bytes in &response.heads {
         let head = ResponseHead::parse(bytes, method).unwrap();
         let outgoing = head.for_client(client_version);

@@ -94,10 +94,7 @@ pub fn signature(bytes: &[u8]) {
             headers.insert(changed, value);
             let time = robotgate::time::Time::from(jiff::Timestamp::UNIX_EPOCH);
             let lines = robotgate::message::lines_of(&headers);
-            let request = Request {
-                headers: Some(robotgate::message::Headers::new(&lines)),
-                ..Request::new(time, b"", b"/a?b", None)
-            };
+            let request = Request { headers: Some(lines.headers()), ..Request::new(time, b"", b"/a?b", None) };
             let signatures = request.signatures();
             assert!(signatures.len() <= 2);
             for signature in signatures.into_iter().flatten() {

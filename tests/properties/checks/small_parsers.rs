@@ -6,7 +6,6 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::LazyLock;
 
-use bytes::BytesMut;
 use http::{HeaderName, HeaderValue, Method, Version};
 use jiff::Timestamp;
 use robotgate::access_log::{LineParser, LogFormat, LogRecord};
@@ -15,8 +14,9 @@ use robotgate::client::{Class, Verification};
 use robotgate::config::{Address, Config, Document, Problem, SiteConfig, Upstream, salvage_hosts};
 use robotgate::message::http1::write_request_head;
 use robotgate::message::{
-    Forwarding, Framing, HeaderLine, Headers, IdentityHeaders, LoopMark, OutgoingRequest, Peer, RefusalFormat, Request,
-    claims_a_major_browser, cookies, recorded_line, recorded_url, recorded_user_agent, split_url, without_secrets,
+    Forwarding, Framing, HeaderLine, HeaderList, Headers, IdentityHeaders, LoopMark, OutgoingRequest, Peer,
+    RefusalFormat, Request, claims_a_major_browser, cookies, recorded_line, recorded_url, recorded_user_agent,
+    split_url, without_secrets,
 };
 use robotgate::policy::{BanTarget, RefusalPage};
 use robotgate::verify::KeySet;
@@ -82,9 +82,9 @@ fn is_printable(text: &str) -> bool {
 /// Each line of the input is a line of each header.
 fn request_headers(bytes: &[u8]) {
     let values = bytes.split(|byte| *byte == b'\n').filter(|value| HeaderValue::from_bytes(value).is_ok()).take(3);
-    let lines: Vec<_> =
+    let lines: HeaderList =
         values.flat_map(|value| HEADERS.map(|name| HeaderLine { name, value: value.trim_ascii() })).collect();
-    let headers = Headers::new(&lines);
+    let headers = lines.headers();
     assert!(cookies(headers).all(|(name, value)| !name.contains(&b'=') && !value.contains(&b';')));
     let names_html = bytes.to_ascii_lowercase().windows(9).any(|word| word == b"text/html");
     assert!(names_html || RefusalFormat::preferred_by(headers) != RefusalFormat::Html);
@@ -123,7 +123,7 @@ fn as_the_origin_gets_them(headers: Headers, peer_is_trusted: bool, loop_mark: &
         peer: &peer,
         loop_mark,
     });
-    let mut written = BytesMut::new();
+    let mut written = Vec::new();
     write_request_head(&Method::GET, b"/", headers, &edits, &mut written);
     let got = request_by_pingora(&written).expect("what we write is a request").headers;
     let lines = |name| Vec::from_iter(got.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())));
