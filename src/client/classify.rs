@@ -4,10 +4,9 @@
 
 use std::ops::Range;
 
-use super::cache::cached_identity;
 use super::class::Class;
 use super::hint::{Hint, is_vendors_sdk};
-use super::identity::{Basis, Entry, Identity, Serial, digest_of};
+use super::identity::{Basis, Entry, Identity, Serial, cached_identity, digest_of};
 use super::scan::{Evidence, Scanner};
 use super::user_agent::{UserAgent, contains_ignore_case};
 

@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
-use super::cache::cached_name;
 use super::class::Class;
-use super::identity::{Identity, Serial};
+use super::identity::{Identity, Serial, cached_name};
 use super::registry::Registry;
 use super::user_agent::{UserAgent, contains_ignore_case};
 

@@ -6,7 +6,6 @@ mod deserialize;
 mod document;
 mod global;
 mod listen;
-mod salvage;
 mod site;
 mod site_tables;
 #[cfg(test)]
@@ -15,10 +14,9 @@ mod values;
 
 pub use acme::{AcmeConfig, DirectoryUrl, Email, Tls};
 pub use defaults::SiteDefaults;
-pub use document::{Document, MAX_CONFIG_BYTES, Problem, SourceLine};
+pub use document::{Document, MAX_CONFIG_BYTES, Problem, SourceLine, salvage_hosts};
 pub use global::{Config, Decisions, LimitsConfig, LogLevel, StoreConfig, VerifyConfig};
 pub use listen::{FrontEnd, Listen, ListenMode};
-pub use salvage::salvage_hosts;
 pub use site::{BanConfig, OriginConfig, Pages, SiteConfig};
 pub use site_tables::{AdditionSource, BrowserCheckConfig, Doubt, GuardMode, RateConfig};
 pub use values::{

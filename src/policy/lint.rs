@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::rules::{Binding, BoundAs, Rules, is_google_name};
-use super::signals::lint_signals;
+use super::rules::{Binding, BoundAs, Rules, is_google_name, lint_signals};
 use super::site_policy::Policy;
 use crate::client::{Class, Entry, Registry, Unenforceable, unenforceable};
 use crate::diagnostic::{Code, Severity};

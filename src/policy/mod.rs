@@ -10,7 +10,6 @@ mod lint;
 mod refusal_page;
 mod rules;
 mod schedule;
-mod signals;
 mod site_policy;
 mod template;
 mod uncharged;

@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::charge::SiteRate;
 use super::decision::{PassReason, Reason, Verdict};
-use super::rules::{Binding, BoundAs, Rules};
+use super::rules::{Binding, BoundAs, Rules, refusing_signal};
 use super::schedule::Schedule;
-use super::signals::refusing_signal;
 use super::uncharged::Uncharged;
 use crate::client::{AddressSet, Class, Identity, NameIndex, Registry, Verification};
 use crate::diagnostic::Mistake;

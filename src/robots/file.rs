@@ -8,12 +8,11 @@ use bytes::Bytes;
 
 use super::directive::{Directive, Statement, is_full_url};
 use super::groups::{Dialect, Group, Groups, NamedGroups};
-use super::lines::{LineIndex, directive_of, lines_from};
 use super::parse::{self, Notice, Parsed, Strictness, parse};
 use super::path::Case;
 use super::rule::{Line, Pattern, Rule};
 use super::signal::Signal;
-use super::tables::{Tables, release_freed_memory};
+use super::tables::{LineIndex, Tables, directive_of, lines_from, release_freed_memory};
 use crate::text;
 
 /// The largest robots.txt that is read.

@@ -4,7 +4,6 @@ mod compiled;
 mod directive;
 mod file;
 mod groups;
-mod lines;
 mod matcher;
 mod names;
 mod parse;

@@ -5,12 +5,11 @@ use bytes::Bytes;
 use super::directive::{
     Directive, Statement, appended_directive, is_full_url, name_in, second_directive_after_name, trim,
 };
-use super::lines::{LineIndex, directive_of, lines_from};
 use super::names::Mention;
 use super::path::Case;
 use super::rule::{Line, Pattern, Rule};
 use super::signal::{MAX_SIGNALS, Signal, Vocabulary};
-use super::tables::{Block, Contents};
+use super::tables::{Block, Contents, LineIndex, directive_of, lines_from};
 use super::timing::{MAX_TIMING_LINES, TimingLine};
 use crate::diagnostic::{Code, Severity};
 use crate::text::printable;

@@ -4,10 +4,9 @@ use percent_encoding::{AsciiSet, CONTROLS, percent_encode};
 
 use super::directive::{Directive, Statement, is_full_url, name_in};
 use super::file::Robots;
-use super::lines::{directive_of, lines_from};
 use super::names::MAX_NAME_BYTES;
 use super::rule::Line;
-use super::tables::Block;
+use super::tables::{Block, directive_of, lines_from};
 use crate::text::printable;
 
 const NOT_IN_A_RULE: &AsciiSet = &CONTROLS.add(b' ');
