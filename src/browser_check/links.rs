@@ -5,8 +5,7 @@ use std::fmt::Write;
 use data_encoding::BASE64URL_NOPAD;
 use memchr::memmem;
 
-use super::marks::{arrival_cookie, arrival_in, cookie_digest};
-use super::passes::{Signer, random_id};
+use super::passes::{Signer, arrival_cookie, arrival_in, cookie_digest, random_id};
 use crate::message::names::REFERER;
 use crate::message::{FirstHeaders, Request, Source};
 use crate::time::Micros;

@@ -5,10 +5,7 @@
 
 mod checkpoint;
 mod doubt;
-mod kinds;
-mod languages;
 mod links;
-mod marks;
 mod page;
 mod passes;
 mod site_check;
@@ -17,8 +14,7 @@ mod steps;
 pub use checkpoint::{Checkpoint, Visit, note_download};
 pub use doubt::{DeferredCharge, Outcome, uncharged_for};
 pub use links::Arrival;
-pub use marks::{CheckMarks, pass_cookie, split_ticket};
 pub use page::{BAD_LINK_PAGE, CheckLinks, CheckPage, SANDBOX_POLICY, parse_check_page};
-pub use passes::{PageTicket, Pass, PassKind, Signer};
+pub use passes::{CheckMarks, PageTicket, Pass, PassKind, Signer, pass_cookie, split_ticket};
 pub use site_check::BrowserCheck;
 pub use steps::{CheckAnswer, StepAnswer};

@@ -5,9 +5,10 @@
 
 use super::checkpoint::Checkpoint;
 use super::links::{CHECK_PATHS, Link, id_in, parameter};
-use super::marks::{STRICT_PROBE_COOKIE, has_further_cookies, has_strict_probe, pass_cookie};
 use super::page::CheckLinks;
-use super::passes::{PageTicket, PassKind, Signer};
+use super::passes::{
+    PageTicket, PassKind, STRICT_PROBE_COOKIE, Signer, has_further_cookies, has_strict_probe, pass_cookie,
+};
 use crate::client::{Class, network_of};
 use crate::message::Source;
 use crate::message::names::COOKIE;

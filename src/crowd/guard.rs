@@ -10,13 +10,12 @@ use strum::IntoStaticStr;
 use tokio::sync::Semaphore;
 
 use super::applicant::{Applicant, Rank};
-use super::calls::CallTimes;
 use super::demand::Demand;
 use super::limit::PlaceLimit;
 use super::observations::{AnswerKind, LastSampled, Observations, SITE_MEMORY, Sample, SampleKind};
 use super::places::{HolderKey, Places, Ticket};
 use super::pressure::Pressure;
-use super::strain::{Cause, Strain, slow_time};
+use super::strain::{CallTimes, Cause, Strain, slow_time};
 use crate::config::GuardMode;
 use crate::policy::RateState;
 use crate::robots::Limit;

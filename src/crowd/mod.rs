@@ -5,7 +5,6 @@
 
 mod admission;
 mod applicant;
-mod calls;
 mod demand;
 mod guard;
 mod limit;
@@ -18,13 +17,11 @@ mod robot_queue;
 mod simulation;
 mod strain;
 mod visitors;
-mod waiting_room;
 
-pub use admission::{Claim, Crowd, NoPlace};
+pub use admission::{Claim, ClientLeft, Crowd, NoPlace, WaitingRoom};
 pub use applicant::{Applicant, Rank};
 pub use guard::{GuardCopy, GuardEvent, GuardSummary};
 pub use observations::AnswerKind;
 pub use place::{CutOff, Place, PlaceWatch};
 pub use robot_queue::{QueueClient, QueueLoad, RobotKind};
 pub use visitors::{Account, ClientKind, Credentials, RegularsCopy, Visitors};
-pub use waiting_room::{ClientLeft, WaitingRoom};

@@ -1,10 +1,11 @@
 //! The guard's first duty: it harms no site that has no crowd.
 
 use super::origin::Origin;
-use super::scenario::Scenario;
-use super::traffic::Behaviour::{Browser, Person, Tool};
-use super::traffic::Resource::{Archive, Blame, Call, Hook, Item, LongPoll, Page, Report, Shell};
-use super::traffic::{END, ONSET, Pace, Traffic, people, slow_by_nature};
+use super::traffic::{
+    Behaviour::Browser, Behaviour::Person, Behaviour::Tool, END, ONSET, Pace, Resource::Archive, Resource::Blame,
+    Resource::Call, Resource::Hook, Resource::Item, Resource::LongPoll, Resource::Page, Resource::Report,
+    Resource::Shell, Scenario, Traffic, people, slow_by_nature,
+};
 use crate::config::GuardMode;
 use crate::crowd::GuardEvent;
 

@@ -1,10 +1,11 @@
 //! The site stays up for its people, whatever the crowd and the origin.
 
 use super::origin::Origin;
-use super::scenario::{Outcome, Scenario};
-use super::traffic::Behaviour::{Browser, Person, Robot, Tool};
-use super::traffic::Resource::{Archive, Blame, Cached, Call, History, Page, Shell};
-use super::traffic::{END, ONSET, Pace, Traffic, people, slow_by_nature};
+use super::traffic::{
+    Behaviour::Browser, Behaviour::Person, Behaviour::Robot, Behaviour::Tool, END, ONSET, Outcome, Pace,
+    Resource::Archive, Resource::Blame, Resource::Cached, Resource::Call, Resource::History, Resource::Page,
+    Resource::Shell, Scenario, Traffic, people, slow_by_nature,
+};
 use crate::config::GuardMode;
 use crate::crowd::GuardEvent;
 

@@ -4,5 +4,4 @@ mod calm_tests;
 mod crowd_tests;
 mod origin;
 mod run;
-mod scenario;
 mod traffic;

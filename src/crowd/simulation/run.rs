@@ -10,8 +10,7 @@ use slab::Slab;
 use tokio::sync::Semaphore;
 
 use super::origin::Backlog;
-use super::scenario::{Figures, Outcome, Scenario};
-use super::traffic::{Behaviour, Pace, Resource};
+use super::traffic::{Behaviour, Figures, Outcome, Pace, Resource, Scenario};
 use crate::crowd::guard::{Entry, Fate, Guard, Settings};
 use crate::crowd::places::{HolderKey, Ticket};
 use crate::crowd::{AnswerKind, Applicant, Credentials, Rank, Visitors};
