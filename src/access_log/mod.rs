@@ -4,9 +4,7 @@
 //! by the names in `field`, and `record` makes a request of them.
 
 mod field;
-mod file;
 mod format;
-mod json;
 mod line;
 mod record;
 mod shortcomings;
@@ -15,9 +13,8 @@ mod stream;
 mod tests;
 mod unnamed_fields;
 
-pub use file::{LogFile, Reopening};
 pub use format::LogFormat;
 pub use line::LineParser;
 pub use record::{LineKind, LogRecord};
 pub use shortcomings::{Shortcomings, Unreadable};
-pub use stream::read_all;
+pub use stream::{LogFile, Reopening, read_all};

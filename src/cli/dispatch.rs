@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::args::{Cli, Command, generate};
 use super::output::has_reader_left;
-use super::{bans, check, clients, draft, explain, health, replay, run};
+use super::{check, clients, draft, explain, replay, run, service};
 use crate::config::Problem;
 use crate::logging::{FlushOnExit, Stderr, buffer_stderr};
 use crate::text::printable;
@@ -32,8 +32,8 @@ fn execute(command: Command) -> anyhow::Result<ExitCode> {
         Command::Replay(args) => replay::replay(&args),
         Command::Draft(args) => draft::draft(&args),
         Command::Clients(args) => clients::clients(&args),
-        Command::Bans(args) => bans::bans(args),
-        Command::Health(args) => health::health(args),
+        Command::Bans(args) => service::bans(args),
+        Command::Health(args) => service::health(args),
         Command::Generate { folder } => generate(&folder),
     }
 }

@@ -1,7 +1,6 @@
 //! The commands.
 
 mod args;
-mod bans;
 mod check;
 mod check_limits;
 mod clients;
@@ -9,12 +8,11 @@ mod dispatch;
 mod draft;
 mod explain;
 mod explanation;
-mod health;
 mod logs;
 mod offline;
 mod output;
 mod replay;
-mod replay_run;
 mod run;
+mod service;
 
 pub use dispatch::main;

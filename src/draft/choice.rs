@@ -6,9 +6,8 @@ use std::collections::BTreeMap;
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-use super::findings::{Findings, Kind, LEAST_URLS, Scope};
 use super::sample::Cost;
-use super::urls::{Arrival, Url, Urls};
+use super::urls::{Arrival, Findings, Kind, LEAST_URLS, Scope, Url, Urls};
 use super::words::is_safe_in_a_rule;
 use crate::message::WordSet;
 use crate::message::without_secrets;

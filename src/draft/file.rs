@@ -7,9 +7,8 @@ use percent_encoding::{CONTROLS, percent_encode};
 use serde::Serialize;
 
 use super::choice::{Choice, Rule, choose};
-use super::findings::Findings;
 use super::sample::{Cost, Sample};
-use super::urls::Urls;
+use super::urls::{Findings, Urls};
 use super::{paths, queries};
 use crate::client::{Class, Registry};
 use crate::policy::Rules;

@@ -5,7 +5,6 @@
 
 mod choice;
 mod file;
-mod findings;
 mod paths;
 mod queries;
 mod sample;

@@ -4,9 +4,7 @@
 
 use foldhash::{HashMap, HashSet};
 
-use super::findings::Piece::{Logged, Own};
-use super::findings::{Findings, Kind, LEAST_URLS, Piece, Scope};
-use super::urls::{Url, Urls};
+use super::urls::{Findings, Kind, LEAST_URLS, Piece, Piece::Logged, Piece::Own, Scope, Url, Urls};
 use super::words::{
     PathWord, has_version_hash, is_an_archive, is_number, is_short_hash, path_word, reach_the_future, year_of_date,
 };

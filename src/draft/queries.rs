@@ -9,9 +9,7 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use foldhash::{HashMap, HashSet};
 
-use super::findings::Piece::{Logged, Own};
-use super::findings::{Findings, Kind, LEAST_URLS, Scope};
-use super::urls::{Url, Urls};
+use super::urls::{Findings, Kind, LEAST_URLS, Piece::Logged, Piece::Own, Scope, Url, Urls};
 use super::words::{
     KeyWord, has_version_hash, is_a_program, is_a_url, is_number, is_short_hash, key_word, number, reach_the_future,
     year_of_date,

@@ -14,8 +14,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
 
-use super::refusals::{self, FoundRefusals};
-use super::search::Search;
+use super::refusals::{self, FoundRefusals, Search};
 use super::storage::{Capacity, Storage, used_bytes};
 use super::tiers::{self, DAY, HOUR, MINUTE, Window};
 use super::{counts, crowds, secrets};

@@ -7,7 +7,6 @@ mod counts;
 mod crowds;
 mod keeper;
 mod refusals;
-mod search;
 mod secrets;
 mod storage;
 #[cfg(test)]
@@ -15,4 +14,4 @@ mod tests;
 mod tiers;
 
 pub use keeper::History;
-pub use search::Search;
+pub use refusals::Search;

@@ -1,4 +1,4 @@
-//! What robots have cost, and what refusing them would spare: in figures, in sentences and as a table.
+//! The load on the origin: how it has answered, what robots have cost, and what refusing them would spare.
 
 use indicatif::HumanBytes;
 use maud::{Markup, html};
@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::crawlers::CrawlerReport;
 use super::figures::{Amount, Refused, duration};
-use super::markup::with_code;
+use super::markup::{tile, with_code};
 use crate::client::Class;
-use crate::stats::{Measure, Totals};
+use crate::stats::{Measure, OriginCounts, Totals};
 use crate::text::{counted, grouped, percent};
 
 const COSTLIEST: usize = 5;
@@ -176,6 +176,53 @@ pub fn cost_table(cost: &CostReport, classes: &[ClassReport], crawlers: &[Crawle
                 @for class in classes.iter().filter(|class| class.cost.requests > 0) { (row(class.class.plural(), class.cost)) }
                 @if !costliest.is_empty() { (heading("Costliest robots")) }
                 @for crawler in costliest.iter().take(COSTLIEST) { (row(&crawler.name, crawler.cost)) }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Default, Serialize)]
+pub struct OriginReport {
+    pub responses: u64,
+    /// The responses with a 5xx status.
+    pub server_errors: u64,
+    /// Requests that got no whole response.
+    pub failures: u64,
+    /// Bounds of the histogram. `None` without a response, and over 30 s.
+    pub median_seconds: Option<f64>,
+    pub p95_seconds: Option<f64>,
+}
+
+impl OriginReport {
+    pub fn new(counts: &OriginCounts) -> Self {
+        Self {
+            responses: counts.responses(),
+            server_errors: counts.server_errors,
+            failures: counts.failures,
+            median_seconds: counts.seconds_of(50),
+            p95_seconds: counts.seconds_of(95),
+        }
+    }
+
+    pub fn errors(&self) -> u64 {
+        self.server_errors + self.failures
+    }
+}
+
+/// A log does not show which requests got no response.
+pub fn origin_tiles(origin: &OriginReport, is_live: bool) -> Markup {
+    let time = |seconds: Option<f64>, share: &str| match seconds {
+        Some(seconds) => html! { div { b { "≤ " (duration(seconds)) } "for " (share) " of them" } },
+        None => html! { div { b { "> 30 s" } "for " (share) " of them" } },
+    };
+    html! {
+        @if origin.responses + origin.failures > 0 {
+            h3 { "The origin" }
+            .tiles {
+                (tile(origin.responses, "responses"))
+                @if origin.responses > 0 { (time(origin.median_seconds, "half")) (time(origin.p95_seconds, "95%")) }
+                (tile(origin.server_errors, "5xx errors"))
+                @if is_live { (tile(origin.failures, "without a response")) }
             }
         }
     }

@@ -1,6 +1,5 @@
 //! Renders the counts: as metrics, as JSON, as a page, and for a terminal.
 
-mod chart;
 mod cost;
 mod crawlers;
 mod crowd;
@@ -10,7 +9,6 @@ mod harm;
 mod markup;
 mod metrics;
 mod model;
-mod origin;
 mod pages;
 mod refusals;
 mod replayed;
@@ -20,7 +18,6 @@ mod site_detail;
 mod site_section;
 mod terminal;
 mod top_lists;
-mod verification_offer;
 
 pub use cost::spared_sentence;
 pub use families::Family;

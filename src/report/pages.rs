@@ -3,6 +3,7 @@
 
 use maud::{Markup, html};
 
+use super::crawlers::verification_offer;
 use super::crowd::present_crowd;
 use super::harm::{Harmed, all_clear, harm_box};
 use super::markup::{View, blank_if_zero, document, minute, with_code};
@@ -10,7 +11,6 @@ use super::model::{Report, SiteReport};
 use super::refusals::{bans, found_refusal, search_form};
 use super::replayed::Replayed;
 use super::site_section::{mode_badge, site_section};
-use super::verification_offer::verification_offer;
 use crate::client::Class;
 use crate::policy::Mode;
 use crate::text::{counted, grouped, percent, span};

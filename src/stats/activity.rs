@@ -7,9 +7,8 @@ use enum_map::EnumMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::counts::{Counts, Measure};
+use super::counts::{Counts, Measure, OriginCounts};
 use super::heaviest::Heaviest;
-use super::origin_counts::OriginCounts;
 use super::refusals::{REFUSALS_PER_ADDRESS, RefusalRecord};
 use super::top_traffic::CrowdRecord;
 use crate::client::{Class, Verification};

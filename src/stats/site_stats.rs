@@ -14,7 +14,7 @@ use super::activity::{Activity, Totals};
 use super::browser_evidence::BrowserEvidence;
 use super::clients::{ClientStats, Clients, LastJudged};
 use super::counters::{Cost, Latencies, Outcomes, Usage, Waits};
-use super::origin_counts::OriginCounts;
+use super::counts::OriginCounts;
 use super::origin_health::OriginHealth;
 use super::proxy_warnings::ProxyWarnings;
 use super::refusals::{RecentRefusals, is_a_check};

@@ -1,19 +1,26 @@
-//! `robotgate bans`: a client of the running service's control socket.
+//! The commands that ask the running service: `bans` through its control socket, and `health` for an image without curl.
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
+use http::StatusCode;
+use http_body_util::{BodyExt, Limited};
 
-use super::args::{BanAction, BansArgs};
+use super::args::{BanAction, BansArgs, Health};
 use super::output::{say, say_json};
-use crate::config::{Config, Document};
+use crate::config::{Address, Config, Document};
 use crate::daemon::CONTROL_TIMEOUT;
 use crate::handlers::{BanCommand, ControlAnswer, ControlRequest};
 use crate::policy::Ban;
 use crate::state::control_socket;
+use crate::upstream::fetch::Trust;
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ANSWER_BYTES: usize = 4096;
 
 pub fn bans(args: BansArgs) -> Result<ExitCode> {
     let socket = control_socket(&Config::parse(&Document::read(&args.config)?)?);
@@ -66,4 +73,32 @@ fn ask(socket: &Path, request: &ControlRequest) -> Result<Vec<Ban>> {
     let answer: ControlAnswer =
         serde_json::from_reader(std::io::BufReader::new(stream)).context("robotgate gave no answer")?;
     answer.map_err(anyhow::Error::msg)
+}
+
+pub fn health(args: Health) -> Result<ExitCode> {
+    let address = match &args.config {
+        Some(path) => {
+            let address = Config::parse(&Document::read(path)?)?.admin.address;
+            address.context("the service has no admin address; set `address` under [admin]")?
+        }
+        None => args.admin,
+    };
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let (status, answer) = runtime
+        .block_on(ask_for_health(&address))
+        .map_err(|error| anyhow!("cannot reach robotgate at {address}: {}", error.root_cause()))?;
+    ensure!(status == StatusCode::OK && answer == "ready", "robotgate at {address} is not ready: {answer}");
+    say("ready\n")?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn ask_for_health(address: &Address) -> Result<(StatusCode, String)> {
+    let client = Trust::of(None).client(false).timeout(TIMEOUT);
+    let (client, url) = match address {
+        Address::Tcp(tcp) => (client, format!("http://{tcp}/readyz")),
+        Address::Unix(path) => (client.unix_socket(path.as_path()), "http://localhost/readyz".into()),
+    };
+    let (head, body) = http::Response::from(client.build()?.get(url).send().await?).into_parts();
+    let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await.map_err(anyhow::Error::from_boxed)?;
+    Ok((head.status, String::from_utf8_lossy(&body.to_bytes()).trim().into()))
 }
