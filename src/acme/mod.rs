@@ -3,7 +3,6 @@
 //! It only writes files to the state directory. `reload` then loads them as it does any certificate.
 
 mod authority;
-mod order;
 mod renewal;
 mod schedule;
 

@@ -9,8 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
-use super::authority::{Authority, Http, identifier_of, new_key};
-use super::order::{describe, obtain};
+use super::authority::{Authority, Http, describe, identifier_of, new_key, obtain};
 use super::schedule::{self, later};
 use crate::config::Document;
 use crate::runtime::Task;

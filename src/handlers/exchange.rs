@@ -9,7 +9,7 @@ use http::StatusCode;
 use jiff::Timestamp;
 
 use super::app::App;
-use super::record::{Record, Sent};
+use super::carry_out::{Record, Sent};
 use super::reply::Reply;
 use crate::browser_check::note_download;
 use crate::client::Class;

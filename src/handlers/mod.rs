@@ -7,16 +7,15 @@ mod carry_out;
 mod exchange;
 mod forward_auth;
 mod proxy;
-mod record;
 mod reply;
 
 use std::sync::Arc;
 
 pub use app::App;
 pub use ban_commands::{BanCommand, ControlAnswer, ControlRequest, run_ban_command};
+pub use carry_out::Sent;
 pub use exchange::{Exchange, Failure};
 pub use proxy::Step;
-pub use record::Sent;
 pub use reply::{Reply, TEXT, TOO_MANY_CONNECTIONS};
 
 use crate::config::FrontEnd;

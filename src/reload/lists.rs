@@ -10,8 +10,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 
 use super::address_lists::{parse_deny_list, parse_exempt_list, parse_list};
-use super::content::LastGood;
-use super::error_pages::is_other_text;
+use super::content::{LastGood, is_other_text};
 use super::inputs::{Inputs, Purpose};
 use super::remote::{Poll, Remote};
 use crate::client::{AddressSet, Registry};

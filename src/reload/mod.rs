@@ -2,7 +2,6 @@
 
 mod address_lists;
 mod content;
-mod error_pages;
 mod files;
 mod host_rules;
 mod inputs;

@@ -7,8 +7,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use url::Url;
 
-use super::content::LastGood;
-use super::error_pages;
+use super::content::{LastGood, is_html, is_other_text};
 use super::inputs::{Inputs, Purpose};
 use super::remote::{Poll, Remote};
 use super::rules_versions::{Fingerprint, History, RulesVersion};
@@ -265,14 +264,14 @@ impl RulesLoader {
         let refuses_other_text = self.is_remote || has_groups && inputs.purpose != Purpose::Check;
         let was_read = self.current.refresh([Some(&content)], |[bytes]| {
             let version = inputs.rules_cache.compile(bytes, config.case(), registry);
-            if error_pages::is_html(&version.rules, content.labelled_html) {
+            if is_html(&version.rules, content.labelled_html) {
                 let mistake = Mistake::new(
                     "this is an HTML page, not a robots.txt",
                     "put the plain text of the rules in its place",
                 );
                 return Err(Problem::error(Code::Html, &self.source, mistake));
             }
-            if refuses_other_text && error_pages::is_other_text(&version.rules.robots) {
+            if refuses_other_text && is_other_text(&version.rules.robots) {
                 let mistake = Mistake::new(
                     "this is not a robots.txt",
                     "put the rules in its place, or an empty file for no rules",
