@@ -69,10 +69,12 @@ impl RefusalRecord {
     }
 }
 
-/// Most refusals are pushed out before anybody reads them, so the User-Agent is made printable only later.
+/// Most refusals are pushed out before anybody reads them, so the secrets are taken out of a client's text only later.
 struct Noted {
     record: RefusalRecord,
     user_agent: Vec<u8>,
+    /// Empty if the record has its path already.
+    target: Vec<u8>,
     number: u64,
 }
 
@@ -86,12 +88,19 @@ pub(super) struct RecentRefusals {
 }
 
 impl RecentRefusals {
-    /// Apart from `note`, so that no lock is held meanwhile.
-    pub(super) fn path_of<'a>(request: &Request<'a>) -> Cow<'a, str> {
-        recorded_url(request.target, MAX_PATH_BYTES)
+    /// `None` for a target that is short enough to be kept as it is. Apart from `note`, so that no lock is held meanwhile.
+    pub(super) fn long_path_of<'a>(request: &Request<'a>) -> Option<Cow<'a, str>> {
+        (request.target.len() > MAX_PATH_BYTES).then(|| recorded_url(request.target, MAX_PATH_BYTES))
     }
 
-    pub(super) fn note(&mut self, request: &Request, path: &str, decision: &Decision, refusal: Refusal, rule: &str) {
+    pub(super) fn note(
+        &mut self,
+        request: &Request,
+        long_path: Option<Cow<str>>,
+        decision: &Decision,
+        refusal: Refusal,
+        rule: &str,
+    ) {
         let (crawler, class) = (decision.crawler(), decision.identity.class);
         let is_a_check = is_a_check(refusal.reason, class);
         let own_group = crawler.filter(|crawler| crawler.listed).map_or(class.unnamed(), |crawler| crawler.name);
@@ -105,11 +114,12 @@ impl RecentRefusals {
         self.noted += 1;
         // The oldest one's buffers are used again, so that a flood of refusals allocates nothing.
         let oldest = if of_address.len() == REFUSALS_PER_ADDRESS { of_address.pop_front() } else { None };
-        let buffers = oldest.map(|Noted { record, user_agent, .. }| {
-            (record.client, record.host, record.path, record.rule, record.bound_as.unwrap_or_default(), user_agent)
+        let buffers = oldest.map(|Noted { record, user_agent, target, .. }| {
+            (record.client, record.host, target, record.rule, record.bound_as.unwrap_or_default(), user_agent)
         });
-        let (client_buffer, host_buffer, path_buffer, rule_buffer, group_buffer, user_agent_buffer) =
+        let (client_buffer, host_buffer, target_buffer, rule_buffer, group_buffer, user_agent_buffer) =
             buffers.unwrap_or_default();
+        let target = copied(if long_path.is_some() { &[][..] } else { request.target }, target_buffer);
         of_address.push_back(Noted {
             record: RefusalRecord {
                 time: request.time.wall,
@@ -118,7 +128,7 @@ impl RecentRefusals {
                 class,
                 user_agent: String::new(),
                 host: copied(request.host, host_buffer),
-                path: copied(path, path_buffer),
+                path: long_path.unwrap_or_default().into(),
                 status: if is_a_check && request.is_for_the_screen() { 403 } else { refusal.reason.status() },
                 reason: refusal.reason,
                 line: refusal.line,
@@ -131,6 +141,7 @@ impl RecentRefusals {
                 group: String::new(),
             },
             user_agent: copied(shortened(request.user_agent), user_agent_buffer),
+            target,
             number: self.noted,
         });
         if self.addresses > MAX_ADDRESSES {
@@ -160,7 +171,9 @@ impl RecentRefusals {
 impl Noted {
     fn into_record(self, group: &str) -> RefusalRecord {
         let user_agent = recorded_user_agent(&self.user_agent, MAX_USER_AGENT_BYTES).into();
-        RefusalRecord { user_agent, group: group.into(), ..self.record }
+        let path =
+            if self.target.is_empty() { self.record.path } else { recorded_url(&self.target, MAX_PATH_BYTES).into() };
+        RefusalRecord { user_agent, path, group: group.into(), ..self.record }
     }
 }
 

@@ -147,8 +147,8 @@ impl SiteStats {
         let top_keys = self.top.count(request, networks, notes);
         let rule = refusal.and_then(|_| decision.rule()).unwrap_or_default();
         if let Some(refusal) = refusal {
-            let path = RecentRefusals::path_of(request);
-            self.refusals.lock().note(request, &path, decision, refusal, &rule);
+            let long_path = RecentRefusals::long_path_of(request);
+            self.refusals.lock().note(request, long_path, decision, refusal, &rule);
         }
         let (crawler, refusal) = (decision.crawler(), refusal.filter(|refusal| !is_a_check(refusal.reason, class)));
         let client = match crawler {
