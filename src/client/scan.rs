@@ -1,9 +1,10 @@
 //! One pass over a header, noting every known name and telling word in it.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use aho_corasick::Anchored;
-use aho_corasick::automaton::Automaton;
+use aho_corasick::automaton::{Automaton, StateID};
 use aho_corasick::nfa::contiguous::NFA;
 use smallvec::SmallVec;
 
@@ -12,9 +13,14 @@ use super::hint::{self, HINT_COUNT, Hint, WORDS};
 use super::identity::Entry;
 use super::user_agent::UserAgent;
 
+const STEP_SLOT_BITS: u32 = 12;
+
 #[derive(Debug)]
 pub struct Scanner {
     automaton: NFA,
+    /// Recent steps of the automaton: a state and a byte in the upper half, and the next state in the lower. Headers
+    /// mostly differ in a version alone, so the same few steps come again and again.
+    steps: Box<[AtomicU64; 1 << STEP_SLOT_BITS]>,
     /// The hint of each pattern. Those after them are the registry's names.
     hints: Vec<Hint>,
 }
@@ -43,7 +49,8 @@ impl Scanner {
             .prefilter(false)
             .build(patterns.map(str::to_ascii_lowercase))
             .expect("the limit on a file's size keeps the automaton far below its own");
-        Self { automaton, hints: words.map(|(hint, _)| hint).collect() }
+        let steps = Box::new([const { AtomicU64::new(0) }; _]);
+        Self { automaton, steps, hints: words.map(|(hint, _)| hint).collect() }
     }
 
     pub fn scan<'a>(&self, header: UserAgent, entries: &'a [Entry]) -> Evidence<'a> {
@@ -52,7 +59,7 @@ impl Scanner {
         let Ok(mut state) = automaton.start_state(Anchored::No) else { return evidence };
         // Stepped by hand, since the library's overlapping search starts afresh for each match.
         for (byte, end) in header.0.iter().zip(1..) {
-            state = automaton.next_state(Anchored::No, state, byte.to_ascii_lowercase());
+            state = self.next_state(state, *byte);
             if !automaton.is_match(state) {
                 continue;
             }
@@ -72,6 +79,21 @@ impl Scanner {
             evidence.note_word(header, hint, found);
         }
         evidence
+    }
+
+    fn next_state(&self, state: StateID, byte: u8) -> StateID {
+        // No search comes to state 0, so an empty slot matches no step. Nor does any slot if the state is too large.
+        let step = state.as_u64() << 8 | u64::from(byte);
+        let slot = &self.steps[(step.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - STEP_SLOT_BITS)) as usize];
+        let known = slot.load(Relaxed);
+        if known >> 32 == step {
+            return StateID::new_unchecked(known as u32 as usize);
+        }
+        let next = self.automaton.next_state(Anchored::No, state, byte.to_ascii_lowercase());
+        if let Ok(step) = u32::try_from(step) {
+            slot.store(u64::from(step) << 32 | next.as_u64(), Relaxed);
+        }
+        next
     }
 }
 
