@@ -54,7 +54,7 @@ impl<'a> Checkpoint<'a> {
             Some(IpNet::V6(network)) => network.addr().octets(),
             None => [0; 16],
         };
-        self.budgets.keyed_hash(&[self.visit.site.as_bytes(), &network, &self.visit.user_agent_digest.to_le_bytes()])
+        self.budgets.keyed_hash(&[&network, &self.visit.user_agent_digest.to_le_bytes(), self.visit.site.as_bytes()])
     }
 
     /// Whether this address and User-Agent have lately pressed the button, and then come back without the pass.

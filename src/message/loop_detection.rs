@@ -66,7 +66,10 @@ impl LoopMark {
 
     pub(super) fn append<'a>(&'a self, with_proof: Option<&'a str>, headers: Headers<'a>, edits: &mut HeaderEdits<'a>) {
         let entry = with_proof.unwrap_or(&self.name);
-        edits.set("CDN-Loop", joined(headers.get_all(CDN_LOOP).chain([entry.as_bytes()]), b", "));
+        match headers.contains(CDN_LOOP) {
+            true => edits.set("CDN-Loop", joined(headers.get_all(CDN_LOOP).chain([entry.as_bytes()]), b", ")),
+            false => edits.set("CDN-Loop", entry.as_bytes()),
+        }
     }
 
     fn proof(&self, digest: u64, findings: &Findings, second: i64) -> String {

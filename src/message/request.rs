@@ -150,11 +150,9 @@ impl Request<'_> {
     }
 }
 
-#[inline]
 fn starts_with_any(accepted: &[u8], types: &[&str]) -> bool {
-    // The first letter mostly decides.
-    let initial = accepted.first().map(u8::to_ascii_lowercase);
-    types.iter().any(|start| start.bytes().next() == initial && has_prefix(accepted, start))
+    // A wildcard is the commonest of all, and starts no type.
+    !accepted.starts_with(b"*") && types.iter().any(|start| has_prefix(accepted, start))
 }
 
 /// The form in which a client wants a refusal.

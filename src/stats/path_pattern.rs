@@ -5,9 +5,9 @@
 use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
+use arrayvec::ArrayVec;
 use foldhash::fast::FixedState;
 use foldhash::{HashMap, HashSet};
-use smallvec::SmallVec;
 
 use crate::message::ByteSet;
 use crate::robots::split_query;
@@ -29,7 +29,8 @@ const LONGEST_WORD: usize = 24;
 const SHARED: u8 = 2;
 const MOST_CHANGES: u8 = 32;
 
-pub(super) type Pattern = SmallVec<[u8; 96]>;
+/// It holds three words at most, and what stands between them.
+pub(super) type Pattern = ArrayVec<u8, { 3 * LONGEST_WORD + 24 }>;
 
 /// What one site's URLs have shown.
 #[derive(Default)]
@@ -64,18 +65,18 @@ impl PathPatterns {
             Some((depth, word)) => {
                 for (place, Segment { text, .. }) in segments[..depth].iter().enumerate() {
                     pattern.push(b'/');
-                    pattern.extend_from_slice(if place == 0 && known_word(text) == Some(text) { text } else { b"*" });
+                    append(&mut pattern, if place == 0 && known_word(text) == Some(text) { text } else { b"*" });
                 }
                 let (start, end) = (segments[depth].start, segments[depth].start + word.len());
                 let rest = &path[end..];
-                pattern.extend_from_slice(&path[start - 1..end + usize::from(rest.starts_with(b"/"))]);
+                append(&mut pattern, &path[start - 1..end + usize::from(rest.starts_with(b"/"))]);
                 with_query(pattern, if matches!(rest, b"" | b"/") { query } else { b"" })
             }
-            None if path == b"/" => with_query(Pattern::from_slice(path), query),
+            None if path == b"/" => with_query(Pattern::from_iter(*b"/"), query),
             None => {
                 let extension = extension_of(path);
-                pattern.extend_from_slice(b"/*");
-                pattern.extend_from_slice(extension);
+                append(&mut pattern, b"/*");
+                append(&mut pattern, extension);
                 with_query(pattern, if extension.is_empty() { query } else { b"" })
             }
         }
@@ -132,6 +133,10 @@ fn first_segments(path: &[u8]) -> ([Segment<'_>; DEEPEST_WORD], usize) {
     (segments, count)
 }
 
+fn append(pattern: &mut Pattern, text: &[u8]) {
+    pattern.try_extend_from_slice(text).expect("a pattern has room for its longest form");
+}
+
 fn hash(value: impl std::hash::Hash) -> u64 {
     FixedState::default().hash_one(value)
 }
@@ -177,7 +182,7 @@ fn with_query(mut pattern: Pattern, query: &[u8]) -> Pattern {
         let letters = last.iter().take(LONGEST_WORD).take_while(|byte| is_in_a_word(**byte)).count();
         if letters > 0 && last.get(letters) == Some(&b'=') {
             pattern.push(b'*');
-            pattern.extend_from_slice(&last[..=letters]);
+            append(&mut pattern, &last[..=letters]);
         }
     }
     pattern
@@ -208,6 +213,10 @@ mod tests {
             ("/?s=ada", "/?*s="),
             ("/", "/"),
             ("*", "/*"),
+            (
+                "/the-longest-one-here.php/a/b/The-Longest-Of-Namespace:/?the-longest-of-all-names=1",
+                "/the-longest-one-here.php/*/*/The-Longest-Of-Namespace:/?*the-longest-of-all-names=",
+            ),
         ] {
             assert_eq!(pattern(&mut PathPatterns::default(), target), expected);
         }

@@ -157,7 +157,7 @@ impl TopTraffic {
         let mut tracked = self.0.lock();
         let Tracked { patterns, present, .. } = &mut **tracked.get_or_insert_default();
         let pattern = patterns.pattern_of(request.target, network_key.unwrap_or_default());
-        let path_key = key_of(&pattern);
+        let path_key = key_of(&pattern[..]);
         present.since.get_or_insert(request.time.wall);
         present.requests += 1;
         present.turned_away += u64::from(notes.is_turned_away);

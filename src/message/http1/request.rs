@@ -15,8 +15,6 @@ use crate::message::{HeaderEdits, HeaderList, Headers, RequestHead};
 /// A request with more is not plain.
 const MAX_PLAIN_HEADERS: usize = 64;
 
-const NOT_PLAIN: [&str; 4] = [CONTENT_LENGTH, TRANSFER_ENCODING, UPGRADE, EXPECT];
-
 /// All that is visible in ASCII, but for `#` and those that pingora refuses.
 static IN_A_PLAIN_PATH: ByteSet = ByteSet::letters().with(b"0123456789!$%&'()*+,-./:;=?@[\\]^_{|}~");
 
@@ -41,7 +39,7 @@ impl<'a> PlainRequest<'a> {
         }
         let (target, list) = (request.path?.as_bytes(), HeaderList::new(request.headers.to_vec()));
         let headers = list.headers();
-        if !is_plain_path(target) || !has_one_host(headers) || NOT_PLAIN.iter().any(|name| headers.contains(name)) {
+        if !is_plain_path(target) || !has_one_host(headers) || may_go_on_after_head(headers) {
             return None;
         }
         let method = request.method?.parse().ok().filter(|method| method != Method::CONNECT)?;
@@ -58,6 +56,13 @@ impl<'a> PlainRequest<'a> {
 
 fn is_plain_path(target: &[u8]) -> bool {
     target.starts_with(b"/") && target.iter().all(|byte| IN_A_PLAIN_PATH.contains(*byte))
+}
+
+fn may_go_on_after_head(headers: Headers) -> bool {
+    headers.contains(CONTENT_LENGTH)
+        || headers.contains(TRANSFER_ENCODING)
+        || headers.contains(UPGRADE)
+        || headers.contains(EXPECT)
 }
 
 fn has_one_host(headers: Headers) -> bool {

@@ -102,10 +102,12 @@ fn stated_end(headers: Headers) -> Result<BodyEnd, BadResponse> {
         return Framing::of(headers).map(|_| BodyEnd::LastChunk).map_err(|_| unsupported);
     }
     let mut stated = None;
-    for item in headers.get_all(CONTENT_LENGTH).flat_map(|line| line.split(|byte| *byte == b',')) {
-        let length = parse_length(item.trim_ascii()).ok_or(BadResponse("its Content-Length is not a number"))?;
-        if stated.replace(length).is_some_and(|earlier| earlier != length) {
-            return Err(BadResponse("its response has two different values for Content-Length"));
+    for line in headers.get_all(CONTENT_LENGTH) {
+        for item in line.split(|byte| *byte == b',') {
+            let length = parse_length(item.trim_ascii()).ok_or(BadResponse("its Content-Length is not a number"))?;
+            if stated.replace(length).is_some_and(|earlier| earlier != length) {
+                return Err(BadResponse("its response has two different values for Content-Length"));
+            }
         }
     }
     Ok(stated.map_or(BodyEnd::Close, BodyEnd::Length))
