@@ -17,7 +17,7 @@ use crate::logging::Throttle;
 use crate::message::{Forwarding, Framing, Hop, Peer, Request, RequestHead, Scheme};
 use crate::runtime::now;
 use crate::site::{Route, Snapshot};
-use crate::stats::{OriginRequest, Rejection};
+use crate::stats::Rejection;
 
 /// What the transport does next.
 pub enum Step {
@@ -91,7 +91,7 @@ pub(super) async fn handle(
             let exchange = Box::new(Exchange {
                 site: Arc::clone(decided.site),
                 record,
-                origin_request: OriginRequest::new(&request, decided.decision.identity.class),
+                origin_request: decided.site.stats.origin_health.follow(&request, decided.decision.identity.class),
                 forwarding,
                 framing,
                 deferred_charge: decided.deferred_charge,

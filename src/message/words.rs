@@ -52,6 +52,11 @@ impl ByteSet {
     pub fn contains(&self, byte: u8) -> bool {
         self.0[usize::from(byte)]
     }
+
+    #[inline]
+    pub fn contains_all(&self, bytes: &[u8]) -> bool {
+        bytes.iter().fold(true, |so_far, byte| so_far & self.contains(*byte))
+    }
 }
 
 /// A hash below [`WORD_SLOTS`], which is the same for a word in any case.

@@ -60,6 +60,7 @@ impl CompiledRule {
 
 impl PatternStore {
     /// For a rule without a star, these are the very bytes that a path starts with.
+    #[inline(always)]
     pub fn text(&self, rule: CompiledRule) -> &[u8] {
         let (start, length) = (rule.start as usize, (rule.length_and_flags >> FLAG_BITS) as usize);
         match start.checked_sub(self.text.len()) {

@@ -160,6 +160,7 @@ fn longest_prefix(rules: &[CompiledRule], store: &PatternStore, path: &[u8]) -> 
 }
 
 /// `<=` without its call to `memcmp`, which costs more than the few bytes that mostly decide.
+#[inline(always)]
 fn is_not_after(text: &[u8], path: &[u8]) -> bool {
     // Both start with a slash, and the next byte mostly differs.
     if let (Some(of_text), Some(of_path)) = (text.first_chunk::<2>(), path.first_chunk::<2>())

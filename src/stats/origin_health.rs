@@ -3,7 +3,7 @@
 //! A web server goes on answering for files, probes and other hosts when the application behind it is dead.
 
 use std::net::IpAddr;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
@@ -25,8 +25,8 @@ pub struct OriginRequest {
     host: SmallVec<[u8; 32]>,
     is_a_browsers: bool,
     is_a_persons_page: bool,
-    /// Its host's entry, once that has been found.
-    of_host: OnceLock<Arc<LatestRequests>>,
+    /// Its host's entry, if there was one when it started.
+    of_host: Option<Arc<LatestRequests>>,
 }
 
 #[derive(Default)]
@@ -37,17 +37,6 @@ pub struct OriginHealth {
 }
 
 impl OriginRequest {
-    pub fn new(request: &Request, class: Class) -> Self {
-        let is_a_browsers = class == Class::Browser;
-        Self {
-            asked: Asked::new(request.target, class),
-            host: SmallVec::from_slice(request.host.as_bytes()),
-            of_host: OnceLock::new(),
-            is_a_browsers,
-            is_a_persons_page: is_a_browsers && !request.is_for_an_asset() && request.kind() == RequestKind::Navigation,
-        }
-    }
-
     pub fn host(&self) -> &str {
         str::from_utf8(&self.host).unwrap_or_default()
     }
@@ -60,6 +49,17 @@ impl OriginRequest {
 }
 
 impl OriginHealth {
+    pub fn follow(&self, request: &Request, class: Class) -> OriginRequest {
+        let is_a_browsers = class == Class::Browser;
+        OriginRequest {
+            asked: Asked::new(request.target, class),
+            host: SmallVec::from_slice(request.host.as_bytes()),
+            of_host: self.pages.read().get(request.host.as_bytes()).cloned(),
+            is_a_browsers,
+            is_a_persons_page: is_a_browsers && !request.is_for_an_asset() && request.kind() == RequestKind::Navigation,
+        }
+    }
+
     pub fn start_waiting(&self, request: &OriginRequest, time: Timestamp) {
         self.note(request, |latest| latest.start_waiting(request.asked, time));
     }
@@ -74,7 +74,7 @@ impl OriginHealth {
     }
 
     pub fn count_answer(&self, request: &OriginRequest, time: impl FnOnce() -> Timestamp) {
-        if self.of_host(request).is_none() {
+        if request.of_host.is_none() {
             self.add_host(&request.host, time());
         }
         self.note(request, |latest| latest.count_answer(request.asked));
@@ -103,18 +103,11 @@ impl OriginHealth {
 
     fn note(&self, request: &OriginRequest, note_in: impl Fn(&LatestRequests)) {
         note_in(&self.all);
-        if request.is_a_persons_page
-            && let Some(latest) = self.of_host(request)
-        {
-            note_in(latest);
+        match &request.of_host {
+            _ if !request.is_a_persons_page => {}
+            Some(latest) => note_in(latest),
+            None => self.pages.read().get(&*request.host).into_iter().for_each(|latest| note_in(latest)),
         }
-    }
-
-    fn of_host<'r>(&self, request: &'r OriginRequest) -> Option<&'r Arc<LatestRequests>> {
-        request.of_host.get().or_else(|| {
-            let found = Arc::clone(self.pages.read().get(&*request.host)?);
-            Some(request.of_host.get_or_init(|| found))
-        })
     }
 
     fn seems_invented(&self, request: &OriginRequest) -> bool {
@@ -149,13 +142,13 @@ mod tests {
 
     const START: Timestamp = Timestamp::constant(1_767_578_400, 0);
 
-    fn request(class: Class, url: &str) -> OriginRequest {
+    fn request(health: &OriginHealth, class: Class, url: &str) -> OriginRequest {
         let (host, path) = url.split_at(url.find('/').unwrap());
-        OriginRequest::new(&Request { host, ..Request::new(crate::runtime::now(), b"", path.as_bytes(), None) }, class)
+        health.follow(&Request { host, ..Request::new(crate::runtime::now(), b"", path.as_bytes(), None) }, class)
     }
 
     fn respond(health: &OriginHealth, class: Class, url: &str, status: u16) {
-        let request = request(class, url);
+        let request = request(health, class, url);
         health.note_response(&request);
         match OriginFault::of_status(status) {
             Some(fault) => health.count_failure(&request, request.host() == "named.org", fault, START),
@@ -190,9 +183,9 @@ mod tests {
             let health = OriginHealth::default();
             respond(&health, Class::Browser, "a.org/", 200);
             for _ in 0..3 {
-                health.start_waiting(&request(Class::Browser, "a.org/page"), START);
+                health.start_waiting(&request(&health, Class::Browser, "a.org/page"), START);
                 respond(&health, class, url, 200);
-                health.stop_waiting(&request(class, url));
+                health.stop_waiting(&request(&health, class, url));
             }
             assert!(health.outage(START + SignedDuration::from_secs(10)).is_some(), "{url}");
         }

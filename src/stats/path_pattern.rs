@@ -22,6 +22,8 @@ const COMMON_WORDS: &str = "about account activity admin annotate api archive ar
 
 const PROGRAM_EXTENSIONS: [&[u8]; 6] = [b".php", b".cgi", b".pl", b".asp", b".aspx", b".jsp"];
 
+static IN_A_WORD: ByteSet = ByteSet::letters().with(b"-_.");
+
 const DEEPEST_WORD: usize = 4;
 const LONGEST_WORD: usize = 24;
 
@@ -144,7 +146,7 @@ fn hash(value: impl std::hash::Hash) -> u64 {
 /// A common word, a program such as `index.php`, or the namespace of `Special:Search`.
 fn known_word(segment: &[u8]) -> Option<&[u8]> {
     static COMMON: LazyLock<HashSet<&[u8]>> = LazyLock::new(|| COMMON_WORDS.split(' ').map(str::as_bytes).collect());
-    let letters = segment.iter().take(LONGEST_WORD).take_while(|byte| is_in_a_word(**byte)).count();
+    let letters = segment.iter().take(LONGEST_WORD).take_while(|byte| IN_A_WORD.contains(**byte)).count();
     match segment.get(letters) {
         Some(b':') if letters > 0 => Some(&segment[..=letters]),
         Some(_) => None,
@@ -157,12 +159,7 @@ fn known_word(segment: &[u8]) -> Option<&[u8]> {
 
 /// Numbers, hashes and tokens have digits.
 fn is_word(text: &[u8]) -> bool {
-    (2..=LONGEST_WORD).contains(&text.len()) && text[0] != b'.' && text.iter().all(|byte| is_in_a_word(*byte))
-}
-
-fn is_in_a_word(byte: u8) -> bool {
-    static IN_A_WORD: ByteSet = ByteSet::letters().with(b"-_.");
-    IN_A_WORD.contains(byte)
+    (2..=LONGEST_WORD).contains(&text.len()) && text[0] != b'.' && IN_A_WORD.contains_all(text)
 }
 
 /// With its dot, or empty.
@@ -179,7 +176,7 @@ fn with_query(mut pattern: Pattern, query: &[u8]) -> Pattern {
     if query.len() > 1 {
         pattern.push(b'?');
         let last = query[1..].rsplit(|byte| *byte == b'&').next().unwrap_or_default();
-        let letters = last.iter().take(LONGEST_WORD).take_while(|byte| is_in_a_word(**byte)).count();
+        let letters = last.iter().take(LONGEST_WORD).take_while(|byte| IN_A_WORD.contains(**byte)).count();
         if letters > 0 && last.get(letters) == Some(&b'=') {
             pattern.push(b'*');
             append(&mut pattern, &last[..=letters]);
@@ -240,7 +237,7 @@ mod tests {
         for _ in 0..5000 {
             let rest: String = (0..random.usize(..9)).map(|_| random.choice(pieces).unwrap()).collect();
             let (target, pattern) = (format!("/{rest}"), pattern(&mut patterns, &format!("/{rest}")));
-            assert!(pattern.bytes().all(|byte| is_in_a_word(byte) || b"/*?=:7".contains(&byte)), "{pattern:?}");
+            assert!(pattern.bytes().all(|byte| IN_A_WORD.contains(byte) || b"/*?=:7".contains(&byte)), "{pattern:?}");
             let robots = Robots::parse(format!("User-agent: *\nDisallow: {pattern}").as_bytes(), Case::Sensitive);
             assert!(robots.wildcard().unwrap().disallows(target.as_bytes()), "{pattern} {target:?}");
         }

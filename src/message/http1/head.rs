@@ -1,5 +1,7 @@
 //! A message's first line and header: where they end, and how header lines are written.
 
+use std::num::NonZero;
+
 use bytes::{Buf, BytesMut};
 use wide::u8x16;
 
@@ -72,21 +74,22 @@ impl HeadSplitter {
 
 /// The place of the first space or control character that follows a line feed.
 fn next_line_without_a_name(text: &[u8]) -> Option<usize> {
-    const BLOCK: usize = 16;
-    let Some(last_start) = text.len().checked_sub(BLOCK + 1) else {
-        return text.windows(2).position(|pair| pair[0] == b'\n' && pair[1] <= b' ').map(|at| at + 1);
+    let (bytes, following) = (text.split_last()?.1, &text[1..]);
+    let in_block = |(bytes, following): (&[u8; 16], &[u8; 16])| {
+        let (bytes, following) = (u8x16::from_array(*bytes), u8x16::from_array(*following));
+        let is_low = following.simd_eq(following.min(u8x16::splat(b' ')));
+        NonZero::new((bytes.simd_eq(u8x16::splat(b'\n')) & is_low).to_bitmask())
+            .map(|found| found.trailing_zeros() as usize)
     };
-    let mut start = 0;
-    loop {
-        let (bytes, next) =
-            (u8x16::from_array(*text[start..].first_chunk()?), u8x16::from_array(*text[start + 1..].first_chunk()?));
-        let found = (bytes.simd_eq(u8x16::splat(b'\n')) & next.simd_eq(next.min(u8x16::splat(b' ')))).to_bitmask();
-        if found != 0 || start == last_start {
-            return (found != 0).then(|| start + found.trailing_zeros() as usize + 1);
+    let mut blocks = bytes.as_chunks().0.iter().zip(following.as_chunks().0).enumerate();
+    let line_feed = blocks.find_map(|(number, block)| Some(16 * number + in_block(block)?)).or_else(|| {
+        match bytes.last_chunk().zip(following.last_chunk()) {
+            // It overlaps the one before.
+            Some(last_block) => Some(bytes.len() - 16 + in_block(last_block)?),
+            None => bytes.iter().zip(following).position(|(byte, next)| *byte == b'\n' && *next <= b' '),
         }
-        // The last block may overlap the one before.
-        start = (start + BLOCK).min(last_start);
-    }
+    });
+    Some(line_feed? + 1)
 }
 
 /// RFC 9112 section 2.2.

@@ -55,7 +55,7 @@ impl<'a> PlainRequest<'a> {
 }
 
 fn is_plain_path(target: &[u8]) -> bool {
-    target.starts_with(b"/") && target.iter().all(|byte| IN_A_PLAIN_PATH.contains(*byte))
+    target.starts_with(b"/") && IN_A_PLAIN_PATH.contains_all(target)
 }
 
 fn may_go_on_after_head(headers: Headers) -> bool {
