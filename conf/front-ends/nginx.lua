@@ -32,6 +32,26 @@ local function lines_of(value)
     return type(value) == "table" and value or { value }
 end
 
+-- LuaJIT compiles no function that takes a pattern, so a usual request is kept away from them.
+
+---@param name string
+---@return boolean
+local function is_ours(name)
+    return name:sub(1, #"robotgate") == "robotgate"
+end
+
+---@param text string
+---@return string
+local function without_controls(text)
+    for place = 1, #text do
+        local byte = text:byte(place)
+        if byte < 32 or byte == 127 then
+            return (text:gsub("%c", " "))
+        end
+    end
+    return text
+end
+
 -- nginx keeps a variable's first value. A location's `set_real_ip_from` applies later, so reading
 -- $remote_addr here would give the site the proxy's address. It is read only if it has been replaced.
 ---@return string
@@ -71,7 +91,7 @@ end
 local function full_question(headers)
     local question = {} ---@type Headers
     for name, value in pairs(headers) do
-        if not NOT_PASSED_ON[name] and not name:find("^robotgate") then
+        if not NOT_PASSED_ON[name] and not is_ours(name) then
             question[name] = value
         end
     end
@@ -117,10 +137,26 @@ local function as_request(question)
     local lines = { "GET /nginx/lua HTTP/1.1", "host: robotgate" }
     for name, values in pairs(question) do
         for _, value in ipairs(lines_of(values)) do
-            lines[#lines + 1] = ((name .. ": " .. value):gsub("%c", " "))
+            lines[#lines + 1] = without_controls(name .. ": " .. value)
         end
     end
     return table.concat(lines, "\r\n") .. "\r\n\r\n"
+end
+
+-- robotgate writes one space after each name.
+---@param head string
+---@return table<string, string>
+local function headers_in(head)
+    local headers, line_break = {}, head:find("\r\n", 1, true)
+    while line_break do
+        local start = line_break + 2
+        local colon = head:find(": ", start, true)
+        line_break = head:find("\r\n", start, true)
+        if colon then
+            headers[head:sub(start, colon - 1):lower()] = head:sub(colon + 2, (line_break or 0) - 1)
+        end
+    end
+    return headers
 end
 
 ---@param socket tcpsock
@@ -131,10 +167,7 @@ local function read_answer(socket)
     if not head then
         return nil, problem
     end
-    local status, headers = tonumber(head:match("^HTTP/1%.%d (%d%d%d)")), {}
-    for name, value in head:gmatch("\r\n([^:\r]+): *([^\r]*)") do
-        headers[name:lower()] = value
-    end
+    local status, headers = tonumber(head:match("^HTTP/1%.%d (%d%d%d)")), headers_in(head)
     -- Some other server at this address must not answer the site's visitors.
     if not status or not headers["robotgate-verdict"] then
         return nil, "the answer is no verdict: " .. head:match("^%C*"):sub(1, 80)
@@ -208,8 +241,12 @@ end
 -- The origin has no use for the browser check's pass.
 ---@param headers Headers
 local function hide_the_pass(headers)
+    local cookies = table.concat(lines_of(headers["cookie"]), ";")
+    if not cookies:find("robotgate=", 1, true) then
+        return
+    end
     local others, has_pass = {}, false
-    for cookie in table.concat(lines_of(headers["cookie"]), ";"):gmatch("[^; ][^;]*") do
+    for cookie in cookies:gmatch("[^; ][^;]*") do
         if cookie:find("^robotgate=") or cookie:find("^__Host%-robotgate=") then
             has_pass = true
         else
@@ -232,7 +269,7 @@ local function judge(address)
     -- Without the 0, nginx would stop at 100 headers.
     local headers = ngx.req.get_headers(0) --[[@as Headers]]
     for name in pairs(headers) do
-        if name:find("^robotgate") then
+        if is_ours(name) then
             ngx.req.clear_header(name)
         end
     end
