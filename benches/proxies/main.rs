@@ -74,9 +74,7 @@ fn compare_with_peers(choice: &Choice, loads: &[(&Rules, Load)]) {
         let cpu_time = own_median(&runs, |run| run.cpu_microseconds);
         speed.add(load.name, format!("{cpu_time:.1} µs"), ratios(&rivals, &runs, |run| 1.0 / run.cpu_microseconds));
         if load.position != Position::Edge {
-            // Only the baseline has such a part, and it is the first rival.
-            let parts = ratios(&choice.among(&[Rival::Baseline]), &runs, |run| 1.0 / run.own_cpu_microseconds);
-            let cells = parts.into_iter().chain(std::iter::repeat(String::new())).take(rivals.len());
+            let cells = ratios(&rivals, &runs, |run| 1.0 / run.own_cpu_microseconds);
             let cpu_time = own_median(&runs, |run| run.own_cpu_microseconds);
             speed.add(&format!("{}, robotgate's part", load.name), format!("{cpu_time:.1} µs"), cells);
         }

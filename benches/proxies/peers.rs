@@ -12,6 +12,9 @@ use crate::stage::{BOTH_CORES, PROXY_CORE, Stage, free_address, nginx, on_core};
 use crate::support::{Process, repository};
 use crate::workload::cpu_seconds;
 
+/// What another proxy answers to every question, where it stands in robotgate's place for forward-auth.
+const PASS: [(&str, &str); 3] = [("Robotgate-Verdict", "pass"), ("Robotgate-Class", "browser"), ("CDN-Loop", "peer")];
+
 pub struct Peer {
     pub name: &'static str,
     pub process: Process,
@@ -22,7 +25,7 @@ pub struct Peer {
     pub has_rules: bool,
 }
 
-/// Where robotgate stands. The other proxies are always at the edge.
+/// Where a proxy stands. The floor is always at the edge.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Position {
     Edge,
@@ -86,9 +89,13 @@ impl Stage<'_> {
             Rival::Baseline => self.start_at(position, "baseline", choice.baseline.as_ref().unwrap()),
             Rival::Defaults => self.start_at(position, "defaults", &choice.binary),
             Rival::Floor => self.start("floor", |plain, tls| self.floor(plain, tls)),
-            Rival::Nginx => Peer { has_rules, ..self.start("nginx", |plain, tls| self.nginx(plain, tls, has_rules)) },
+            Rival::Nginx => {
+                let nginx = self.start("nginx", |plain, tls| self.nginx(plain, tls, position, has_rules));
+                self.with_front_end(Peer { has_rules, ..nginx }, position)
+            }
             Rival::Haproxy => {
-                Peer { has_rules, ..self.start("haproxy", |plain, tls| self.haproxy(plain, tls, has_rules)) }
+                let haproxy = self.start("haproxy", |plain, tls| self.haproxy(plain, tls, position, has_rules));
+                self.with_front_end(Peer { has_rules, ..haproxy }, position)
             }
         }
     }
@@ -96,7 +103,11 @@ impl Stage<'_> {
     /// robotgate with the default settings, and the nginx that its position needs.
     pub fn start_at(&self, position: Position, name: &'static str, binary: &str) -> Peer {
         let changes = if position == Position::AskedByNginx { Changes::forward_auth() } else { Changes::default() };
-        let (peer, public) = (self.start_robotgate(name, binary, changes), free_address());
+        self.with_front_end(self.start_robotgate(name, binary, changes), position)
+    }
+
+    fn with_front_end(&self, peer: Peer, position: Position) -> Peer {
+        let public = free_address();
         let folder = repository().join("conf/front-ends");
         let shipped = |file: &str| std::fs::read_to_string(folder.join(file)).unwrap();
         let http = match position {
@@ -114,7 +125,7 @@ impl Stage<'_> {
                 .replace("127.0.0.1:8080", &peer.plain.to_string())
                 .replace("listen 80;", &format!("listen {public};")),
         };
-        let front_name = format!("{name}-front-end");
+        let front_name = format!("{}-front-end", peer.name);
         let mut command = nginx(&self.setup, &front_name, PROXY_CORE, &http);
         let front_end = Process::start(&mut command, &self.setup.path(&front_name)).wait_for_port(public.port());
         Peer { front_end: Some(front_end), plain: public, ..peer }
@@ -185,15 +196,21 @@ impl Stage<'_> {
         )
     }
 
-    fn nginx(&self, plain: SocketAddr, tls: SocketAddr, has_rules: bool) -> Command {
+    fn nginx(&self, plain: SocketAddr, tls: SocketAddr, position: Position, has_rules: bool) -> Command {
         let (maps, rules) = if has_rules { self.nginx_rules() } else { Default::default() };
         let (relaying, key) = (self.nginx_relaying(), self.setup.arg("example"));
+        let answer = match position {
+            Position::AskedByNginx => {
+                PASS.map(|(name, value)| format!("add_header {name} {value};")).concat() + "return 200 '';"
+            }
+            Position::Edge | Position::BehindNginx => "proxy_pass http://origin;".into(),
+        };
         let http = format!(
             "{relaying}\n{maps}
             server {{
                 listen {plain}; listen {tls} ssl http2;
                 ssl_certificate {key}.crt; ssl_certificate_key {key}.key; ssl_protocols TLSv1.3;
-                location / {{ proxy_pass http://origin; }}
+                location / {{ {answer} }}
                 {rules}
             }}"
         );
@@ -219,8 +236,16 @@ impl Stage<'_> {
         (maps, format!("limit_req zone=crawlers burst=1000000 nodelay;\nif ($refused) {{ {refuse} }}\n{locations}"))
     }
 
-    fn haproxy(&self, plain: SocketAddr, tls: SocketAddr, has_rules: bool) -> Command {
-        let (setup, rules) = (&self.setup, if has_rules { self.haproxy_rules() } else { String::new() });
+    fn haproxy(&self, plain: SocketAddr, tls: SocketAddr, position: Position, has_rules: bool) -> Command {
+        let rules = match position {
+            Position::AskedByNginx => {
+                let headers = PASS.map(|(name, value)| format!(" hdr {name} {value}"));
+                format!("http-request return status 200{}", headers.concat())
+            }
+            _ if has_rules => self.haproxy_rules(),
+            _ => String::new(),
+        };
+        let setup = &self.setup;
         setup.write("haproxy.pem", setup.read("example.crt") + &setup.read("example.key"));
         let config = format!(
             "global\n nbthread 1\n maxconn 1000
