@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use rustls::NamedGroup;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -85,10 +86,12 @@ pub fn parse_chain(path: &Path, pem: &[u8]) -> Result<Vec<CertificateDer<'static
     })
 }
 
-/// The process's one provider of cryptography: ring, which pingora is built on.
+/// The process's one provider of cryptography: ring, which pingora is built on. Call it before pingora installs its own.
 pub fn crypto() -> Arc<CryptoProvider> {
     #[expect(deprecated, reason = "pingora's TLS is built on ring")]
-    let ring = rustls::crypto::ring::default_provider();
+    let mut ring = rustls::crypto::ring::default_provider();
+    // As a client, rustls sends a key for the first group alone. Few servers choose P-384, which it puts first.
+    ring.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
     // This fails only if it is installed already.
     _ = ring.install_default();
     Arc::clone(CryptoProvider::get_default().expect("it has just been installed"))

@@ -60,12 +60,9 @@ fn hold_connections(stage: &Stage, peer: &Peer, protocol: Protocol, count: usize
         format!("--header=user-agent: {FIREFOX}"),
         format!("--connect-to={address}"),
     ];
-    // The cheapest key exchange keeps h2load from falling behind.
     let mut command = on_core(LOAD_CORE, "h2load");
-    let h2load = Process::start(
-        command.args([flag, "--groups=X25519", "--rate=1", "--rate-period=1ms"]).args(flags),
-        &setup.path(&output),
-    );
+    let h2load =
+        Process::start(command.args([flag, "--rate=1", "--rate-period=1ms"]).args(flags), &setup.path(&output));
     for answers in (0..count).step_by(100).chain([count]) {
         eventually("more connections have had an answer", || setup.read(&log).lines().count() >= answers);
     }

@@ -1,3 +1,7 @@
+use std::net::TcpListener;
+
+use rustls::{ClientConnection, HandshakeKind, NamedGroup, ServerConnection};
+
 use crate::support::*;
 
 const TLS_LISTENER: &str = "[[listen]]\naddress = '127.0.0.1:0'\ntls = true\n";
@@ -22,6 +26,29 @@ fn each_site_has_its_own_certificate() {
         [Some(200), Some(200), None]
     );
     assert_eq!(setup.origin.last().headers.get("x-forwarded-proto"), Some("https"));
+}
+
+#[test]
+fn a_handshake_takes_one_round_trip_on_either_side() {
+    let (setup, authority) = secure("", "");
+    let origin = TcpListener::bind("127.0.0.1:0").unwrap();
+    setup.write("ca.pem", authority.pem());
+    setup
+        .write_site("shop", &format!("upstream = 'https://{}'\norigin.ca = '../ca.pem'", origin.local_addr().unwrap()));
+    let gate = setup.start();
+
+    for groups in [&BROWSERS_GROUPS[..], &BROWSERS_GROUPS[1..], &[NamedGroup::secp384r1]] {
+        let mut client =
+            ClientConnection::new(authority.client("h2", groups), "example.org".try_into().unwrap()).unwrap();
+        client.complete_io(&mut Client::socket(gate.listeners[1])).unwrap();
+        assert_eq!(client.handshake_kind(), Some(HandshakeKind::Full), "{groups:?}");
+    }
+
+    let mut client = Client::connect(gate.proxy);
+    client.send("GET / HTTP/1.1\r\nHost: shop.org\r\n\r\n");
+    let mut server = ServerConnection::new(authority.server("127.0.0.1")).unwrap();
+    server.complete_io(&mut origin.accept().unwrap().0).unwrap();
+    assert_eq!(server.handshake_kind(), Some(HandshakeKind::Full));
 }
 
 #[test]

@@ -33,7 +33,7 @@ pub use process::{Outcome, Process, free_port, run};
 pub use robotgate::{BINARY, Robotgate, Setup, robotgate};
 pub use signing::{AGENT, AgentKey, Signing, with_signature_agent};
 pub use strict::Received;
-pub use tls::{Authority, H2};
+pub use tls::{Authority, BROWSERS_GROUPS, H2};
 
 pub const FIREFOX: &str = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0";
 pub const GOOGLEBOT: &str = "Mozilla/5.0 (compatible; Googlebot/2.1; +http://www.google.com/bot.html)";

@@ -6,7 +6,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::{ClientConfig, ClientConnection, RootCertStore, ServerConfig, StreamOwned};
+use rustls::{ClientConfig, ClientConnection, NamedGroup, RootCertStore, ServerConfig, StreamOwned};
 use tokio::runtime::Runtime;
 
 use super::client::Headers;
@@ -20,9 +20,14 @@ pub struct H2 {
     pub sender: h2::client::SendRequest<Bytes>,
 }
 
-fn provider() -> Arc<CryptoProvider> {
+/// What browsers offer. They send a key for the first.
+pub const BROWSERS_GROUPS: [NamedGroup; 3] = [NamedGroup::X25519, NamedGroup::secp256r1, NamedGroup::secp384r1];
+
+fn provider(groups: &[NamedGroup]) -> Arc<CryptoProvider> {
     pingora_core::tls::install_default_crypto_provider();
-    Arc::clone(CryptoProvider::get_default().unwrap())
+    let all = CryptoProvider::get_default().unwrap();
+    let named = |name: &NamedGroup| *all.kx_groups.iter().find(|group| group.name() == *name).unwrap();
+    Arc::new(CryptoProvider { kx_groups: groups.iter().map(named).collect(), ..CryptoProvider::clone(all) })
 }
 
 impl Authority {
@@ -55,7 +60,9 @@ impl Authority {
     pub fn server(&self, host: &str) -> Arc<ServerConfig> {
         let (certificate, key) = self.issue(host, 2100);
         let chain = vec![CertificateDer::from_pem_slice(certificate.as_bytes()).unwrap()];
-        let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let builder = ServerConfig::builder_with_provider(provider(&[NamedGroup::X25519]))
+            .with_safe_default_protocol_versions()
+            .unwrap();
         Arc::new(
             builder
                 .with_no_client_auth()
@@ -64,10 +71,11 @@ impl Authority {
         )
     }
 
-    fn client(&self, protocol: &str) -> Arc<ClientConfig> {
+    pub fn client(&self, protocol: &str, groups: &[NamedGroup]) -> Arc<ClientConfig> {
         let mut roots = RootCertStore::empty();
         roots.add(self.0.der().clone()).unwrap();
-        let builder = ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions().unwrap();
+        let builder =
+            ClientConfig::builder_with_provider(provider(groups)).with_safe_default_protocol_versions().unwrap();
         let mut config = builder.with_root_certificates(roots).with_no_client_auth();
         config.alpn_protocols = vec![protocol.into()];
         Arc::new(config)
@@ -75,7 +83,8 @@ impl Authority {
 
     pub fn http1(&self, socket: std::net::TcpStream, host: &str) -> Client {
         Client::over(StreamOwned::new(
-            ClientConnection::new(self.client("http/1.1"), host.to_owned().try_into().unwrap()).unwrap(),
+            ClientConnection::new(self.client("http/1.1", &BROWSERS_GROUPS), host.to_owned().try_into().unwrap())
+                .unwrap(),
             socket,
         ))
     }
@@ -90,7 +99,7 @@ impl Authority {
         let sender = runtime.block_on(async {
             let socket = tokio::net::TcpStream::connect(address).await.unwrap();
             socket.set_nodelay(true).unwrap();
-            let tls = pingora_core::tls::TlsConnector::from(self.client("h2"))
+            let tls = pingora_core::tls::TlsConnector::from(self.client("h2", &BROWSERS_GROUPS))
                 .connect("example.org".try_into().unwrap(), socket)
                 .await
                 .unwrap();

@@ -4,13 +4,14 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use pingora_core::tls::TlsAcceptor;
-use rustls::ServerConfig;
-use rustls::server::{ClientHello, ResolvesServerCert};
+use rustls::crypto::CryptoProvider;
+use rustls::server::{Acceptor, ClientHello, ResolvesServerCert};
 use rustls::sign::CertifiedKey;
+use rustls::{NamedGroup, ServerConfig};
 use socket2::Socket;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::{TcpStream, UnixStream};
+use tokio_rustls::LazyConfigAcceptor;
 
 use super::stream::BoxedStream;
 use crate::config::FrontEnd;
@@ -25,12 +26,22 @@ use crate::tls::crypto;
 /// A peer on a Unix socket is on this machine, and is trusted if 127.0.0.1 is.
 pub const LOCAL_PEER: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
 
+/// Browsers send a key for one of these in their first message.
+const QUICK_GROUPS: [NamedGroup; 2] = [NamedGroup::X25519, NamedGroup::secp256r1];
+
 /// How the connections of one listening socket are treated.
 pub struct Listener {
     pub role: Role,
     pub front_end: Option<FrontEnd>,
     pub tls: Option<TlsAcceptor>,
     pub proxy_protocol: bool,
+}
+
+/// rustls chooses P-384 whenever both sides have it, which costs a browser a round trip and us several times the work.
+/// So only a client that has none of the quick groups meets a configuration with it.
+pub struct TlsAcceptor {
+    with_quick_groups: Arc<ServerConfig>,
+    with_all_groups: Arc<ServerConfig>,
 }
 
 /// Gives the stream after any PROXY header, and the client's address. A client on a Unix socket has none.
@@ -82,7 +93,13 @@ pub async fn shake_hands(
     acceptor: &TlsAcceptor,
     stream: BoxedStream,
 ) -> Result<(BoxedStream, bool), Option<Rejection>> {
-    let stream = acceptor.accept(stream).await.map_err(|_| Rejection::Tls)?;
+    let start = LazyConfigAcceptor::new(Acceptor::default(), stream).await.map_err(|_| Rejection::Tls)?;
+    let has_quick_group = start
+        .client_hello()
+        .named_groups()
+        .is_some_and(|groups| QUICK_GROUPS.iter().any(|quick| groups.contains(quick)));
+    let config = if has_quick_group { &acceptor.with_quick_groups } else { &acceptor.with_all_groups };
+    let stream = start.into_stream(Arc::clone(config)).await.map_err(|_| Rejection::Tls)?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     Ok((Box::new(stream), is_http2))
 }
@@ -91,11 +108,16 @@ pub async fn shake_hands(
 struct ByName(Arc<ArcSwap<Snapshot>>);
 
 pub fn tls_acceptor(current: &Arc<ArcSwap<Snapshot>>) -> Result<TlsAcceptor, rustls::Error> {
-    let versions = ServerConfig::builder_with_provider(crypto()).with_safe_default_protocol_versions()?;
-    let mut config = versions.with_no_client_auth().with_cert_resolver(Arc::new(ByName(Arc::clone(current))));
-    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
-    config.ticketer = rustls::crypto::ring::Ticketer::new()?;
-    Ok(Arc::new(config).into())
+    let config_with = |provider| {
+        let versions = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let mut config = versions.with_no_client_auth().with_cert_resolver(Arc::new(ByName(Arc::clone(current))));
+        config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into(), b"http/1.0".into()];
+        config.ticketer = rustls::crypto::ring::Ticketer::new()?;
+        Ok::<_, rustls::Error>(Arc::new(config))
+    };
+    let mut quick = CryptoProvider::clone(&crypto());
+    quick.kx_groups.retain(|group| QUICK_GROUPS.contains(&group.name()));
+    Ok(TlsAcceptor { with_quick_groups: config_with(Arc::new(quick))?, with_all_groups: config_with(crypto())? })
 }
 
 impl ResolvesServerCert for ByName {

@@ -21,6 +21,7 @@ use crate::handlers::Failure;
 use crate::message::Headers;
 use crate::runtime::coarse_now;
 use crate::time::Monotonic;
+use crate::tls::crypto;
 use crate::upstream::Server;
 
 const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
@@ -29,8 +30,10 @@ const SWEEP_INTERVAL: Duration = Duration::from_millis(500);
 const LOGIN_PATIENCE: Duration = Duration::from_secs(10);
 
 /// One for all workers, since each would hold its own copy of the system's certificates.
-static CONNECTOR: LazyLock<TransportConnector> =
-    LazyLock::new(|| TransportConnector::new(Some(ConnectorOptions::new(1))));
+static CONNECTOR: LazyLock<TransportConnector> = LazyLock::new(|| {
+    crypto();
+    TransportConnector::new(Some(ConnectorOptions::new(1)))
+});
 
 /// A scheme counts if it starts like one of these, so that no odd spacing or variant such as `Nego2` hides it.
 const CONNECTION_SCHEMES: [&[u8]; 4] = [b"ntlm", b"nego", b"kerberos", b"pku2u"];
