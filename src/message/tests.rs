@@ -81,6 +81,36 @@ fn a_forged_header_is_replaced_once_however_it_is_spelt_or_repeated() {
 }
 
 #[test]
+fn each_header_that_proxies_set_is_taken_from_a_client_in_any_spelling() {
+    let names =
+        "forwarded x-forwarded-port robotgate-x x-real-ip cf-connecting-ip true-client-ip fastly-client-ip x-client-ip";
+    for name in names.split(' ') {
+        for spelling in [name.into(), name.to_uppercase(), name.replace('-', "_")] {
+            let got = forwarded(&format!("{spelling}: forged|Referer: kept"), &LoopMark::new(1));
+            assert!(!got.contains("forged") && got.contains("kept"), "{got}");
+        }
+    }
+}
+
+#[test]
+fn a_header_is_found_among_any_number_of_lines_that_look_like_it() {
+    let (names, mut random) =
+        (["Host", "host", "Most", "Cookie", "x", "", "Sec-Fetch-Site"], fastrand::Rng::with_seed(1));
+    let values: Vec<_> = (0..600).map(|number: u32| number.to_string()).collect();
+    for count in 0..values.len() {
+        // Most lines share one name, so that the others often come first far down.
+        let line = |value| HeaderLine { name: names.get(random.usize(..400)).unwrap_or(&"Post"), value };
+        let list: HeaderList = values[..count].iter().map(String::as_bytes).map(line).collect();
+        for name in names {
+            let named = list.headers().lines().iter().filter(|line| line.name.eq_ignore_ascii_case(name));
+            let expected: Vec<_> = named.map(|line| line.value).collect();
+            assert_eq!(list.headers().get(name), expected.first().copied());
+            assert_eq!(Vec::from_iter(list.headers().get_all(name)), expected);
+        }
+    }
+}
+
+#[test]
 fn every_name_that_the_parser_takes_can_be_removed() {
     for byte in 0..=u8::MAX {
         let (text, mut lines) = ([b"Robotgate", &[byte][..], b": 1\r\n\r\n"].concat(), [httparse::EMPTY_HEADER]);

@@ -54,7 +54,7 @@ const COPIED_PART_BYTES: usize = 16 << 10;
 /// Frames are gathered up to this size for one write.
 const GATHERED_BYTES: usize = 48 << 10;
 
-/// It is a little under the size at which clients have a body cut up.
+/// A long body goes in frames of 16 KiB, and `h2` writes the start of each with its header.
 const LARGE_FRAME_BYTES: usize = 15 << 10;
 
 pub async fn serve(connection: Arc<Connection>, stream: ClientStream, shutdown: &mut ShutdownWatch) {
