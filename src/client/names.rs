@@ -27,6 +27,8 @@ const BOILERPLATE: [&str; 16] = [
     "iphone",
 ];
 
+const OPENING_BITS: usize = 4096;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unenforceable {
     /// A browser's header, or a word from one.
@@ -50,7 +52,7 @@ pub struct NameIndex {
     names: Vec<Name>,
     /// All names in lower case, one after another. A robots.txt can have a million.
     letters: Vec<u8>,
-    /// A row for each first letter of a name, with a bit for each second.
+    /// Has the [`opening_bit`] of each name set.
     openings: Vec<u64>,
     serial: Serial,
 }
@@ -85,9 +87,9 @@ impl NameIndex {
         }
         letters.make_ascii_lowercase();
         usable.sort_unstable_by_key(|name| (name.lowercase(&letters), name.place));
-        let mut openings = vec![0; 64];
-        for name in usable.iter().map(|name| name.lowercase(&letters)) {
-            openings[letter(name[0])] |= name.get(1).map_or(u64::MAX, |second| 1 << letter(*second));
+        let mut openings = vec![0; OPENING_BITS / 64];
+        for bit in usable.iter().map(|name| opening_bit(name.lowercase(&letters))) {
+            openings[bit / 64] |= 1 << (bit % 64);
         }
         Self { names: usable, letters, openings, serial: Serial::default() }
     }
@@ -106,10 +108,10 @@ impl NameIndex {
 
     fn search(&self, identity: &Identity) -> Option<usize> {
         let header = UserAgent::new(identity.header);
-        // A name starts where a word does, and most words are ruled out by two letters.
+        // A name starts where a word does, and most words are ruled out without a search.
         let opens_a_name = |start: &usize| {
-            let second = header.0.get(start + 1).copied().unwrap_or(0);
-            self.openings[letter(header.0[*start])] >> letter(second) & 1 == 1
+            let bit = opening_bit(&header.0[*start..]);
+            self.openings[bit / 64] >> (bit % 64) & 1 == 1
         };
         header.word_starts().filter(opens_a_name).find_map(|start| {
             let (mut alike, mut longest) = (self.names.as_slice(), None);
@@ -171,7 +173,9 @@ fn people_may_send(name: &str, registry: &Registry) -> bool {
     is_short || is_locale || contains_ignore_case(name.as_bytes(), "browser") || registry.is_sent_by_people(name)
 }
 
-/// One of 64 places, the same for both cases of a letter.
-fn letter(byte: u8) -> usize {
-    usize::from(byte & 31 | byte >> 1 & 32)
+/// A hash of the letters and digits that `text` starts with, in any case. A name is never followed by a letter or a
+/// digit, so it has the same hash in a header as it has alone.
+fn opening_bit(text: &[u8]) -> usize {
+    let opening = text.iter().take_while(|byte| byte.is_ascii_alphanumeric());
+    opening.fold(0, |hash, byte| (hash * 33 + usize::from(byte.to_ascii_lowercase())) % OPENING_BITS)
 }

@@ -256,6 +256,17 @@ fn a_name_is_whole_and_outside_urls() {
 }
 
 #[test]
+fn a_name_of_any_shape_is_found_whatever_ends_it() {
+    for name in ["q", "008", "Quokka", "Quokka2", "Quokka Fetch", "Quokka_Fetch", "quokka.fetch", "!Quokka", "Übertier"]
+    {
+        for end in ["", "/1.0", "-2", "-v2", " (x)", ";"] {
+            let header = format!("NewBot/1.0 {}{end}", name.to_ascii_uppercase());
+            assert_eq!(bound_by(&["Wombat", name], &header), Some(name), "{header}");
+        }
+    }
+}
+
+#[test]
 fn names_that_people_send_never_bind_a_browser() {
     let names = ["Mozilla", "compatible", "008", "Pinterest", "Code", "MSIE 6.0", "Pixel", "Grabber"];
     let app =
